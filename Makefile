@@ -1,0 +1,46 @@
+# A short front for CMake and the scripts in tools/. docs/testing.md describes the targets.
+
+PREFIX ?= /usr/local
+
+# Debian's Python packages are for this interpreter, which may not be the first on PATH.
+PYTHON = PYTHONPATH=tests /usr/bin/python3
+NEED = tools/install-packages.sh
+
+.PHONY: all demo test test-all lint format bench install clean
+.NOTPARALLEL:
+
+all:
+	@tools/build.sh optimised tailrace
+
+demo:
+	@$(NEED) demo
+	@tools/build.sh optimised tailrace
+	@$(PYTHON) tools/demo.py
+
+test:
+	@$(NEED) test
+	@$(PYTHON) tools/run_tests.py
+
+test-all:
+	@$(NEED) test
+	@$(PYTHON) tools/run_tests.py --full --postgres 14 18
+
+lint:
+	@$(NEED) lint
+	@tools/lint.sh
+
+format:
+	@$(NEED) format
+	find src tests/unit -name '*.[ch]' -exec clang-format -i {} +
+	black --quiet bench tests tools
+
+bench:
+	@$(NEED) bench
+	@tools/build.sh optimised tailrace >&2
+	@$(PYTHON) -m bench $(ARGS)
+
+install: all
+	cmake --install build --prefix "$(PREFIX)"
+
+clean:
+	rm -rf build

@@ -1,0 +1,31 @@
+#!/bin/sh
+# Runs every static check, carrying on after a failure so that one run shows all of them.
+set -u
+cd "$(dirname "$0")/.." || exit 1
+
+python=/usr/bin/python3
+status=0
+
+check() {
+    echo "lint: $1"
+    shift
+    "$@" || status=1
+}
+
+# shellcheck disable=SC2317 # called through check
+tidy() {
+    # Asking for build.ninja refreshes compile_commands.json without compiling anything.
+    tools/build.sh optimised build.ninja >/dev/null || return
+    find src tests/unit -name '*.c' -print0 |
+        xargs -0 -n 4 -P "$(nproc)" clang-tidy -p build --quiet --warnings-as-errors='*' \
+            --extra-arg=-fno-caret-diagnostics
+}
+
+check clang-format find src tests/unit -name '*.[ch]' -exec clang-format --dry-run --Werror {} +
+check layers $python tools/check_layers.py
+check clang-tidy tidy
+check black $python -m black --quiet --check --diff bench tests tools
+check flake8 $python -m flake8
+check mypy $python -m mypy --no-error-summary
+check shellcheck shellcheck .ci/run tools/*.sh
+exit $status

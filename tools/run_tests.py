@@ -1,0 +1,137 @@
+"""Builds each variant, runs its unit and end-to-end tests, and prints the totals."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from support.paths import ROOT, fetched_server
+
+RESULTS = ROOT / "build" / "test-results"
+
+# Counts of "passed", "failed" and "skipped".
+Tally = Counter[str]
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    folder: Path
+    markers: str  # selects its end-to-end tests
+
+
+OPTIMISED = Build("optimised", ROOT / "build", "")
+BUILDS = [
+    OPTIMISED,
+    Build("asan", ROOT / "build" / "asan", "not unsanitized"),
+    Build("tsan", ROOT / "build" / "tsan", "threads and not unsanitized"),
+]
+
+
+def launcher(build: Build) -> list[str]:
+    """gcc 12's sanitizers crash on kernels that randomise 32 address bits, so switch that off."""
+    command = ["setarch", "--addr-no-randomize"]
+    allowed = subprocess.run([*command, "true"], capture_output=True).returncode == 0
+    return command if allowed and build is not OPTIMISED else []
+
+
+def run_unit_program(build: Build, program: Path) -> Tally:
+    env = os.environ | {"CMOCKA_MESSAGE_OUTPUT": "STDOUT", "UBSAN_OPTIONS": "halt_on_error=1"}
+    command = ["timeout", "300", *launcher(build), str(program)]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
+    started, passed = (done.stdout.count(mark) for mark in ("[ RUN      ]", "[       OK ]"))
+    skipped = len(set(re.findall(r"^\[  SKIPPED \] (\w+)$", done.stdout, re.MULTILINE)))
+    tally = Tally(passed=passed, skipped=skipped, failed=started - passed - skipped)
+    # A leak or a race is reported at exit, after every test has passed.
+    if done.returncode != 0 or started == 0:
+        tally["failed"] = max(1, tally["failed"])
+    if tally["failed"]:
+        print(f"{program} exited with status {done.returncode}\n{done.stdout}{done.stderr}")
+    return tally
+
+
+def run_unit_tests(build: Build) -> Tally:
+    programs = sorted((build.folder / "unit").glob("*_test"))
+    tally = sum((run_unit_program(build, program) for program in programs), Tally())
+    if not programs:
+        print(f"There is no unit test in {build.folder / 'unit'}")
+        tally["failed"] += 1
+    print(summary(tally))
+    return tally
+
+
+def run_end_to_end_tests(build: Build, label: str, options: list[str]) -> Tally:
+    report = RESULTS / f"{label}.xml"
+    report.unlink(missing_ok=True)
+    command = [*launcher(build), sys.executable, "-m", "pytest", "-q", "--numprocesses=2"]
+    command += [f"--binary={build.folder / 'tailrace'}", f"--junitxml={report}"]
+    status = subprocess.call([*command, "-m", build.markers, *options], cwd=ROOT)
+
+    # A test that fails and then errs in its teardown is listed twice.
+    details: dict[object, set[str]] = {}
+    for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
+        name = (case.get("classname"), case.get("name"))
+        details.setdefault(name, set()).update(child.tag for child in case)
+    tally = Tally(
+        "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
+        for tags in details.values()
+    )
+    if status != 0:
+        tally["failed"] = max(1, tally["failed"])
+    return tally
+
+
+def summary(tally: Tally) -> str:
+    skipped = f", {tally['skipped']} skipped" if tally["skipped"] else ""
+    return f"{tally['passed']} passed, {tally['failed']} failed{skipped}"
+
+
+def heading(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def run_all(full: bool, postgres_versions: list[str]) -> Tally:
+    total = Tally()
+    for build in BUILDS:
+        heading(f"{build.name}: build")
+        if subprocess.call([ROOT / "tools" / "build.sh", build.name]) != 0:
+            return total + Tally(failed=1)
+        heading(f"{build.name}: unit tests")
+        total += run_unit_tests(build)
+        heading(f"{build.name}: end-to-end tests")
+        total += run_end_to_end_tests(build, build.name, ["--full"] if full else [])
+    for version in postgres_versions:
+        heading(f"PostgreSQL {version}: end-to-end tests")
+        total += run_end_to_end_tests(OPTIMISED, f"postgres-{version}", [f"--postgres={version}"])
+    return total
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--full", action="store_true", help="use full sizes")
+    parser.add_argument("--postgres", nargs="+", default=[], help="further server versions")
+    options = parser.parse_args()
+
+    try:
+        for version in options.postgres:
+            fetched_server("postgres", version)
+        fetched_server("clickhouse")
+    except subprocess.CalledProcessError:
+        return 1  # the script has said why
+
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    total = run_all(options.full, options.postgres)
+    if os.environ.get("CI") == "true":
+        total["failed"] += total.pop("skipped", 0)
+    (RESULTS / "totals").write_text(f"{total['passed']} {total['failed']}\n")
+    print(f"\n{summary(total)}")
+    return 1 if total["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
