@@ -1,0 +1,43 @@
+"""PostgreSQL: the same names, types and values as the source."""
+
+from typing import Any, Iterator, Sequence
+
+from support.destinations.base import Converter, DatabaseDestination
+from support.postgres import Database, quote_name
+from support.tables import Column, Table, describe, read_rows, table_names
+
+
+class PostgresDestination(DatabaseDestination):
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.server = database.server
+
+    @property
+    def address(self) -> str:
+        return self.database.address
+
+    def table_name(self, schema: str, name: str) -> str:
+        return f"{schema}.{name}"
+
+    def relation(self, name: str, schema: str = "public") -> str:
+        return quote_name(schema, name)
+
+    def tables(self) -> set[str]:
+        return {self.table_name(schema, name) for schema, name in table_names(self.database)}
+
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        with self.database.session() as cursor:
+            cursor.execute(sql)
+            return cursor.fetchall() if cursor.description else []
+
+    def expected_types(self, table: Table) -> dict[str, str]:
+        return {column.name: column.declared for column in table.columns}
+
+    def found_types(self, table: Table) -> dict[str, str]:
+        return self.expected_types(describe(self.database, table.schema, table.name))
+
+    def converter(self, column: Column) -> Converter:
+        return str
+
+    def rows(self, table: Table) -> Iterator[Sequence[object]]:
+        return read_rows(self.database, table)

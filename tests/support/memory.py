@@ -1,0 +1,17 @@
+"""Measures the program's peak resident memory."""
+
+from support.pipeline import Pipeline
+
+LIMIT_MIB = 96
+
+
+def peak_mib_of_once(pipeline: Pipeline, *flags: str) -> float:
+    """Runs `replicate --once` under time(1): a direct child would inherit Python's own peak."""
+    program = pipeline.program
+    report = program.home / "peak-kib"
+    program.launcher = ["/usr/bin/time", "--format=%M", f"--output={report}"]
+    try:
+        pipeline.once(*flags)
+    finally:
+        program.launcher = []
+    return int(report.read_text()) / 1024

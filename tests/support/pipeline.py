@@ -1,0 +1,75 @@
+"""One named pipeline from a source to a destination, driven through the command line."""
+
+import json
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Iterator
+
+from support import oracle
+from support.destinations.base import Destination
+from support.destinations.json_lines import JsonLinesDestination
+from support.postgres import Database
+from support.program import Program, Run
+
+
+@dataclass
+class Pipeline:
+    program: Program
+    source: Database
+    destination: Destination
+    name: str = "mirror"
+
+    # Set these to reach either side by another route or login than the oracle's.
+    source_address: str | None = None
+    destination_address: str | None = None
+
+    def start(self, *flags: str, terminal: int | None = None) -> Run:
+        source = self.source_address or self.source.address
+        destination = self.destination_address or self.destination.address
+        arguments = ["replicate", source, destination, "--name", self.name, *flags]
+        run = self.program.start(*arguments, terminal=terminal)
+        if isinstance(self.destination, JsonLinesDestination):
+            self.destination.outputs.append(run.stdout_path)
+        return run
+
+    def once(self, *flags: str, status: int = 0) -> Run:
+        return self.start("--once", *flags).expect_exit(status)
+
+    def sync(self, *flags: str) -> Run:
+        """Catches up, after which every table must equal its source."""
+        run = self.once(*flags)
+        self.assert_mirrored()
+        return run
+
+    @contextmanager
+    def streaming(self, *flags: str) -> Iterator[Run]:
+        """Runs a block while the pipeline streams, then stops it, which must succeed."""
+        run = self.start(*flags)
+        self.wait_for_state(run, "streaming")
+        yield run
+        run.stop()
+
+    def status(self) -> dict[str, Any]:
+        status: dict[str, Any] = json.loads(self.program.run("status", self.name, "--json").stdout)
+        return status
+
+    def wait_for_state(self, run: Run, state: str) -> dict[str, Any]:
+        def reached() -> dict[str, Any]:
+            # Unlike `status ID`, the list succeeds before the pipeline is stored.
+            listed = json.loads(self.program.run("status", "--json").stdout)
+            return next((s for s in listed if (s["id"], s["state"]) == (self.name, state)), {})
+
+        return run.wait_for(reached, f"the state {state}", interval=0.1)
+
+    def assert_mirrored(self, *tables: str) -> None:
+        oracle.assert_mirrored(self.source, self.destination, *tables)
+
+    def wait_until_mirrored(self, run: Run, *tables: str) -> None:
+        def equal() -> bool:
+            return not oracle.differences(self.source, self.destination, *tables)
+
+        try:
+            run.wait_for(equal, "the destination to catch up", interval=0.2)
+        except TimeoutError:
+            self.assert_mirrored(*tables)  # says what differs
+            raise

@@ -1,0 +1,169 @@
+"""A throwaway PostgreSQL server and the databases in it."""
+
+import itertools
+import os
+import pwd
+import signal
+import subprocess
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Iterator
+from urllib.parse import quote
+
+import psycopg2
+from psycopg2.extensions import cursor as Cursor
+
+from support.paths import fetched_server
+from support.server import HOST, Server, new_password
+from support.waiting import wait_until
+
+# The settings under which a value's text form is defined.
+OUTPUT_SETTINGS = (
+    "-c DateStyle=ISO -c IntervalStyle=postgres -c TimeZone=UTC -c extra_float_digits=3"
+    " -c bytea_output=hex -c lc_monetary=C -c client_encoding=UTF8"
+)
+
+# Tests crash processes, never the machine, so they can do without fsync.
+TEST_SETTINGS = {"fsync": "off", "full_page_writes": "off", "deadlock_timeout": "50ms"}
+
+_serial = itertools.count(1)
+
+
+def quote_name(*parts: str) -> str:
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def find_programs(version: str | None = None) -> Path:
+    """The folder of conda-forge's build of a version, or else of Debian's newest."""
+    if version:
+        return fetched_server("postgres", version)
+    installed = [path.parent for path in Path("/usr/lib/postgresql").glob("*/bin/initdb")]
+    if not installed:
+        raise RuntimeError("PostgreSQL is not installed: run tools/install-packages.sh test")
+    return max(installed, key=lambda folder: float(folder.parent.name))
+
+
+class PostgresServer(Server):
+    stop_signal = signal.SIGINT
+    crash_signal = signal.SIGQUIT
+
+    def __init__(self, programs: Path, **settings: str) -> None:
+        super().__init__()
+        self.programs = programs
+        self.admin = Database(self, "postgres", "postgres", self.password, self.port)
+        self._settings = {
+            "listen_addresses": HOST,
+            "port": str(self.port),
+            "unix_socket_directories": "",
+            "wal_level": "logical",
+            "TimeZone": "UTC",
+            **settings,
+        }
+        # PostgreSQL refuses to run as root.
+        self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+
+    def _launcher(self, program: str) -> list[str]:
+        command = ["setpriv", "--pdeathsig=QUIT"]
+        if self._account:
+            uid, gid = self._account.pw_uid, self._account.pw_gid
+            command += [f"--reuid={uid}", f"--regid={gid}", "--clear-groups"]
+        return [*command, str(self.programs / program), "-D", str(self.folder / "data")]
+
+    def _initialise(self) -> None:
+        password_file = self.folder / "password"
+        password_file.write_text(self.password)
+        if self._account:
+            for path in (self.folder, password_file):
+                os.chown(path, self._account.pw_uid, self._account.pw_gid)
+        options = "--username=postgres --auth=scram-sha-256 --encoding=UTF8 --locale=C --no-sync"
+        command = [*self._launcher("initdb"), *options.split(), f"--pwfile={password_file}"]
+        subprocess.run(command, cwd=self.folder, stdout=subprocess.DEVNULL, check=True)
+
+    def _command(self) -> list[str]:
+        return self._launcher("postgres") + [f"--{k}={v}" for k, v in self._settings.items()]
+
+    def _answers(self) -> bool:
+        try:
+            self.admin.execute("SELECT")
+        except psycopg2.OperationalError:
+            return False
+        return True
+
+    @contextmanager
+    def database(self, name: str | None = None, options: str = "") -> Iterator["Database"]:
+        """An empty database, dropped afterwards along with its replication slots."""
+        database = replace(self.admin, name=name or f"db{next(_serial)}")
+        self.admin.execute(f"CREATE DATABASE {quote_name(database.name)} {options}")
+        try:
+            yield database
+        finally:
+            database.drop_slots()
+            self.admin.execute(f"DROP DATABASE {quote_name(database.name)} WITH (FORCE)")
+
+
+@dataclass(frozen=True)
+class Database:
+    """One database as one role sees it. Each call connects afresh, so restarts do no harm."""
+
+    server: PostgresServer
+    name: str
+    user: str
+    password: str
+    port: int
+
+    @property
+    def address(self) -> str:
+        login = f"{self.user}:{quote(self.password, safe='')}"
+        return f"postgres://{login}@{HOST}:{self.port}/{quote(self.name, safe='')}"
+
+    @contextmanager
+    def session(self) -> Iterator[Cursor]:
+        """A connection on which each statement commits, unless the caller sends BEGIN."""
+        with closing(psycopg2.connect(self.address, options=OUTPUT_SETTINGS)) as connection:
+            connection.autocommit = True
+            yield connection.cursor()
+
+    def execute(self, *transactions: str) -> None:
+        """Runs each argument, which may hold several statements, as a transaction of its own."""
+        with self.session() as cursor:
+            for sql in transactions:
+                cursor.execute(sql)
+
+    def query(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
+        with self.session() as cursor:
+            cursor.execute(sql, parameters or None)
+            return cursor.fetchall()
+
+    def column(self, sql: str, *parameters: object) -> list[Any]:
+        return [row[0] for row in self.query(sql, *parameters)]
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        (only,) = self.column(sql, *parameters)
+        return only
+
+    def new_role(self, attributes: str = "", password: str | None = None) -> "Database":
+        """This database as seen by a new role that is no superuser."""
+        role = replace(self, user=f"role{next(_serial)}", password=password or new_password())
+        with self.session() as cursor:
+            sql = f"CREATE ROLE {role.user} LOGIN {attributes} PASSWORD %s"
+            cursor.execute(sql, [role.password])
+        return role
+
+    def slots(self) -> list[str]:
+        return self.column(
+            "SELECT slot_name FROM pg_replication_slots"
+            " WHERE database = current_database() AND NOT temporary ORDER BY 1"
+        )
+
+    def publications(self) -> list[str]:
+        return self.column("SELECT pubname FROM pg_publication ORDER BY 1")
+
+    def drop_slots(self) -> None:
+        ours = "FROM pg_replication_slots WHERE database = current_database()"
+
+        def released() -> bool:
+            return not self.query(f"SELECT pg_terminate_backend(active_pid) {ours} AND active")
+
+        wait_until(released, "the replication slots to be released")
+        self.execute(f"SELECT pg_drop_replication_slot(slot_name) {ours}")

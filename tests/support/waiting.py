@@ -1,0 +1,21 @@
+"""Waiting on a condition, with a deadline."""
+
+import time
+from typing import Callable, TypeVar
+
+T = TypeVar("T")
+
+# Generous, because only a failing test waits it out and sanitizers slow the program down.
+TIMEOUT_SECONDS = 90.0
+
+
+def wait_until(
+    condition: Callable[[], T], what: str, timeout: float = TIMEOUT_SECONDS, interval: float = 0.02
+) -> T:
+    """Polls until the condition gives a true value, and returns that value."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout:g} s for {what}")
+        time.sleep(interval)
+    return result
