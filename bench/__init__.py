@@ -1,0 +1,1 @@
+"""Measures the program against its peers. Run it with `make bench`."""

@@ -1,0 +1,93 @@
+"""Runs the benchmark, and prints Markdown tables. Exits 1 if a target is missed."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from statistics import median
+
+from bench import memory, speed, workload
+from bench.rig import Rig, start_rig
+from support.memory import LIMIT_MIB
+from support.paths import DEFAULT_BINARY
+
+Row = tuple[list[str], bool]  # the cells, and whether the target is met
+
+
+def parse_options() -> argparse.Namespace:
+    cases = [*speed.CASES, "memory"]
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="rows to copy")
+    parser.add_argument("--repeats", type=int, default=3, help="pairs of runs per case")
+    parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
+    parser.add_argument("--memory-rows", nargs="+", type=int, default=[500_000, 5_000_000])
+    parser.add_argument("--binary", type=Path, default=DEFAULT_BINARY)
+    options = parser.parse_args()
+    if options.rows < 10 or options.repeats < 1:
+        parser.error("--rows must be at least 10, and --repeats at least 1")
+    return options
+
+
+def speed_row(rig: Rig, case: speed.Case, rows: int, repeats: int) -> Row:
+    pairs = []
+    for repeat in range(repeats):
+        ours, peer = speed.run_pair(rig, case, rows, ours_first=repeat % 2 == 0)
+        print(f"{case.work}: ours {ours:.2f} s, peer {peer:.2f} s", file=sys.stderr)
+        pairs.append((ours, peer))
+    ratios = [peer / ours for ours, peer in pairs]
+    cells = [case.work, case.peer, *(f"{median(side):.2f}" for side in zip(*pairs))]
+    cells += [f"{median(ratios):.2f}×", f"{min(ratios):.2f}–{max(ratios):.2f}", f"{case.target}×"]
+    return cells, median(ratios) >= case.target
+
+
+def memory_row(rig: Rig, destination: str, sizes: list[int]) -> Row:
+    peaks = []
+    for rows in sizes:
+        peaks.append(memory.peak_mib(rig, destination, rows))
+        print(f"{rows:,} rows to {destination}: {peaks[-1]:.1f} MiB", file=sys.stderr)
+    cells = [destination, *(f"{peak:.1f}" for peak in peaks), str(LIMIT_MIB)]
+    return cells, max(peaks) < LIMIT_MIB
+
+
+def print_table(caption: str, header: list[str], rows: list[Row]) -> None:
+    print(f"\n{caption}\n\n| {' | '.join(header)} | Met |\n{'|---' * (len(header) + 1)}|")
+    for cells, met in rows:
+        print(f"| {' | '.join(cells)} | {'yes' if met else '**no**'} |", flush=True)
+
+
+def describe_machine(rig: Rig) -> str:
+    postgres = rig.source_server.admin.value("SHOW server_version").split()[0]
+    clickhouse = rig.clickhouse_server.execute("SELECT version()").decode().strip()
+    cores = len(os.sched_getaffinity(0))
+    return f"PostgreSQL {postgres}, ClickHouse {clickhouse}, all on {cores} cores, fsync on."
+
+
+def main() -> int:
+    options = parse_options()
+    if not workload.SCRIPT.exists():
+        sys.exit("error: the workload, ../shared/bench/workload.sql, is not beside this clone")
+
+    results: list[Row] = []
+    with start_rig(options.binary) as rig:
+        print(describe_machine(rig), flush=True)
+        if cases := [speed.CASES[name] for name in options.cases if name != "memory"]:
+            results += [speed_row(rig, case, options.rows, options.repeats) for case in cases]
+            print_table(
+                f"{options.rows:,} rows; backlogs of {options.rows // 10:,} transactions of 3"
+                f" changes. Medians of {options.repeats} paired runs, each checked for equality.",
+                ["Work", "Peer", "Ours, s", "Peer, s", "Our speed", "Range", "Target"],
+                results,
+            )
+        if "memory" in options.cases:
+            peaks = [memory_row(rig, name, options.memory_rows) for name in memory.DESTINATIONS]
+            print_table(
+                "Peak resident memory for one transaction, in MiB.",
+                ["Destination", *(f"{rows:,} rows" for rows in options.memory_rows), "Limit"],
+                peaks,
+            )
+            results += peaks
+    return 0 if all(met for _, met in results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,102 @@
+"""The speed cases. Each prepares both sides on the same source data, for one pair of runs."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Callable, ContextManager, Iterator
+
+from bench import peers, workload
+from bench.rig import Rig
+from support.destinations.base import DatabaseDestination
+from support.pipeline import Pipeline
+from support.postgres import Database
+
+
+@dataclass(frozen=True)
+class Side:
+    work: Callable[[], object]  # timed
+    check: Callable[[], None]  # raises unless the result is right
+
+
+Pair = tuple[Side, Side]  # ours, then the peer's
+
+
+def _mirroring(work: Callable[[], object], source: Database, target: DatabaseDestination) -> Side:
+    return Side(work, lambda: workload.check_equal(source, target))
+
+
+def _ours(pipeline: Pipeline, target: DatabaseDestination) -> Side:
+    return _mirroring(pipeline.once, pipeline.source, target)
+
+
+@contextmanager
+def copy_to_postgres(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
+    with rig.postgres() as ours, rig.postgres() as theirs, rig.pipeline(source, ours) as pipeline:
+        with peers.subscription(source, theirs.database) as peer:
+            yield _ours(pipeline, ours), _mirroring(peer.copy, source, theirs)
+
+
+@contextmanager
+def copy_to_clickhouse(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
+    with rig.clickhouse() as ours, rig.clickhouse() as theirs:
+        with rig.pipeline(source, ours) as pipeline:
+            peers.create_table_like_ours(source, theirs)
+            peer = _mirroring(lambda: peers.copy_by_table_function(source, theirs), source, theirs)
+            yield _ours(pipeline, ours), peer
+
+
+@contextmanager
+def backlog_to_postgres(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
+    with rig.postgres() as ours, rig.postgres() as theirs, rig.pipeline(source, ours) as pipeline:
+        with peers.subscription(source, theirs.database) as peer:
+            pipeline.once()
+            peer.copy()
+            peer.pause()
+            for target in (ours, theirs):
+                target.query("VACUUM (FREEZE, ANALYZE) orders")
+            workload.churn(source, rows)
+            last_id = source.value("SELECT max(id) FROM orders")
+            yield _ours(pipeline, ours), _mirroring(lambda: peer.drain(last_id), source, theirs)
+
+
+@contextmanager
+def backlog_to_clickhouse(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
+    with rig.clickhouse() as ours, rig.pipeline(source, ours) as pipeline:
+        pipeline.once()
+        peers.create_slot(source)
+        workload.churn(source, rows)
+        end = source.value("SELECT pg_current_wal_flush_lsn()")
+        yield _ours(pipeline, ours), Side(
+            lambda: peers.receive_and_discard(source, end),
+            lambda: peers.check_received(source, end),
+        )
+
+
+@dataclass(frozen=True)
+class Case:
+    work: str
+    peer: str
+    target: float  # the peer's time over ours
+    prepare: Callable[[Rig, Database, int], ContextManager[Pair]]
+
+
+CASES = {
+    "copy-postgres": Case("Copy to PostgreSQL", "built-in subscription", 1.3, copy_to_postgres),
+    "copy-clickhouse": Case("Copy to ClickHouse", "`postgresql()`", 1.5, copy_to_clickhouse),
+    "backlog-postgres": Case(
+        "Backlog to PostgreSQL", "built-in subscription", 1.2, backlog_to_postgres
+    ),
+    "backlog-clickhouse": Case(
+        "Backlog to ClickHouse", "`pg_recvlogical` to /dev/null", 1.0, backlog_to_clickhouse
+    ),
+}
+
+
+def run_pair(rig: Rig, case: Case, rows: int, ours_first: bool) -> tuple[float, float]:
+    """Our seconds and the peer's."""
+    with workload.orders(rig.source_server, rows) as source:
+        with case.prepare(rig, source, rows) as (ours, peer):
+            order = (ours, peer) if ours_first else (peer, ours)
+            seconds = {side: rig.seconds(side.work) for side in order}
+            for side in order:
+                side.check()
+    return seconds[ours], seconds[peer]

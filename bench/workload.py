@@ -1,0 +1,52 @@
+"""The `orders` workload, and the check that a destination holds exactly its rows."""
+
+from contextlib import contextmanager
+from typing import Iterator
+
+from support import oracle
+from support.destinations.base import DatabaseDestination
+from support.destinations.clickhouse import ClickHouseDestination
+from support.destinations.postgres import PostgresDestination
+from support.paths import SHARED
+from support.postgres import Database, PostgresServer
+
+SCRIPT = SHARED / "bench" / "workload.sql"
+
+# The row count and a sum over each row's MD5. The servers compute it many times faster than the
+# oracle reads rows. Floats go in as their bits, and the two queries build the same text.
+_POSTGRES_FINGERPRINT = """
+SELECT count(*), sum(('x' || left(md5(concat_ws('|', id, customer_id, status,
+    (amount * 100)::bigint, (extract(epoch FROM placed_at) * 1000000)::bigint, paid::int,
+    encode(float8send(score), 'hex'), note)), 8))::bit(32)::bigint)
+FROM orders
+"""
+_CLICKHOUSE_FINGERPRINT = """\
+SELECT count(), sum(reinterpretAsUInt32(reverse(substring(MD5(concatWithSeparator('|', id,
+    customer_id, status, toInt64(amount * 100), toUnixTimestamp64Micro(placed_at), toUInt8(paid),
+    lower(hex(reverse(reinterpretAsFixedString(score)))), note)), 1, 4))))
+FROM public_orders FINAL WHERE _zb_deleted = 0
+"""
+
+
+@contextmanager
+def orders(server: PostgresServer, rows: int) -> Iterator[Database]:
+    """A database whose table is filled and vacuumed, so its first reader has no more to do."""
+    with server.database() as source:
+        source.execute(SCRIPT.read_text(), f"CALL fill({rows})", "VACUUM (FREEZE, ANALYZE) orders")
+        yield source
+
+
+def churn(source: Database, rows: int) -> None:
+    """Commits one transaction of three changes for every ten rows."""
+    source.execute(f"CALL churn({rows}, {rows // 10}, 3)", "CHECKPOINT")
+
+
+def check_equal(source: Database, destination: DatabaseDestination) -> None:
+    if isinstance(destination, PostgresDestination):
+        found = destination.query(_POSTGRES_FINGERPRINT)
+    elif isinstance(destination, ClickHouseDestination):
+        found = destination.query(_CLICKHOUSE_FINGERPRINT)
+    else:
+        return oracle.assert_mirrored(source, destination)
+    if found != (expected := source.query(_POSTGRES_FINGERPRINT)):
+        raise AssertionError(f"rows and checksum are {found}, but the source has {expected}")
