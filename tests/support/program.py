@@ -53,7 +53,7 @@ class Run:
     def alive(self) -> bool:
         return self.process.poll() is None
 
-    def expect_exit(self, status: int, timeout: float = 1800) -> "Run":
+    def expect_exit(self, status: int, timeout: float | None = None) -> "Run":
         found = self.process.wait(timeout)
         if found != status:
             raise AssertionError(f"exit status {found}, not {status}:\n{self.stderr[-4000:]}")

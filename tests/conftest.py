@@ -1,0 +1,135 @@
+"""Options and fixtures. Servers are shared within a worker; databases and stores are per test."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from support.clickhouse import ClickHouseServer
+from support.destinations.clickhouse import ClickHouseDestination
+from support.destinations.json_lines import JsonLinesDestination
+from support.destinations.postgres import PostgresDestination
+from support.destinations.sqlite import SqliteDestination
+from support.paths import DEFAULT_BINARY
+from support.pipeline import Pipeline
+from support.postgres import TEST_SETTINGS, PostgresServer, find_programs
+from support.program import Program
+
+pytest.register_assert_rewrite("kit")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--binary", type=Path, default=DEFAULT_BINARY, help="the program to test")
+    parser.addoption("--postgres", help="a version from conda-forge, in place of Debian's")
+    parser.addoption("--full", action="store_true", help="use full sizes, and run the long tests")
+    parser.addoption("--seed", type=int, default=1, help="varies workloads and kill moments")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    else:
+        for item in items:
+            item.add_marker(pytest.mark.timeout(1800))
+
+
+@pytest.fixture
+def size(request):
+    """size(small, full) picks the figure for this run."""
+    return lambda small, full: full if request.config.getoption("full") else small
+
+
+@pytest.fixture
+def rng(request):
+    seed = request.config.getoption("seed")
+    print(f"random choices follow from --seed={seed}")
+    return random.Random(f"{seed} {request.node.name}")
+
+
+@pytest.fixture(scope="session")
+def postgres_programs(request):
+    return find_programs(request.config.getoption("postgres"))
+
+
+@pytest.fixture(scope="session")
+def source_server(postgres_programs):
+    with PostgresServer(postgres_programs, **TEST_SETTINGS) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def destination_server(postgres_programs):
+    with PostgresServer(postgres_programs, **TEST_SETTINGS) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def clickhouse_server():
+    with ClickHouseServer() as server:
+        yield server
+
+
+@pytest.fixture
+def source(source_server):
+    with source_server.database() as database:
+        yield database
+
+
+@pytest.fixture
+def postgres(destination_server):
+    with destination_server.database() as database:
+        yield PostgresDestination(database)
+
+
+@pytest.fixture
+def clickhouse(clickhouse_server):
+    with clickhouse_server.database() as database:
+        yield ClickHouseDestination(clickhouse_server, database)
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return SqliteDestination(tmp_path / "mirror.db")
+
+
+@pytest.fixture
+def json_lines():
+    return JsonLinesDestination()
+
+
+@pytest.fixture(params=["postgres", "sqlite", "clickhouse"])
+def destination(request):
+    """Each database in turn, unless the test chooses with kit.marks.into."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def program(request, tmp_path, source):
+    """Depends on `source` so that its processes end before that database is dropped."""
+    with Program(request.config.getoption("binary"), tmp_path) as program:
+        yield program
+    for run in program.runs:
+        if run.stderr:
+            print(f"--- {' '.join(run.command)}\n{run.stderr[-2000:]}")
+    if misconduct := program.misconduct():
+        pytest.fail("\n".join(misconduct), pytrace=False)
+
+
+@pytest.fixture
+def pipeline(source, destination, program):
+    return Pipeline(program, source, destination)
+
+
+@pytest.fixture
+def postgres_store(destination_server, program):
+    """Moves the program's store to a PostgreSQL database."""
+    with destination_server.database() as database:
+        program.store = database.address
+        yield database
+
+
+@pytest.fixture(params=["sqlite_store", "postgres_store"])
+def each_store(request):
+    if request.param == "postgres_store":
+        request.getfixturevalue("postgres_store")

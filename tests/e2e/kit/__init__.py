@@ -1,0 +1,1 @@
+"""Data, workloads and steps that several end-to-end tests use."""

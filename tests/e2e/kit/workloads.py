@@ -1,0 +1,147 @@
+"""Applications that write to the source for the length of a block."""
+
+import random
+import subprocess
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import psycopg2
+
+from support.background import repeating
+from support.paths import SHARED
+from support.waiting import wait_until
+
+_CONFLICTS = (psycopg2.IntegrityError, psycopg2.extensions.TransactionRollbackError)
+
+
+@contextmanager
+def random_writers(source, rng, weighted_statements, writers=2):
+    """Commits, and sometimes rolls back, random runs of the statements.
+
+    Each statement gets {a} and {b}, two keys of which a few are hot, and {n}, any number.
+    """
+    weights, statements = zip(*weighted_statements)
+    commits = []
+
+    def transaction(cursor, rng):
+        def key():
+            return rng.randint(1, 5 if rng.random() < 0.4 else 200)
+
+        try:
+            cursor.execute("BEGIN")
+            for statement in rng.choices(statements, weights, k=rng.randint(1, 6)):
+                sql = statement.format(a=key(), b=key(), n=rng.randrange(10**6))
+                if rng.random() < 0.1:
+                    sql = f"SAVEPOINT s; {sql}; {rng.choice(['ROLLBACK TO', 'RELEASE'])} s"
+                cursor.execute(sql)
+            if rng.random() < 0.05:
+                cursor.execute("ROLLBACK")
+            else:
+                cursor.execute("COMMIT")
+                commits.append(True)
+        except _CONFLICTS:
+            cursor.execute("ROLLBACK")
+
+    with ExitStack() as stack:
+        cursors = [stack.enter_context(source.session()) for _ in range(writers)]
+        steps = [partial(transaction, cursor, random.Random(rng.random())) for cursor in cursors]
+        with repeating(*steps, pause=0.005):
+            yield
+            wait_until(lambda: len(commits) >= 100, "the workload to commit 100 transactions")
+
+
+# Later changes can mask a lost one, except in `ledger`, which is only ever added to. It has no
+# key either, so a transaction that is applied twice shows there too.
+MIXED_TABLES = """
+CREATE TABLE docs (id int PRIMARY KEY, n int, body text);
+ALTER TABLE docs ALTER body SET STORAGE EXTERNAL;
+INSERT INTO docs SELECT g, 0, repeat(md5(g::text), 100) FROM generate_series(1, 150) g;
+
+CREATE TABLE bag (colour int, shape text);
+ALTER TABLE bag REPLICA IDENTITY FULL;
+INSERT INTO bag SELECT nullif(g % 4, 0), 'round' FROM generate_series(1, 100) g;
+
+CREATE TABLE zones (id int, zone int, n int, PRIMARY KEY (id, zone)) PARTITION BY LIST (zone);
+CREATE TABLE zone_0 PARTITION OF zones FOR VALUES IN (0);
+CREATE TABLE zone_1 PARTITION OF zones FOR VALUES IN (1);
+INSERT INTO zones SELECT g, g % 2, 0 FROM generate_series(1, 200) g;
+
+CREATE TABLE scratch (id int PRIMARY KEY, n int);
+
+CREATE TABLE ledger (id bigserial, n int);
+ALTER TABLE ledger REPLICA IDENTITY FULL;
+INSERT INTO ledger (n) SELECT generate_series(1, 20000);
+"""
+
+MIXED_STATEMENTS = [
+    (15, "UPDATE docs SET n = n + 1 WHERE id = {a}"),
+    (4, "UPDATE docs SET body = repeat(md5('{n}'), {n} % 150) WHERE id = {a}"),
+    (8, "INSERT INTO docs VALUES ({a}, 0, repeat(md5('{n}'), 100)) ON CONFLICT DO NOTHING"),
+    (4, "DELETE FROM docs WHERE id = {a}"),
+    (4, "UPDATE docs SET id = {b} WHERE id = {a} AND NOT EXISTS (SELECT FROM docs WHERE id = {b})"),
+    (
+        4,
+        "UPDATE docs SET id = -{a} WHERE id = {a}; UPDATE docs SET id = {a} WHERE id = {b};"
+        " UPDATE docs SET id = {b} WHERE id = -{a}",
+    ),
+    (6, "INSERT INTO bag SELECT nullif({n} % 4, 0), 'round' FROM generate_series(1, 2)"),
+    (6, "DELETE FROM bag WHERE ctid = (SELECT ctid FROM bag OFFSET {a} LIMIT 1)"),
+    (
+        6,
+        "UPDATE bag SET colour = nullif({n} % 4, 0)"
+        " WHERE ctid = (SELECT ctid FROM bag OFFSET {a} LIMIT 1)",
+    ),
+    (6, "UPDATE zones SET zone = 1 - zone, n = n + 1 WHERE id = {a}"),
+    (6, "INSERT INTO scratch VALUES ({a}, {n}) ON CONFLICT (id) DO UPDATE SET n = {n}"),
+    (0.3, "TRUNCATE scratch"),
+    (15, "INSERT INTO ledger (n) VALUES ({n})"),
+]
+
+
+def load_chinook(source):
+    script = (SHARED / "data" / "chinook-postgresql.sql").read_text(encoding="utf-8-sig")
+    # What comes before the \c creates a database, and we have one.
+    source.execute(script.partition("\\c chinook;")[2], "CREATE SEQUENCE new_ids START 10000")
+
+
+CHINOOK_STATEMENTS = [
+    (
+        5,
+        "INSERT INTO invoice (invoice_id, customer_id, invoice_date, billing_city, total)"
+        " VALUES (nextval('new_ids'), 1 + {a} % 59, now(), 'São Paulo', {n} / 100.0);"
+        " INSERT INTO invoice_line"
+        " VALUES (currval('new_ids'), currval('new_ids'), {b}, 0.99, 1 + {n} % 3)",
+    ),
+    (5, "UPDATE track SET unit_price = unit_price + 0.01, composer = NULL WHERE track_id = {a}"),
+    (2, "UPDATE customer SET company = 'Nº {n}' WHERE customer_id = {a}"),
+    (2, "UPDATE playlist_track SET playlist_id = 2 WHERE (playlist_id, track_id) = (1, {a})"),
+    (2, "DELETE FROM playlist_track WHERE track_id = {a} + {b} + 200"),
+    (
+        1,
+        "DELETE FROM invoice_line WHERE invoice_id = {a};"
+        " DELETE FROM invoice WHERE invoice_id = {a}",
+    ),
+]
+
+
+def _pgbench(source, *options):
+    return [source.server.programs / "pgbench", *options, source.address]
+
+
+def load_pgbench(source, scale):
+    command = _pgbench(source, "--initialize", "--quiet", f"--scale={scale}")
+    subprocess.run(command, check=True, capture_output=True)
+    source.execute("ALTER TABLE pgbench_history REPLICA IDENTITY FULL")
+
+
+@contextmanager
+def pgbench_load(source, rng):
+    options = f"--no-vacuum --client=2 --rate=200 --time=3600 --random-seed={rng.randrange(10**6)}"
+    with subprocess.Popen(_pgbench(source, *options.split())) as load:
+        try:
+            yield
+            assert load.poll() is None, "pgbench failed"
+        finally:
+            load.kill()
+    clients = "SELECT FROM pg_stat_activity WHERE application_name = 'pgbench'"
+    wait_until(lambda: not source.query(clients), "pgbench's last transactions to end")

@@ -1,0 +1,37 @@
+"""The demo and the benchmark still work."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from kit.marks import needs_shared
+from support.paths import ROOT
+
+pytestmark = pytest.mark.unsanitized
+
+
+@pytest.fixture
+def run_tool(request):
+    def run(*arguments):
+        binary = request.config.getoption("binary").resolve()
+        command = [sys.executable, *arguments, f"--binary={binary}"]
+        env = os.environ | {"PYTHONPATH": "tests"}
+        return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+
+    return run
+
+
+def test_the_demo_ends_with_both_databases_in_agreement(run_tool):
+    demo = run_tool("tools/demo.py")
+    assert demo.returncode == 0, demo.stdout + demo.stderr
+    assert demo.stdout.count("identical") == 3
+
+
+@needs_shared
+def test_the_benchmark_reports_every_case(run_tool):
+    """At this size its figures mean nothing, so a missed target is no failure."""
+    bench = run_tool("-m", "bench", "--rows=1000", "--repeats=1", "--memory-rows=1000")
+    assert len(re.findall(r"\| (yes|\*\*no\*\*) \|", bench.stdout)) == 7, bench.stderr
