@@ -11,7 +11,7 @@ from support.tables import Column, Table
 
 
 def with_full_offset(timestamp: str) -> str:
-    return timestamp + ":00" if timestamp.endswith("+00") else timestamp
+    return timestamp.replace("+00", "+00:00")
 
 
 def _real(text: str) -> float | str:
