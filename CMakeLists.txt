@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.18)
+project(tailrace VERSION 0.1.0 LANGUAGES C)
+
+set(TAILRACE_SANITIZE "" CACHE STRING "address (with undefined behaviour), thread, or empty")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-g -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+                    -Wvla -Werror -fstack-protector-strong)
+if(TAILRACE_SANITIZE STREQUAL "address")
+  add_compile_options(-O1 -fno-omit-frame-pointer -fsanitize=address,undefined
+                      -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+elseif(TAILRACE_SANITIZE STREQUAL "thread")
+  add_compile_options(-O1 -fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+elseif(TAILRACE_SANITIZE STREQUAL "")
+  add_compile_options(-O2 -D_FORTIFY_SOURCE=2)
+else()
+  message(FATAL_ERROR "TAILRACE_SANITIZE is address, thread or empty")
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET
+                  libpq>=14 sqlite3 libcurl jansson libsodium libzstd libxxhash)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "src/cli/main\\.c$")
+add_library(engine STATIC ${sources})
+target_include_directories(engine PUBLIC src)
+target_link_libraries(engine PUBLIC PkgConfig::LIBS Threads::Threads m)
+
+add_executable(tailrace src/cli/main.c)
+target_compile_definitions(tailrace PRIVATE TAILRACE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tailrace PRIVATE engine)
+install(TARGETS tailrace)
+
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(CMOCKA_FOUND)
+  file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS tests/unit/*_test.c)
+  foreach(source ${unit_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_include_directories(${name} PRIVATE tests/unit)
+    target_link_libraries(${name} PRIVATE engine PkgConfig::CMOCKA)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
+  endforeach()
+endif()

@@ -1,0 +1,14 @@
+/* Lines on stderr, from any thread. A terminal also gets a panel that stays below them. */
+#pragma once
+
+#include "base/error.h"
+
+void log_info(const char *fmt, ...) PRINTF(1);
+void log_warning(const char *fmt, ...) PRINTF(1);
+void log_error(const Error *err);
+
+/* From now on, lines that do not go to a terminal start with the time. */
+void log_use_timestamps(void);
+bool log_is_terminal(void);
+/* Replaces the panel, whose lines each end in '\n' and fit the terminal. "" removes it. */
+void log_panel(const char *lines);

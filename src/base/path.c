@@ -1,0 +1,45 @@
+#include "base/path.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+
+char *path_absolute(Arena *arena, const char *path) {
+    /* Resolves the longest start of the path that exists. */
+    char resolved[PATH_MAX];
+    char *start = arena_printf(arena, "%s%s", path[0] == '/' ? "/" : "./", path);
+    const char *whole = arena_strdup(arena, start);
+    while (realpath(start, resolved) == NULL) {
+        char *slash = strrchr(start, '/');
+        if (slash == NULL || slash == start)
+            return arena_strdup(arena, path);
+        *slash = '\0';
+    }
+    const char *rest = whole + strlen(start);
+    return arena_printf(arena, "%s%s", text_equal(resolved, "/") && *rest ? "" : resolved, rest);
+}
+
+char *path_folder(Arena *arena, const char *path) {
+    const char *slash = strrchr(path, '/');
+    if (slash == NULL || slash == path)
+        return arena_strdup(arena, slash ? "/" : ".");
+    return arena_text(arena, (Slice){path, (size_t)(slash - path)});
+}
+
+bool path_make_folder(const char *path, Error *err) {
+    char start[PATH_MAX];
+    text_copy(start, sizeof start, path);
+    for (size_t at = 1, size = strlen(start); at <= size; at++) {
+        if (start[at] != '/' && at < size)
+            continue;
+        start[at] = '\0';
+        if (mkdir(start, 0700) != 0 && errno != EEXIST)
+            return error_set(err, ERR_CONFIG, "cannot create the folder %s: %s", start,
+                             strerror(errno));
+        start[at] = path[at];
+    }
+    return true;
+}

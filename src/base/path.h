@@ -1,0 +1,10 @@
+#pragma once
+
+#include "base/arena.h"
+
+/* Made absolute, with "." and, as far as the folders exist, links and ".." resolved. */
+char *path_absolute(Arena *arena, const char *path);
+/* The folder of an absolute path. */
+char *path_folder(Arena *arena, const char *path);
+/* Creates the folder and its parents, for the owner alone. */
+MUST_USE bool path_make_folder(const char *path, Error *err);

@@ -1,0 +1,134 @@
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+const char *text_after(const char *text, const char *prefix) {
+    size_t size = strlen(prefix);
+    return strncmp(text, prefix, size) == 0 ? text + size : NULL;
+}
+
+void text_copy(char *out, size_t capacity_bytes, const char *text) {
+    size_t size = strnlen(text, capacity_bytes - 1);
+    memcpy(out, text, size);
+    out[size] = '\0';
+}
+
+/* The length of the UTF-8 character at the start, or 0 if there is none. */
+static size_t utf8_size(const uint8_t *at, size_t left) {
+    if (at[0] < 0x80)
+        return 1;
+    size_t size = at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : 2;
+    if (at[0] < 0xc2 || at[0] > 0xf4 || size > left)
+        return 0;
+    uint32_t point = at[0] & (0xffU >> (size + 1));
+    for (size_t i = 1; i < size; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (at[i] & 0x3fU);
+    }
+    static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
+    bool surrogate = point >= 0xd800 && point <= 0xdfff;
+    return point < lowest[size] || point > 0x10ffff || surrogate ? 0 : size;
+}
+
+bool text_is_utf8(Slice text) {
+    for (size_t at = 0, size; at < text.size_bytes; at += size) {
+        size = utf8_size((const uint8_t *)text.data + at, text.size_bytes - at);
+        if (size == 0)
+            return false;
+    }
+    return true;
+}
+
+void text_make_printable(char *text) {
+    for (size_t left = strlen(text); left > 0;) {
+        size_t size = utf8_size((const uint8_t *)text, left);
+        uint8_t first = (uint8_t)text[0];
+        bool c1_control = size == 2 && first == 0xc2 && (uint8_t)text[1] < 0xa0;
+        if (size == 0 || first < 0x20 || first == 0x7f || c1_control) {
+            text[0] = first == '\n' || first == '\t' ? ' ' : '?';
+            size = 1;
+        }
+        text += size;
+        left -= size;
+    }
+}
+
+bool text_matches(const char *text, const char *pattern) {
+    const char *after_star = NULL, *retry = NULL;
+    while (*text != '\0') {
+        if (*pattern == '*') {
+            after_star = ++pattern;
+            retry = text;
+        } else if (*pattern == *text) {
+            pattern++;
+            text++;
+        } else if (after_star != NULL) {
+            pattern = after_star;
+            text = ++retry;
+        } else {
+            return false;
+        }
+    }
+    return pattern[strspn(pattern, "*")] == '\0';
+}
+
+bool text_to_int(Slice text, int64_t *value) {
+    Scanner in = scanner_of(text);
+    bool negative = scan_if(&in, '-');
+    if (scanner_left(&in) == 0 || scanner_left(&in) > 19)
+        return false;
+    uint64_t magnitude = 0;
+    for (; in.at < in.end; in.at++) {
+        if (*in.at < '0' || *in.at > '9')
+            return false;
+        magnitude = magnitude * 10 + (uint64_t)(*in.at - '0');
+    }
+    *value = (int64_t)(negative ? -magnitude : magnitude);
+    return magnitude <= (uint64_t)INT64_MAX + negative;
+}
+
+int text_hex_digit(char c) {
+    if (c >= '0' && c <= '9')
+        return c - '0';
+    int lower = c | 0x20;
+    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+}
+
+ShortText text_count(uint64_t count) {
+    char digits[21];
+    int size = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    ShortText out = {{0}};
+    for (int i = 0, at = 0; i < size; i++) {
+        if (i > 0 && (size - i) % 3 == 0)
+            out.text[at++] = ',';
+        out.text[at++] = digits[i];
+    }
+    return out;
+}
+
+ShortText text_size(uint64_t bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        amount /= 1024;
+    ShortText out;
+    snprintf(out.text, sizeof out.text, "%.*f %s", unit ? 1 : 0, amount, units[unit]);
+    return out;
+}
+
+ShortText text_duration(double seconds) {
+    ShortText out;
+    unsigned whole = seconds < 1e9 ? (unsigned)seconds : 1000000000U;
+    if (seconds < 10)
+        snprintf(out.text, sizeof out.text, "%.1fs", seconds);
+    else if (whole < 60)
+        snprintf(out.text, sizeof out.text, "%us", whole);
+    else if (whole < 3600)
+        snprintf(out.text, sizeof out.text, "%um%02us", whole / 60, whole % 60);
+    else
+        snprintf(out.text, sizeof out.text, "%uh%02um", whole / 3600, whole / 60 % 60);
+    return out;
+}

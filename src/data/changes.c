@@ -1,0 +1,26 @@
+#include "data/changes.h"
+
+void changes_reset(Changes *changes, size_t table_count) {
+    arena_reset(&changes->arena);
+    *changes = (Changes){.arena = changes->arena, .table_count = table_count};
+}
+
+void changes_free(Changes *changes) {
+    arena_free(&changes->arena);
+}
+
+Batch *changes_next(Changes *changes, const Table *table) {
+    Arena *arena = &changes->arena;
+    if (changes->by_table == NULL)
+        changes->by_table = ARENA_NEW(arena, Batch *, changes->table_count);
+    Batch *batch = changes->by_table[table->index];
+    if (batch == NULL) {
+        batch = changes->by_table[table->index] = batch_new(arena, table);
+        ARENA_PUSH(arena, changes->batches, changes->batch_count, batch);
+    }
+    if (changes->run_count == 0 || changes->runs[changes->run_count - 1].batch != batch)
+        ARENA_PUSH(arena, changes->runs, changes->run_count,
+                   ((Run){batch, (uint32_t)batch->row_count, 0}));
+    changes->runs[changes->run_count - 1].row_count++;
+    return batch;
+}

@@ -1,0 +1,69 @@
+/* The shape of a source table. A Table does not change once it is built, so threads share it. */
+#pragma once
+
+#include "base/arena.h"
+
+/* value.h says how each kind is held. */
+typedef enum {
+    TYPE_BOOL,
+    TYPE_INT16,
+    TYPE_INT32,
+    TYPE_INT64,
+    TYPE_FLOAT32,
+    TYPE_FLOAT64,
+    TYPE_DATE,
+    TYPE_TIME,
+    TYPE_TIMESTAMP,
+    TYPE_TIMESTAMPTZ,
+    TYPE_DECIMAL, /* this and all that follow are held in a Blob */
+    TYPE_UUID,
+    TYPE_BYTES,
+    TYPE_TEXT,
+    TYPE_JSON,
+    TYPE_JSONB, /* JSON that the source has normalised */
+    TYPE_OTHER, /* any other type, in the source's own text form */
+} TypeKind;
+
+typedef struct {
+    const char *name;
+    int number; /* the source's own id for the column, which outlasts a rename */
+    TypeKind kind;
+    int precision, scale; /* of a decimal; precision 0 is unbounded */
+    const char *sql_type; /* as PostgreSQL spells it, with its schema if it is not built in */
+    bool is_key;
+    bool is_derived; /* computed from the row's other columns, and absent from the log */
+} Column;
+
+/* What a PostgreSQL destination needs before it can have a column of a type not built in. */
+typedef struct {
+    const char *schema;     /* unquoted */
+    const char *sql_name;   /* quoted, with the schema */
+    const char *create_sql; /* creates the type, or its extension */
+    const char **labels;    /* of an enum, in order */
+    size_t label_count;
+} UserType;
+
+typedef struct {
+    size_t index; /* among the tables that the pipeline carries */
+    const char *schema, *name;
+    const char *label; /* schema.name, for people */
+    bool in_default_schema;
+    Column *columns;
+    size_t column_count;
+    size_t *key; /* column indexes. Without any, the table is a multiset of rows */
+    size_t key_count;
+    UserType *user_types; /* each after those that it is built from */
+    size_t user_type_count;
+    bool refers_to_tables; /* a column's type or values name other tables */
+    uint64_t estimated_rows;
+    const char *origin; /* the source's record of the table, stored so that it can tell a change */
+    const void *detail; /* the source driver's own */
+} Table;
+
+static inline bool type_is_blob(TypeKind kind) {
+    return kind >= TYPE_DECIMAL;
+}
+
+/* The column's index, or -1. */
+int table_find_column(const Table *table, const char *name);
+bool table_has_derived(const Table *table);

@@ -1,0 +1,132 @@
+#include "data/value.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "data/calendar.h"
+#include "data/decimal.h"
+
+enum { REAL_TEXT_BYTES = 40 };
+
+/* The fewest digits, from those that always survive, that read back as the same number. */
+static void print_real(char *text, TypeKind kind, double real) {
+    bool single = kind == TYPE_FLOAT32;
+    for (int digits = single ? 6 : 15; digits <= 17; digits++) {
+        snprintf(text, REAL_TEXT_BYTES, "%.*g", digits, real);
+        if (single ? strtof(text, NULL) == (float)real : strtod(text, NULL) == real)
+            return;
+    }
+}
+
+double value_widen_float(double real) {
+    if (!isfinite(real))
+        return real;
+    char text[REAL_TEXT_BYTES];
+    print_real(text, TYPE_FLOAT32, real);
+    return strtod(text, NULL);
+}
+
+static void format_real(Buffer *out, TypeKind kind, double real) {
+    char text[REAL_TEXT_BYTES];
+    if (isfinite(real))
+        print_real(text, kind, real);
+    else
+        text_copy(text, sizeof text, isnan(real) ? "NaN" : real > 0 ? "Infinity" : "-Infinity");
+    buffer_add_text(out, text);
+}
+
+static void format_uuid(Buffer *out, const char *bytes) {
+    static const size_t groups[] = {4, 2, 2, 2, 6};
+    for (size_t i = 0; i < COUNT_OF(groups); bytes += groups[i++]) {
+        if (i > 0)
+            buffer_add_char(out, '-');
+        buffer_add_hex(out, (Slice){bytes, groups[i]});
+    }
+}
+
+void value_format(Buffer *out, TypeKind kind, Value value) {
+    switch (kind) {
+    case TYPE_BOOL:
+        buffer_add_char(out, value.integer ? 't' : 'f');
+        break;
+    case TYPE_INT16:
+    case TYPE_INT32:
+    case TYPE_INT64:
+        buffer_add_int(out, value.integer);
+        break;
+    case TYPE_FLOAT32:
+    case TYPE_FLOAT64:
+        format_real(out, kind, value.real);
+        break;
+    case TYPE_DATE:
+    case TYPE_TIME:
+    case TYPE_TIMESTAMP:
+    case TYPE_TIMESTAMPTZ:
+        calendar_format(out, kind, value.integer);
+        break;
+    case TYPE_UUID:
+        format_uuid(out, value.blob->data);
+        break;
+    case TYPE_BYTES:
+        buffer_add_text(out, "\\x");
+        buffer_add_hex(out, value_bytes(kind, &value));
+        break;
+    default:
+        buffer_add_slice(out, value_bytes(kind, &value));
+    }
+}
+
+static bool parse_real(TypeKind kind, Slice text, Value *value) {
+    char copy[REAL_TEXT_BYTES], *end;
+    if (text.size_bytes == 0 || text.size_bytes >= sizeof copy)
+        return false;
+    memcpy(copy, text.data, text.size_bytes);
+    copy[text.size_bytes] = '\0';
+    *value = value_of_real(kind == TYPE_FLOAT32 ? strtof(copy, &end) : strtod(copy, &end));
+    return end == copy + text.size_bytes;
+}
+
+static bool parse_hex(Arena *arena, Scanner *in, size_t size_bytes, Value *value) {
+    Blob *blob = blob_new(arena, size_bytes);
+    for (size_t i = 0; i < size_bytes; i++) {
+        scan_if(in, '-');
+        int high = text_hex_digit((char)scan_u8(in)), low = text_hex_digit((char)scan_u8(in));
+        if (high < 0 || low < 0)
+            return false;
+        blob->data[i] = (char)(high * 16 + low);
+    }
+    value->blob = blob;
+    return scanner_done(in);
+}
+
+bool value_parse(Arena *arena, TypeKind kind, Slice text, Value *value) {
+    Scanner in = scanner_of(text);
+    switch (kind) {
+    case TYPE_BOOL:
+        value->integer = slice_is(text, "t");
+        return value->integer || slice_is(text, "f");
+    case TYPE_INT16:
+        return text_to_int(text, &value->integer) && value->integer == (int16_t)value->integer;
+    case TYPE_INT32:
+        return text_to_int(text, &value->integer) && value->integer == (int32_t)value->integer;
+    case TYPE_INT64:
+        return text_to_int(text, &value->integer);
+    case TYPE_FLOAT32:
+    case TYPE_FLOAT64:
+        return parse_real(kind, text, value);
+    case TYPE_DATE:
+    case TYPE_TIME:
+    case TYPE_TIMESTAMP:
+    case TYPE_TIMESTAMPTZ:
+        return calendar_parse(kind, text, &value->integer);
+    case TYPE_UUID:
+        return parse_hex(arena, &in, 16, value);
+    case TYPE_BYTES:
+        return scan_if(&in, '\\') && scan_if(&in, 'x') &&
+               parse_hex(arena, &in, scanner_left(&in) / 2, value);
+    default:
+        *value = value_of_bytes(arena, text);
+        return kind != TYPE_DECIMAL || decimal_split(text).class != DECIMAL_MALFORMED;
+    }
+}
