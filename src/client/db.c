@@ -1,0 +1,33 @@
+#include "client/db.h"
+
+bool db_open(Db *db, DbKind kind, const char *secret, const Event *stop, Error *err) {
+    db->kind = kind;
+    return kind == DB_POSTGRES ? pg_connect(&db->pg, secret, PG_ORDINARY, stop, err)
+                               : sqlite_open(&db->sqlite, secret, stop, err);
+}
+
+void db_close(Db *db) {
+    pg_close(&db->pg);
+    sqlite_close(&db->sqlite);
+}
+
+bool db_is_open(const Db *db) {
+    return db->pg.conn != NULL || db->sqlite.db != NULL;
+}
+
+bool db_query(Db *db, Arena *arena, const char *sql, Params params, Rows *rows, Error *err) {
+    return db->kind == DB_POSTGRES ? pg_query(&db->pg, arena, sql, params, rows, err)
+                                   : sqlite_query(&db->sqlite, arena, sql, params, rows, err);
+}
+
+bool db_exec(Db *db, const char *sql, Params params, Error *err) {
+    return db_query(db, NULL, sql, params, NULL, err);
+}
+
+bool db_begin(Db *db, Error *err) {
+    return db_exec(db, db->kind == DB_SQLITE ? "BEGIN IMMEDIATE" : "BEGIN", NO_PARAMS, err);
+}
+
+bool db_commit(Db *db, Error *err) {
+    return db_exec(db, "COMMIT", NO_PARAMS, err);
+}

@@ -1,0 +1,26 @@
+/* A connection to PostgreSQL or SQLite, for the SQL that both understand. */
+#pragma once
+
+#include "client/pg.h"
+#include "client/sqlite.h"
+
+typedef enum { DB_POSTGRES, DB_SQLITE } DbKind;
+
+typedef struct {
+    DbKind kind;
+    Pg pg;
+    Sqlite sqlite;
+} Db;
+
+/* secret is an Address's. *db must not move while it is open. */
+MUST_USE bool db_open(Db *db, DbKind kind, const char *secret, const Event *stop, Error *err);
+/* Rolls back an open transaction. Does nothing to a zeroed or closed Db. */
+void db_close(Db *db);
+bool db_is_open(const Db *db);
+
+MUST_USE bool db_query(Db *db, Arena *arena, const char *sql, Params params, Rows *rows,
+                       Error *err);
+MUST_USE bool db_exec(Db *db, const char *sql, Params params, Error *err);
+/* Begins a transaction that will write. */
+MUST_USE bool db_begin(Db *db, Error *err);
+MUST_USE bool db_commit(Db *db, Error *err);

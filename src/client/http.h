@@ -1,0 +1,27 @@
+/* One keep-alive HTTP or HTTPS connection. Certificates and host names are always verified, and
+ * redirects are never followed. One thread uses it at a time. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/event.h"
+
+typedef struct Http Http;
+
+typedef struct {
+    const char *user, *password; /* for Basic authentication; user may be NULL */
+    const char *ca_file;         /* NULL for the system's authorities */
+    const Event *stop;
+} HttpOptions;
+
+typedef struct {
+    long status;
+    Slice body; /* ends in a NUL; valid until the next request */
+} HttpReply;
+
+Http *http_open(const HttpOptions *options);
+void http_close(Http *http);
+/* True if a whole reply came, whatever its status. encoding is the body's, or NULL. */
+MUST_USE bool http_post(Http *http, const char *url, Slice body, const char *encoding,
+                        HttpReply *reply, Error *err);
+/* A header of the last reply, or NULL. */
+const char *http_reply_header(Http *http, const char *name);

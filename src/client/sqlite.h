@@ -1,0 +1,28 @@
+/* One SQLite connection, in WAL mode, whose commits are durable. One thread uses it at a time. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/event.h"
+#include "client/address.h"
+#include "client/sql.h"
+
+typedef struct {
+    sqlite3 *db;
+    const Event *stop; /* may be NULL */
+} Sqlite;
+
+bool sqlite_is_address(const char *text);
+/* sqlite:PATH or sqlite://PATH. The secret is the absolute path. */
+MUST_USE bool sqlite_resolve_address(Arena *arena, const char *text, Address *address, Error *err);
+
+/* Creates the file if it is missing. *sqlite must not move while it is open. */
+MUST_USE bool sqlite_open(Sqlite *sqlite, const char *path, const Event *stop, Error *err);
+/* Makes the file's journal one that lets readers go on during a write. It stays that way. */
+MUST_USE bool sqlite_use_wal(Sqlite *sqlite, Error *err);
+void sqlite_close(Sqlite *sqlite);
+/* As pg_query. */
+MUST_USE bool sqlite_query(Sqlite *sqlite, Arena *arena, const char *sql, Params params, Rows *rows,
+                           Error *err);
+/* Fills err from the connection's last error. Returns false. */
+bool sqlite_fail(const Sqlite *sqlite, Error *err);

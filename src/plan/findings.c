@@ -1,0 +1,43 @@
+#include "plan/findings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+__attribute__((format(printf, 2, 0))) static const char *printable(Arena *arena, const char *fmt,
+                                                                   va_list args) {
+    char text[1024];
+    vsnprintf(text, sizeof text, fmt, args);
+    text_make_printable(text);
+    return arena_strdup(arena, text);
+}
+
+void findings_add(Findings *findings, Severity severity, const char *fmt, ...) {
+    va_list args;
+    va_start(args, fmt);
+    Finding finding = {severity, printable(findings->arena, fmt, args), ""};
+    va_end(args);
+    ARENA_PUSH(findings->arena, findings->items, findings->count, finding);
+}
+
+void findings_hint(Findings *findings, const char *fmt, ...) {
+    va_list args;
+    va_start(args, fmt);
+    findings->items[findings->count - 1].hint = printable(findings->arena, fmt, args);
+    va_end(args);
+}
+
+bool findings_pass(const Findings *findings, Error *err) {
+    bool passed = true;
+    for (size_t i = 0; i < findings->count; i++) {
+        if (findings->items[i].severity != FINDING_PROBLEM)
+            continue;
+        if (!passed)
+            log_error(err);
+        error_set(err, ERR_CONFIG, "%s", findings->items[i].message);
+        passed = error_hint(err, "%s", findings->items[i].hint);
+    }
+    return passed;
+}

@@ -1,0 +1,24 @@
+/* What a look at a source or destination turned up. All is gathered before any is reported, so
+ * that users can mend everything in one go. */
+#pragma once
+
+#include "base/arena.h"
+
+typedef enum { FINDING_WARNING, FINDING_PROBLEM } Severity;
+
+typedef struct {
+    Severity severity;
+    const char *message, *hint;
+} Finding;
+
+typedef struct {
+    Arena *arena;
+    Finding *items;
+    size_t count;
+} Findings;
+
+void findings_add(Findings *findings, Severity severity, const char *fmt, ...) PRINTF(3);
+/* Says what to do about the last one. */
+void findings_hint(Findings *findings, const char *fmt, ...) PRINTF(2);
+/* Fails if there are problems: err gets the last, and the others are logged. */
+MUST_USE bool findings_pass(const Findings *findings, Error *err);

@@ -1,0 +1,30 @@
+/* Which tables the options "tables" and "exclude" choose. */
+#pragma once
+
+#include "plan/option.h"
+
+typedef struct {
+    const char *text;
+    bool is_pattern; /* unquoted, with a '*' */
+} NamePart;
+
+/* name, schema.name or "Odd.Schema"."Odd,Name". Names are matched as written, case included. */
+typedef struct {
+    const char *text;
+    NamePart schema, name; /* schema.text is NULL if it was left out */
+    bool used;
+} Selector;
+
+typedef struct {
+    Selector *included, *excluded;
+    size_t included_count, excluded_count;
+} Selection;
+
+/* In rising order of how deliberately the user asked for the table. */
+typedef enum { PICK_NONE, PICK_BY_DEFAULT, PICK_BY_SCHEMA, PICK_BY_NAME } Pick;
+
+MUST_USE bool selection_parse(Arena *arena, const Config *config, Selection *selection, Error *err);
+/* Without a schema, a selector includes from the default schema, and excludes from every one.
+ * Marks the selectors that match as used. */
+Pick selection_pick(Selection *selection, const char *schema, const char *name,
+                    bool in_default_schema);

@@ -1,0 +1,58 @@
+#include "plan/sink.h"
+
+#include "base/log.h"
+
+const Option sink_naming_options[] = {
+    {"prefix", OPTION_TEXT, "TEXT", NULL, "Put this before each destination table's name", 0, 0},
+    {0},
+};
+
+void target_count_substitution(Target *target, const char *column, const char *what) {
+    atomic_fetch_add(&target->substitutions, 1);
+    if (!atomic_exchange(&target->warned, true))
+        log_warning("%s%s%s: %s; status counts each such substitution", target->table->label,
+                    column ? "." : "", column ? column : "", what);
+}
+
+void target_count_missing(Target *target, size_t count) {
+    /* After a resumed copy, a row may be missing because the source no longer has it. */
+    for (size_t i = 0; i < count && !target_was_resumed(target); i++)
+        target_count_substitution(target, NULL,
+                                  "a change found no row in the destination, so something else "
+                                  "must have changed that table");
+}
+
+static void check_columns(const Table *table, const char *const *reserved,
+                          int (*compare)(const char *, const char *), Findings *findings) {
+    for (size_t i = 0; i < table->column_count; i++) {
+        const char *name = table->columns[i].name, *twin = NULL;
+        for (size_t j = 0; j < i; j++)
+            if (compare(name, table->columns[j].name) == 0)
+                twin = table->columns[j].name;
+        for (const char *const *own = reserved; *own != NULL; own++)
+            if (compare(name, *own) == 0)
+                twin = *own;
+        if (twin == NULL)
+            continue;
+        findings_add(findings, FINDING_PROBLEM,
+                     "the column \"%s\" of %s would clash with the destination's column \"%s\"",
+                     name, table->label, twin);
+        findings_hint(findings, "Rename the column, or leave the table out with --exclude.");
+    }
+}
+
+void targets_check_names(const Target *targets, size_t count, const char *const *reserved,
+                         int (*compare)(const char *, const char *), Findings *findings) {
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < i; j++) {
+            if (compare(targets[i].name, targets[j].name) != 0)
+                continue;
+            findings_add(findings, FINDING_PROBLEM,
+                         "the tables %s and %s would clash: both become %s",
+                         targets[j].table->label, targets[i].table->label, targets[i].name);
+            findings_hint(findings, "Leave one out with --exclude, and give it a pipeline of its "
+                                    "own with another --name and --prefix.");
+        }
+        check_columns(targets[i].table, reserved, compare, findings);
+    }
+}

@@ -1,0 +1,99 @@
+/* A sink keeps a destination's tables current.
+ *
+ * The engine calls open, inspect and attach. A table's copy is begun with copy_begin, filled
+ * through loaders and sealed; the changes that waited meanwhile are written, and copy_publish and
+ * commit make it live. The Sink belongs to one thread, and each Loader to another.
+ *
+ * A sink that stores no position gets changes again after a restart, with the same versions. */
+#pragma once
+
+#include "data/changes.h"
+#include "plan/driver.h"
+#include "plan/findings.h"
+#include "store/state.h"
+
+typedef struct SinkDriver SinkDriver;
+typedef struct Loader Loader;
+
+/* The first member of a driver's own state. */
+typedef struct {
+    const SinkDriver *driver;
+    const char *fingerprint; /* see Source; may be NULL */
+} Sink;
+
+/* A table on its way to the sink. */
+typedef struct {
+    const Table *table;
+    TableState *state; /* read-only to the sink */
+
+    /* Set by inspect. */
+    const char *name; /* in the destination, for people */
+    bool exists, has_rows;
+    bool keeps_order;   /* its changes must stay in order with those of other tables */
+    bool copy_survives; /* the rows that an unfinished copy wrote are still there */
+
+    /* Set by attach, which may also bring the above up to date. */
+    uint32_t published_generation; /* of the last copy_publish that committed; 0 if unknown */
+
+    atomic_uint_fast64_t substitutions;
+    atomic_bool warned;
+} Target;
+
+struct SinkDriver {
+    Driver base;
+    bool stores_position;   /* commit is atomic, and stores the position with the rows */
+    bool updates_in_place;  /* it can keep the value that it holds for an unsent column */
+    bool keeps_history;     /* it wants a change even if a later one replaces it */
+    int commit_interval_ms; /* commits come no more often */
+    size_t max_loaders;     /* 0 for any number */
+
+    Sink *(*open)(const Node *node, const Owner *owner, Error *err);
+    /* Abandons what is not committed. */
+    void (*close)(Sink *sink);
+    /* Checks names, rights and existing tables, and changes nothing. Keeps the targets, which are
+     * indexed by Table.index. */
+    bool (*inspect)(Sink *sink, Target *targets, size_t count, Findings *findings, Error *err);
+    /* Shuts out earlier owners. Gives the last committed position, if it stores one, else 0. */
+    bool (*attach)(Sink *sink, Position *position, Error *err);
+    /* Removes its bookkeeping and unfinished copies, and leaves the tables. May be NULL. */
+    bool (*release)(Sink *sink, Error *err);
+
+    /* Discards an earlier unfinished copy, and raises *generation to any that the table holds. */
+    bool (*copy_begin)(Sink *sink, Target *target, uint32_t *generation, Error *err);
+    Loader *(*loader_open)(Sink *sink, Error *err);
+    /* All batches between two flushes are of one table. Rows of a keyed table may be repeated. */
+    bool (*loader_write)(Loader *loader, const Batch *batch, Error *err);
+    /* True: all that was written is durable. */
+    bool (*loader_flush)(Loader *loader, Error *err);
+    /* Every range is flushed. May be repeated. May be NULL. */
+    bool (*loader_seal)(Loader *loader, Target *target, Error *err);
+    void (*loader_close)(Loader *loader);
+    /* With the next commit, every table in PHASE_COPYING takes its place. May be NULL. */
+    bool (*copy_publish)(Sink *sink, Error *err);
+
+    /* Borrows the changes for this call. Unless the sink updates in place, a row has gaps only if
+     * a later change replaces or removes it. */
+    bool (*write)(Sink *sink, const Changes *changes, Error *err);
+    /* True: all writes are durable. They end on a source commit, behind position. */
+    bool (*commit)(Sink *sink, Position position, Error *err);
+};
+
+static inline const SinkDriver *sink_driver_of(const Node *node) {
+    return (const SinkDriver *)node->driver;
+}
+
+/* A resumed copy mixes snapshots, so the changes that waited for it may meet their own results. */
+static inline bool target_was_resumed(const Target *target) {
+    return target->state->first_snapshot != target->state->last_snapshot;
+}
+
+/* Counts a value or row that the destination does not hold as the source does, and warns once. */
+void target_count_substitution(Target *target, const char *column, const char *what);
+/* The same, for updates and deletes that found no row. */
+void target_count_missing(Target *target, size_t count);
+/* It is a problem if two targets' names, or two columns of one, are equal as compare sees them.
+ * reserved lists the sink's own columns, and ends with NULL. */
+void targets_check_names(const Target *targets, size_t count, const char *const *reserved,
+                         int (*compare)(const char *, const char *), Findings *findings);
+
+extern const Option sink_naming_options[];

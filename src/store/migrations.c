@@ -1,0 +1,116 @@
+#include "store/migrations.h"
+
+#include <stdio.h>
+
+#define OF_PIPELINE "TEXT NOT NULL REFERENCES x_blueprints (name) ON DELETE CASCADE"
+
+static const char LEDGER[] = "CREATE TABLE IF NOT EXISTS x_migrations ("
+                             " version INTEGER PRIMARY KEY, applied_at TEXT)";
+
+/* Version n is entry n, from 1, in SQL that both databases run. A released entry never changes.
+ * SQLite keeps the bytes of a BYTEA column as they are. */
+static const char *const MIGRATIONS[] = {
+    "CREATE TABLE x_organizations (id TEXT PRIMARY KEY, name TEXT NOT NULL);"
+    "INSERT INTO x_organizations VALUES ('default', 'Default');"
+
+    "CREATE TABLE x_blueprints ("
+    " name TEXT PRIMARY KEY,"
+    " version INTEGER NOT NULL DEFAULT 1,"
+    " enabled BOOLEAN NOT NULL DEFAULT TRUE,"
+    " organization TEXT NOT NULL DEFAULT 'default' REFERENCES x_organizations (id),"
+    " uid TEXT NOT NULL DEFAULT '',"
+    " lease_token BIGINT NOT NULL DEFAULT 0,"
+    " deleting BOOLEAN NOT NULL DEFAULT FALSE,"
+    " sealed_secrets TEXT NOT NULL DEFAULT '');"
+
+    "CREATE TABLE x_blueprint_versions ("
+    " name " OF_PIPELINE ", version INTEGER NOT NULL, definition TEXT NOT NULL,"
+    " published_at_ms BIGINT NOT NULL, PRIMARY KEY (name, version));"
+
+    "CREATE TABLE x_re_leases ("
+    " key " OF_PIPELINE " PRIMARY KEY, owner TEXT NOT NULL, token BIGINT NOT NULL DEFAULT 0,"
+    " expires_at_ms BIGINT NOT NULL DEFAULT 0, lock_file TEXT NOT NULL DEFAULT '');"
+
+    "CREATE TABLE x_re_cursors ("
+    " key TEXT PRIMARY KEY, mode TEXT NOT NULL, epoch BIGINT NOT NULL, cursor TEXT NOT NULL,"
+    " pipeline " OF_PIPELINE ", log_id TEXT NOT NULL DEFAULT '',"
+    " destination TEXT NOT NULL DEFAULT '', delivered BIGINT NOT NULL DEFAULT 0,"
+    " spool_count BIGINT NOT NULL DEFAULT 0);"
+
+    "CREATE TABLE x_pipeline_tables ("
+    " pipeline " OF_PIPELINE ", id INTEGER NOT NULL, schema_name TEXT NOT NULL,"
+    " table_name TEXT NOT NULL, phase TEXT NOT NULL, fill TEXT NOT NULL,"
+    " generation INTEGER NOT NULL, first_snapshot BIGINT NOT NULL, last_snapshot BIGINT NOT NULL,"
+    " origin TEXT NOT NULL, rows_copied BIGINT NOT NULL, substitutions BIGINT NOT NULL,"
+    " PRIMARY KEY (pipeline, id));"
+
+    "CREATE TABLE x_copy_ranges ("
+    " pipeline " OF_PIPELINE ", table_id INTEGER NOT NULL, number INTEGER NOT NULL,"
+    " spec TEXT NOT NULL, done BOOLEAN NOT NULL DEFAULT FALSE,"
+    " PRIMARY KEY (pipeline, table_id, number));"
+
+    "CREATE TABLE x_spool ("
+    " pipeline " OF_PIPELINE ", number BIGINT NOT NULL, changes BYTEA NOT NULL,"
+    " PRIMARY KEY (pipeline, number));"
+
+    "CREATE TABLE x_status ("
+    " pipeline " OF_PIPELINE " PRIMARY KEY, status TEXT NOT NULL, written_at_ms BIGINT NOT NULL)",
+};
+
+bool migrations_own_table(const char *name) {
+    char created[96];
+    snprintf(created, sizeof created, " %s (", name);
+    if (strncmp(name, "x_", 2) != 0)
+        return false;
+    bool found = strstr(LEDGER, created) != NULL;
+    for (size_t i = 0; i < COUNT_OF(MIGRATIONS); i++)
+        found |= strstr(MIGRATIONS[i], created) != NULL;
+    return found;
+}
+
+static bool read_version(Db *db, Arena *arena, size_t *version, Error *err) {
+    Rows rows;
+    const char *exists = db->kind == DB_SQLITE
+                             ? "SELECT count(*) FROM sqlite_schema WHERE name = 'x_migrations'"
+                             : "SELECT count(*) FROM pg_class WHERE relname = 'x_migrations'"
+                               " AND pg_table_is_visible(oid)";
+    if (!db_query(db, arena, exists, NO_PARAMS, &rows, err) ||
+        (rows_int(&rows, 0, 0) > 0 &&
+         !db_query(db, arena, "SELECT max(version) FROM x_migrations", NO_PARAMS, &rows, err)))
+        return false;
+    *version = (size_t)rows_int(&rows, 0, 0);
+    if (*version <= COUNT_OF(MIGRATIONS))
+        return true;
+    error_set(err, ERR_CONFIG, "a newer Tailrace wrote it (format %zu; this one reads up to %zu)",
+              *version, COUNT_OF(MIGRATIONS));
+    return error_hint(err, "Upgrade Tailrace, or choose another store with --db.");
+}
+
+static bool migrate(Db *db, Arena *arena, Error *err) {
+    size_t version;
+    if (!read_version(db, arena, &version, err))
+        return false;
+    if (version == COUNT_OF(MIGRATIONS))
+        return true;
+
+    /* Another process may be doing the same, so lock and look again. */
+    if ((db->kind == DB_SQLITE && !sqlite_use_wal(&db->sqlite, err)) || !db_begin(db, err) ||
+        (db->kind == DB_POSTGRES &&
+         !db_exec(db, "SELECT pg_advisory_xact_lock(hashtext('x_migrations'), 0)", NO_PARAMS,
+                  err)) ||
+        !read_version(db, arena, &version, err) || !db_exec(db, LEDGER, NO_PARAMS, err))
+        return false;
+    for (; version < COUNT_OF(MIGRATIONS); version++)
+        if (!db_exec(db, MIGRATIONS[version], NO_PARAMS, err) ||
+            !db_exec(db, "INSERT INTO x_migrations VALUES ($1, CAST(CURRENT_TIMESTAMP AS TEXT))",
+                     PARAMS(param_int((int64_t)version + 1)), err))
+            return error_wrap(err, "migrating to format %zu", version + 1);
+    return db_commit(db, err);
+}
+
+bool migrations_apply(Db *db, Error *err) {
+    Arena arena = {0};
+    bool applied = migrate(db, &arena, err);
+    arena_free(&arena);
+    return applied;
+}

@@ -1,0 +1,43 @@
+#include "store/spool.h"
+
+#include <inttypes.h>
+#include <zstd.h>
+
+#include "base/memory.h"
+
+bool spool_put(const Lease *lease, int64_t number, Slice entry, Error *err) {
+    size_t capacity = ZSTD_compressBound(entry.size_bytes);
+    char *packed = memory_resize(NULL, capacity);
+    size_t size_bytes = ZSTD_compress(packed, capacity, entry.data, entry.size_bytes, 1);
+    bool stored = (!ZSTD_isError(size_bytes) ||
+                   error_set(err, ERR_TRANSIENT, "zstd: %s", ZSTD_getErrorName(size_bytes))) &&
+                  lease_begin(lease, err) &&
+                  store_end(lease->store,
+                            db_exec(&lease->store->db, "INSERT INTO x_spool VALUES ($1, $2, $3)",
+                                    PARAMS(param_text(lease->pipeline), param_int(number),
+                                           param_bytes((Slice){packed, size_bytes})),
+                                    err),
+                            err);
+    free(packed);
+    return stored;
+}
+
+bool spool_get(const Lease *lease, Arena *arena, int64_t number, Slice *entry, Error *err) {
+    Rows rows = {0};
+    if (!lease_begin(lease, err) ||
+        !store_end(lease->store,
+                   db_query(&lease->store->db, arena,
+                            "SELECT changes FROM x_spool WHERE pipeline = $1 AND number = $2",
+                            PARAMS(param_text(lease->pipeline), param_int(number)), &rows, err),
+                   err))
+        return false;
+    Slice packed = rows_cell(&rows, 0, 0);
+    unsigned long long size_bytes = ZSTD_getFrameContentSize(packed.data, packed.size_bytes);
+    if (size_bytes <= UINT32_MAX) {
+        char *plain = arena_alloc(arena, size_bytes);
+        *entry = (Slice){plain, size_bytes};
+        if (ZSTD_decompress(plain, size_bytes, packed.data, packed.size_bytes) == size_bytes)
+            return true;
+    }
+    return error_set(err, ERR_DATA, "entry %" PRId64 " of x_spool is missing or damaged", number);
+}

@@ -1,0 +1,63 @@
+/* How far a pipeline has got: its checkpoint, and each table's copy. Every write is guarded by
+ * the lease. */
+#pragma once
+
+#include "data/version.h"
+#include "store/lease.h"
+
+typedef struct {
+    Position position;       /* all before it is durable, in the destination or the spool; or 0 */
+    Position delivered;      /* the position of the last commit in the destination */
+    int64_t epoch;           /* rises each time the source's log is started afresh */
+    int64_t spool_count;     /* the spool's entries that are behind the position */
+    const char *log_id;      /* which log the position is in */
+    const char *destination; /* which destination the tables are in */
+} Checkpoint;
+
+typedef enum {
+    PHASE_PENDING, /* its copy has to start from the beginning */
+    PHASE_COPYING, /* its changes go to the spool */
+    PHASE_LIVE,
+    PHASE_REMOVED, /* no longer carried, but the destination's table is still ours */
+} Phase;
+
+/* What a finished copy does about the rows that the destination's table holds. */
+typedef enum { FILL_EMPTY, FILL_REPLACE, FILL_APPEND } Fill;
+
+typedef struct {
+    const char *spec; /* the source's own description */
+    bool done;
+} Range;
+
+typedef struct {
+    uint32_t id;
+    const char *schema, *name;
+    Phase phase;
+    Fill fill;
+    uint32_t generation;
+    Position first_snapshot, last_snapshot; /* they differ if the copy was resumed */
+    const char *origin;                     /* see Table */
+    uint64_t rows_copied;                   /* in finished ranges */
+    uint64_t substitutions;
+    Range *ranges; /* while it is being copied */
+    size_t range_count;
+} TableState;
+
+typedef struct {
+    Checkpoint checkpoint;
+    TableState *tables; /* ids count from 0, so this is indexed by them */
+    size_t table_count;
+} PipelineState;
+
+MUST_USE bool state_load(Store *store, Arena *arena, const char *pipeline, PipelineState *state,
+                         Error *err);
+/* Stores all of it at once, and drops the spool's entries from spool_count on. */
+MUST_USE bool state_save(const Lease *lease, const PipelineState *state, Error *err);
+
+/* These are parts of a transaction that lease_begin has begun. */
+MUST_USE bool state_put_checkpoint(const Lease *lease, const Checkpoint *checkpoint, Error *err);
+MUST_USE bool state_put_origin(const Lease *lease, const TableState *table, Error *err);
+MUST_USE bool state_put_substitutions(const Lease *lease, uint32_t table_id, uint64_t count,
+                                      Error *err);
+MUST_USE bool state_put_range_done(const Lease *lease, uint32_t table_id, size_t number,
+                                   uint64_t row_count, Error *err);

@@ -1,0 +1,117 @@
+#include "store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "client/pg_address.h"
+#include "store/migrations.h"
+
+static const char *state_folder(Arena *arena) {
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (state != NULL && state[0] == '/')
+        return arena_printf(arena, "%s/tailrace", state);
+    if (home == NULL || home[0] == '\0') {
+        const struct passwd *user = getpwuid(getuid());
+        home = user ? user->pw_dir : ".";
+    }
+    return arena_printf(arena, "%s/.local/state/tailrace", home);
+}
+
+/* While a table is copied its changes pass through the store, so others may not read the file. */
+static bool create_private_file(const char *path, Error *err) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0 || errno == EEXIST ||
+           error_set(err, ERR_CONFIG, "cannot create %s: %s", path, strerror(errno));
+}
+
+static bool locate(Store *store, const char *address, Error *err) {
+    Arena *arena = &store->arena;
+    store->folder = state_folder(arena);
+    if (address == NULL)
+        address = getenv("TAILRACE_DB");
+    if (address == NULL || address[0] == '\0')
+        address = arena_printf(arena, "%s/tailrace.db", store->folder);
+    if (pg_is_address(address)) {
+        store->kind = DB_POSTGRES;
+        store->now_ms = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+        return pg_resolve_address(arena, address, &store->address, err);
+    }
+    if (!sqlite_is_address(address) && (strstr(address, "://") || strstr(address, "password="))) {
+        error_set(err, ERR_CONFIG, "it can be in SQLite or PostgreSQL only");
+        return error_hint(err, "Give --db a file's path, or a postgres:// address.");
+    }
+    store->kind = DB_SQLITE;
+    store->now_ms = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)";
+    if (!sqlite_resolve_address(arena, address, &store->address, err))
+        return false;
+    store->folder = path_folder(arena, store->address.secret);
+    return path_make_folder(store->folder, err) && create_private_file(store->address.secret, err);
+}
+
+static bool connect_store(Store *store, Error *err) {
+    Db *db = &store->db;
+    if (db_is_open(db))
+        return true;
+    if (!db_open(db, store->kind, store->address.secret, NULL, err))
+        return false;
+    /* A process that is frozen in a transaction must not hold its lease's row for ever. */
+    return store->kind == DB_SQLITE
+               ? db_exec(db, "PRAGMA foreign_keys = ON", NO_PARAMS, err)
+               : db_exec(db, "SET idle_in_transaction_session_timeout = '15s'", NO_PARAMS, err);
+}
+
+/* Closing is the one way to roll back that works in every state. */
+static bool leave(Store *store, bool succeeded, Error *err) {
+    if (!succeeded)
+        db_close(&store->db);
+    pthread_mutex_unlock(&store->lock);
+    if (succeeded || err->code == ERR_FENCED)
+        return succeeded;
+    return error_wrap(err, "the store %s", store->address.shown);
+}
+
+bool store_begin(Store *store, Error *err) {
+    pthread_mutex_lock(&store->lock);
+    return (connect_store(store, err) && db_begin(&store->db, err)) || leave(store, false, err);
+}
+
+bool store_end(Store *store, bool succeeded, Error *err) {
+    return leave(store, succeeded && db_commit(&store->db, err), err);
+}
+
+bool store_query(Store *store, Arena *arena, const char *sql, Params params, Rows *rows,
+                 Error *err) {
+    pthread_mutex_lock(&store->lock);
+    bool done = connect_store(store, err) && db_query(&store->db, arena, sql, params, rows, err);
+    return leave(store, done, err);
+}
+
+Store *store_open(const char *address, Error *err) {
+    Store *store = memory_zeroed(sizeof *store);
+    pthread_mutex_init(&store->lock, NULL);
+    bool opened = locate(store, address, err) || error_wrap(err, "the store");
+    if (opened) {
+        pthread_mutex_lock(&store->lock);
+        opened = leave(store, connect_store(store, err) && migrations_apply(&store->db, err), err);
+    }
+    if (opened)
+        return store;
+    store_close(store);
+    return NULL;
+}
+
+void store_close(Store *store) {
+    if (store == NULL)
+        return;
+    db_close(&store->db);
+    pthread_mutex_destroy(&store->lock);
+    arena_free(&store->arena);
+    free(store);
+}
