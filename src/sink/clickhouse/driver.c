@@ -1,0 +1,161 @@
+/* Opening, and copies. A copy goes straight into the table under a new generation, so the old rows
+ * stay readable until they are replaced or swept. */
+#include "base/memory.h"
+#include "data/calendar.h"
+#include "data/keys.h"
+#include "sink/clickhouse/clickhouse.h"
+
+/* An insert is a part, so a copy's are large: up to this much, compressed, or this many rows. */
+enum { LOAD_BYTES = 4 << 20, LOAD_ROWS = 500000, COMMIT_INTERVAL_MS = 1000 };
+
+struct Loader {
+    ChSink *sink;
+    ChConnection connection;
+    Arena arena;
+    const ChTable *table;
+    Buffer body;
+    size_t row_count;
+};
+
+static void close_sink(Sink *base) {
+    ChSink *sink = (ChSink *)base;
+    for (size_t i = 0; i < sink->table_count; i++) {
+        buffer_free(&sink->tables[i].body);
+        buffer_free(&sink->tables[i].removals);
+    }
+    ch_close(&sink->connection);
+    arena_free(&sink->scratch);
+    arena_free(&sink->arena);
+    free(sink);
+}
+
+/* Every server handles the years 1900 to 2299. Newer ones print more rightly, and we ask. */
+static bool probe_ranges(ChSink *sink, Error *err) {
+    Rows rows;
+    if (!ch_query(&sink->connection, &sink->scratch,
+                  "SELECT toString(toString(fromUnixTimestamp64Micro(-62135596800000000, 'UTC'))"
+                  "  = '0001-01-01 00:00:00.000000'"
+                  " AND toString(fromUnixTimestamp64Micro(253402300799999999, 'UTC'))"
+                  "  = '9999-12-31 23:59:59.999999')",
+                  1, &rows, err))
+        return false;
+    bool wide = rows_bool(&rows, 0, 0);
+    sink->dates = (Span){calendar_days(1900, 1, 1), calendar_days(2299, 12, 31)};
+    sink->timestamps = (Span){calendar_days(wide ? 1 : 1900, 1, 1) * CALENDAR_DAY_US,
+                              calendar_days(wide ? 10000 : 2300, 1, 1) * CALENDAR_DAY_US - 1};
+    return true;
+}
+
+static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
+    ChSink *sink = memory_zeroed(sizeof *sink);
+    sink->base.driver = sink_driver_of(node);
+    sink->node = node;
+    sink->owner = owner;
+    if (ch_open(&sink->connection, node->address.secret, owner, err) && probe_ranges(sink, err))
+        return &sink->base;
+    close_sink(&sink->base);
+    return NULL;
+}
+
+/* An earlier owner's insert that is still running could land after a sweep of ours. */
+static bool attach(Sink *base, Position *position, Error *err) {
+    enum { ACCESS_DENIED = 497 };
+    ChSink *sink = (ChSink *)base;
+    ChConnection *connection = &sink->connection;
+    *position = 0;
+    const char *sql =
+        arena_printf(&sink->scratch,
+                     "KILL QUERY WHERE startsWith(query_id, '%s')"
+                     " AND NOT startsWith(query_id, '%s%s') SYNC FORMAT Null",
+                     connection->query_prefix, connection->query_prefix, connection->id);
+    return !sink->owner->has_run || ch_exec(connection, sql, err) ||
+           connection->error_code == ACCESS_DENIED;
+}
+
+static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err) {
+    ChSink *sink = (ChSink *)base;
+    const ChTable *table = &sink->tables[target->table->index];
+    if (!target->exists)
+        return ch_create_table(sink, table, err);
+    Rows rows;
+    if (!ch_query(&sink->connection, &sink->scratch,
+                  arena_printf(&sink->scratch,
+                               "SELECT toString(bitShiftRight(max(_zb_lsn), %d)) FROM %s",
+                               VERSION_GENERATION_SHIFT, table->sql_name),
+                  1, &rows, err))
+        return false;
+    if (rows_int(&rows, 0, 0) > *generation)
+        *generation = (uint32_t)rows_int(&rows, 0, 0);
+    return true;
+}
+
+static void loader_close(Loader *loader) {
+    ch_close(&loader->connection);
+    buffer_free(&loader->body);
+    arena_free(&loader->arena);
+    free(loader);
+}
+
+static Loader *loader_open(Sink *base, Error *err) {
+    Loader *loader = memory_zeroed(sizeof *loader);
+    ChSink *sink = loader->sink = (ChSink *)base;
+    if (ch_open(&loader->connection, sink->node->address.secret, sink->owner, err))
+        return loader;
+    loader_close(loader);
+    return NULL;
+}
+
+static bool loader_flush(Loader *loader, Error *err) {
+    loader->row_count = 0;
+    return loader->table == NULL ||
+           ch_insert(&loader->connection, loader->table->insert_sql, &loader->body, err);
+}
+
+static bool loader_write(Loader *loader, const Batch *batch, Error *err) {
+    ChTable *table = &loader->sink->tables[batch->table->index];
+    loader->table = table;
+    arena_reset(&loader->arena);
+    ChRow *rows = arena_alloc(&loader->arena, batch->row_count * sizeof(ChRow));
+    /* These ids are below those of streamed rows, which are their versions. */
+    Uint128 id = version_make(table->target->state->generation, 0, 0) +
+                 atomic_fetch_add(&table->copied_count, batch->row_count);
+    for (size_t row = 0; row < batch->row_count; row++) {
+        Image image = batch_new_image(batch, row);
+        Uint128 hash =
+            batch->table->key_count ? 0 : row_hash(batch->table, image, &loader->connection.block);
+        rows[row] = (ChRow){image, batch->versions[row], OP_SNAPSHOT, false, hash, id + row};
+    }
+    loader->row_count += batch->row_count;
+    return ch_add_block(loader->sink, &loader->connection, table, rows, batch->row_count,
+                        &loader->body, err) &&
+           ((loader->body.size_bytes < LOAD_BYTES && loader->row_count < LOAD_ROWS) ||
+            loader_flush(loader, err));
+}
+
+/* What the copy has not replaced was deleted meanwhile, or is left from a copy that was given up.
+ */
+static bool loader_seal(Loader *loader, Target *target, Error *err) {
+    const TableState *state = target->state;
+    bool nothing_older = state->generation == 1 && state->fill == FILL_EMPTY;
+    return nothing_older || state->fill == FILL_APPEND ||
+           ch_sweep(&loader->connection, &loader->sink->tables[target->table->index],
+                    version_make(state->generation, 0, 0), OP_DELETE, err);
+}
+
+const SinkDriver sink_clickhouse = {
+    .base = {"clickhouse_sink", ROLE_SINK, "clickhouse[+https]://user:password@host:8123/database",
+             sink_naming_options, ch_is_address, ch_resolve_address},
+    .commit_interval_ms = COMMIT_INTERVAL_MS,
+    .open = open_sink,
+    .close = close_sink,
+    .inspect = ch_inspect,
+    .attach = attach,
+    .copy_begin = copy_begin,
+    .loader_open = loader_open,
+    .loader_write = loader_write,
+    .loader_flush = loader_flush,
+    .loader_seal = loader_seal,
+    .loader_close = loader_close,
+    .write = ch_write,
+    .commit = ch_commit,
+};

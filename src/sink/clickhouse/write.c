@@ -1,0 +1,173 @@
+/* Changes. They gather in one insert per table, which a commit sends, or a full buffer. */
+#include "data/keys.h"
+#include "sink/clickhouse/clickhouse.h"
+
+enum { MAX_PENDING_BYTES = 8 << 20, REMOVALS_PER_QUERY = 1000 };
+
+static const char *version_sql(Arena *arena, Version version) {
+    Buffer digits = {0};
+    version_format(&digits, version);
+    return arena_printf(arena, "toUInt128('%s')", buffer_finish(&digits, arena));
+}
+
+bool ch_sweep(ChConnection *connection, const ChTable *table, Version version, Op op, Error *err) {
+    Arena arena = {0};
+    const char *key = ch_key_sql(&arena, table->table), *mark = version_sql(&arena, version);
+    const char *sql =
+        arena_printf(&arena,
+                     "INSERT INTO %s (%s, _zb_op, _zb_lsn, _zb_deleted, _zb_synced_at)"
+                     " SELECT %s, '%s', %s, 1, now64(6) FROM %s FINAL"
+                     " WHERE _zb_lsn < %s AND _zb_deleted = 0",
+                     table->sql_name, key, key, op_name(op), mark, table->sql_name, mark);
+    bool swept = ch_exec(connection, sql, err) || error_wrap(err, "emptying %s", table->name);
+    arena_free(&arena);
+    return swept;
+}
+
+static int compare_removals(const void *a, const void *b) {
+    const Removal *x = a, *y = b;
+    return x->hash != y->hash ? (x->hash > y->hash) - (x->hash < y->hash)
+                              : (x->version > y->version) - (x->version < y->version);
+}
+
+/* A keyless table's key is the row's hash and an id that rises with its arrival. Of equal rows the
+ * oldest is always the one removed. So the nth removal of a hash here takes the nth row that is
+ * either live or was removed by one of these, and a replay makes the same choices. */
+static bool find_removed(ChSink *sink, Arena *arena, const ChTable *table, Removal *removals,
+                         size_t count, ChRow *tombstones, size_t *found, Error *err) {
+    const char *first = version_sql(arena, removals[0].version);
+    const char *last = version_sql(arena, removals[count - 1].version);
+    qsort(removals, count, sizeof *removals, compare_removals);
+    Buffer hashes = {0};
+    size_t most_copies = 1;
+    for (size_t i = 0, copies = 0; i < count; i++) {
+        copies = i > 0 && removals[i].hash == removals[i - 1].hash ? copies + 1 : 1;
+        most_copies = copies > most_copies ? copies : most_copies;
+        if (copies == 1)
+            buffer_item(&hashes, ", ", "%s", version_sql(arena, removals[i].hash));
+    }
+    const char *sql = arena_printf(
+        arena,
+        "SELECT formatRowNoNewline('RowBinary', _zb_row_hash, _zb_row_id) FROM %s FINAL"
+        " WHERE _zb_row_hash IN (%s) AND (_zb_deleted = 0 OR _zb_lsn BETWEEN %s AND %s)"
+        " ORDER BY _zb_row_hash, _zb_row_id LIMIT %zu BY _zb_row_hash",
+        table->sql_name, buffer_finish(&hashes, arena), first, last, most_copies);
+    Rows rows;
+    if (!ch_query(&sink->connection, arena, sql, 1, &rows, err))
+        return false;
+    *found = 0;
+    for (size_t row = 0, next = 0; row < rows.count; row++) {
+        ChRow tombstone = {.op = OP_DELETE, .deleted = true};
+        Scanner in = scanner_of(rows_cell(&rows, row, 0));
+        scan_into(&in, &tombstone.hash, sizeof tombstone.hash);
+        scan_into(&in, &tombstone.id, sizeof tombstone.id);
+        if (!scanner_done(&in))
+            return error_set(err, ERR_DATA, "ClickHouse sent a malformed answer");
+        while (next < count && removals[next].hash < tombstone.hash)
+            next++;
+        if (next == count || removals[next].hash != tombstone.hash)
+            continue;
+        tombstone.version = removals[next++].version;
+        tombstones[(*found)++] = tombstone;
+    }
+    return true;
+}
+
+static bool remove_keyless(ChSink *sink, ChTable *table, Removal *removals, size_t count,
+                           Error *err) {
+    Arena arena = {0};
+    ChRow *tombstones = ARENA_NEW(&arena, ChRow, count);
+    size_t found = 0;
+    bool removed =
+        find_removed(sink, &arena, table, removals, count, tombstones, &found, err) &&
+        ch_add_block(sink, &sink->connection, table, tombstones, found, &table->body, err) &&
+        ch_insert(&sink->connection, table->insert_sql, &table->body, err);
+    if (removed)
+        target_count_missing(table->target, count - found);
+    arena_free(&arena);
+    return removed;
+}
+
+static bool flush_table(ChSink *sink, ChTable *table, Error *err) {
+    bool flushed = ch_insert(&sink->connection, table->insert_sql, &table->body, err);
+    Removal *removals = (Removal *)(void *)table->removals.data;
+    size_t count = table->removals.size_bytes / sizeof(Removal);
+    for (size_t done = 0; flushed && done < count; done += REMOVALS_PER_QUERY)
+        flushed = remove_keyless(
+            sink, table, removals + done,
+            count - done < REMOVALS_PER_QUERY ? count - done : REMOVALS_PER_QUERY, err);
+    buffer_free(&table->removals);
+    return flushed || error_wrap(err, "writing to %s", table->name);
+}
+
+static bool flush_all(ChSink *sink, Error *err) {
+    sink->pending_bytes = 0;
+    for (size_t i = 0; i < sink->table_count; i++)
+        if (!flush_table(sink, &sink->tables[i], err))
+            return false;
+    return true;
+}
+
+/* Gives the rows that one change comes to: none, one or two. */
+static size_t rows_of_change(ChSink *sink, ChTable *table, const Batch *batch, size_t row,
+                             ChRow *out) {
+    Op op = batch->ops[row];
+    Version version = batch->versions[row];
+    bool keyless = table->table->key_count == 0, moves = batch_row_moves(batch, row);
+    Buffer *scratch = &sink->connection.block;
+    size_t count = 0;
+    if (op == OP_DELETE || moves) {
+        Image old = batch_old_image(batch, row);
+        Removal removal = {keyless ? row_hash(table->table, old, scratch) : 0, version};
+        if (keyless)
+            buffer_add(&table->removals, &removal, sizeof removal);
+        else
+            out[count++] = (ChRow){old, version, OP_DELETE, true, 0, 0};
+    }
+    /* A row with gaps must not replace a whole one, and a later change deals with its key. */
+    if (op != OP_DELETE && !batch_row_has_gaps(batch, row)) {
+        Image image = batch_new_image(batch, row);
+        out[count++] = (ChRow){image,
+                               version,
+                               moves && !keyless ? OP_INSERT : op,
+                               false,
+                               keyless ? row_hash(table->table, image, scratch) : 0,
+                               version};
+    }
+    return count;
+}
+
+static bool write_batch(ChSink *sink, const Batch *batch, Error *err) {
+    ChTable *table = &sink->tables[batch->table->index];
+    ChRow *rows = arena_alloc(&sink->scratch, 2 * batch->row_count * sizeof(ChRow));
+    for (size_t row = 0; row < batch->row_count; row++) {
+        size_t count = 0, held_bytes = table->body.size_bytes + table->removals.size_bytes;
+        for (; row < batch->row_count && batch->ops[row] != OP_TRUNCATE; row++)
+            count += rows_of_change(sink, table, batch, row, rows + count);
+        if (!ch_add_block(sink, &sink->connection, table, rows, count, &table->body, err))
+            return false;
+        sink->pending_bytes += table->body.size_bytes + table->removals.size_bytes - held_bytes;
+        /* Rows before a truncate are written all the same. An insert of them that was given up on
+         * may still land, and only their tombstones can hide it. */
+        if (row < batch->row_count &&
+            (!flush_table(sink, table, err) ||
+             !ch_sweep(&sink->connection, table, batch->versions[row], OP_TRUNCATE, err)))
+            return false;
+    }
+    return true;
+}
+
+bool ch_write(Sink *base, const Changes *changes, Error *err) {
+    ChSink *sink = (ChSink *)base;
+    for (size_t i = 0; i < changes->batch_count; i++) {
+        arena_reset(&sink->scratch);
+        if (!write_batch(sink, changes->batches[i], err))
+            return false;
+    }
+    return sink->pending_bytes < MAX_PENDING_BYTES || flush_all(sink, err);
+}
+
+bool ch_commit(Sink *base, Position position, Error *err) {
+    (void)position;
+    return flush_all((ChSink *)base, err);
+}

@@ -1,0 +1,248 @@
+/* One JSON object per change, on stdout. */
+#include <errno.h>
+#include <poll.h>
+#include <sodium.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "plan/sink.h"
+
+enum { FLUSH_BYTES = 64 * 1024 };
+
+typedef struct {
+    Sink base;
+    const Event *stop;
+    Buffer lines;
+} JsonSink;
+
+struct Loader {
+    const Event *stop;
+    Buffer lines;
+};
+
+static pthread_mutex_t stdout_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void add_string(Buffer *out, Slice text) {
+    buffer_add_char(out, '"');
+    size_t plain = 0;
+    for (size_t i = 0; i < text.size_bytes; i++) {
+        unsigned char c = (unsigned char)text.data[i];
+        if (c >= 0x20 && c != '"' && c != '\\')
+            continue;
+        buffer_add(out, text.data + plain, i - plain);
+        plain = i + 1;
+        if (c >= 0x20 || c == '\n')
+            buffer_printf(out, "\\%c", c == '\n' ? 'n' : c);
+        else
+            buffer_printf(out, "\\u%04x", c);
+    }
+    buffer_add(out, text.data + plain, text.size_bytes - plain);
+    buffer_add_char(out, '"');
+}
+
+static void add_base64(Buffer *out, Slice bytes) {
+    size_t size = sodium_base64_encoded_len(bytes.size_bytes, sodium_base64_VARIANT_ORIGINAL);
+    sodium_bin2base64(buffer_reserve(out, size), size, (const uint8_t *)bytes.data,
+                      bytes.size_bytes, sodium_base64_VARIANT_ORIGINAL);
+    out->size_bytes += size - 1;
+}
+
+static void add_value(Buffer *out, TypeKind kind, const Value *value) {
+    if (kind == TYPE_BOOL) {
+        buffer_add_text(out, value->integer ? "true" : "false");
+    } else if (kind >= TYPE_TEXT) {
+        add_string(out, value_bytes(kind, value));
+    } else if (kind <= TYPE_INT64 || (kind <= TYPE_FLOAT64 && isfinite(value->real))) {
+        bool minus_zero = kind > TYPE_INT64 && value->real == 0 && signbit(value->real);
+        value_format(out, kind, *value);
+        buffer_add_text(out, minus_zero ? ".0" : ""); /* or readers take it for the integer 0 */
+    } else {
+        buffer_add_char(out, '"');
+        if (kind == TYPE_BYTES)
+            add_base64(out, value_bytes(kind, value));
+        else
+            value_format(out, kind, *value);
+        buffer_add_char(out, '"');
+    }
+}
+
+static void add_image(Buffer *out, const Table *table, const Vector *columns, size_t row) {
+    char separator = '{';
+    for (size_t i = 0; columns != NULL && i < table->column_count; i++) {
+        if (columns[i].states[row] == CELL_UNSENT)
+            continue;
+        buffer_add_char(out, separator);
+        separator = ',';
+        add_string(out, slice_of(table->columns[i].name));
+        buffer_add_char(out, ':');
+        if (columns[i].states[row] == CELL_NULL)
+            buffer_add_text(out, "null");
+        else
+            add_value(out, table->columns[i].kind, &columns[i].values[row]);
+    }
+    buffer_add_text(out, separator == '{' ? "null" : "}");
+}
+
+static void add_line(Buffer *out, const Table *table, Op op, Version version, const Vector *before,
+                     const Vector *after, size_t row) {
+    buffer_add_text(out, "{\"op\":");
+    add_string(out, slice_of(op_name(op)));
+    buffer_add_text(out, ",\"schema\":");
+    add_string(out, slice_of(table->schema));
+    buffer_add_text(out, ",\"table\":");
+    add_string(out, slice_of(table->name));
+    buffer_add_text(out, ",\"lsn\":\"");
+    version_format(out, version);
+    buffer_add_text(out, "\",\"before\":");
+    add_image(out, table, before, row);
+    buffer_add_text(out, ",\"after\":");
+    add_image(out, table, after, row);
+    buffer_add_text(out, "}\n");
+}
+
+/* Once begun, the lines are written whole even if we are told to stop. */
+static bool flush_lines(Buffer *lines, const Event *stop, Error *err) {
+    pthread_mutex_lock(&stdout_lock);
+    while (lines->size_bytes > 0 && !event_is_set(stop) &&
+           !event_wait_fd(stop, NULL, STDOUT_FILENO, POLLOUT, -1)) {
+    }
+    bool written = event_check_stop(stop, err);
+    for (size_t done = 0; written && done < lines->size_bytes;) {
+        ssize_t size = write(STDOUT_FILENO, lines->data + done, lines->size_bytes - done);
+        if (size >= 0)
+            done += (size_t)size;
+        else if (errno == EAGAIN)
+            event_wait_fd(NULL, NULL, STDOUT_FILENO, POLLOUT, -1);
+        else if (errno != EINTR)
+            written = error_set(err, ERR_CONFIG, "cannot write: %s", strerror(errno));
+    }
+    pthread_mutex_unlock(&stdout_lock);
+    buffer_clear(lines);
+    return written;
+}
+
+static bool make_durable(Buffer *lines, const Event *stop, Error *err) {
+    /* Only a file can be synced. */
+    return flush_lines(lines, stop, err) &&
+           (fdatasync(STDOUT_FILENO) == 0 || errno == EINVAL || errno == EROFS ||
+            error_set(err, ERR_CONFIG, "cannot sync: %s", strerror(errno)));
+}
+
+static bool print_run(Buffer *lines, const Run *run, const Event *stop, Error *err) {
+    const Batch *batch = run->batch;
+    for (size_t row = run->first_row; row < run->first_row + run->row_count; row++) {
+        Version version = batch->versions[row];
+        if (batch->table->key_count > 0 && batch_row_moves(batch, row)) {
+            add_line(lines, batch->table, OP_DELETE, version, batch->before, NULL, row);
+            add_line(lines, batch->table, OP_INSERT, version, NULL, batch->after, row);
+        } else {
+            add_line(lines, batch->table, batch->ops[row], version, batch->before, batch->after,
+                     row);
+        }
+        if (lines->size_bytes >= FLUSH_BYTES && !flush_lines(lines, stop, err))
+            return false;
+    }
+    return true;
+}
+
+static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
+    (void)err;
+    JsonSink *sink = memory_zeroed(sizeof *sink);
+    sink->base.driver = sink_driver_of(node);
+    sink->stop = owner->stop;
+    return &sink->base;
+}
+
+static void close_sink(Sink *sink) {
+    buffer_free(&((JsonSink *)sink)->lines);
+    free(sink);
+}
+
+static bool inspect(Sink *sink, Target *targets, size_t count, Findings *findings, Error *err) {
+    (void)sink, (void)findings, (void)err;
+    for (size_t i = 0; i < count; i++) {
+        targets[i].name = targets[i].table->label;
+        targets[i].exists = targets[i].keeps_order = targets[i].copy_survives = true;
+    }
+    return true;
+}
+
+static bool attach(Sink *sink, Position *position, Error *err) {
+    (void)sink, (void)err;
+    *position = 0;
+    return true;
+}
+
+/* A reader may hold rows of an earlier copy, so tell it to forget them. */
+static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err) {
+    JsonSink *sink = (JsonSink *)base;
+    if (*generation > 0)
+        add_line(&sink->lines, target->table, OP_TRUNCATE, version_make(*generation + 1, 0, 0),
+                 NULL, NULL, 0);
+    return make_durable(&sink->lines, sink->stop, err);
+}
+
+static Loader *loader_open(Sink *sink, Error *err) {
+    (void)err;
+    Loader *loader = memory_zeroed(sizeof *loader);
+    loader->stop = ((JsonSink *)sink)->stop;
+    return loader;
+}
+
+static bool loader_write(Loader *loader, const Batch *batch, Error *err) {
+    Run all = {(Batch *)batch, 0, (uint32_t)batch->row_count};
+    return print_run(&loader->lines, &all, loader->stop, err);
+}
+
+static bool loader_flush(Loader *loader, Error *err) {
+    return make_durable(&loader->lines, loader->stop, err);
+}
+
+static void loader_close(Loader *loader) {
+    buffer_free(&loader->lines);
+    free(loader);
+}
+
+static bool write_changes(Sink *base, const Changes *changes, Error *err) {
+    JsonSink *sink = (JsonSink *)base;
+    for (size_t i = 0; i < changes->run_count; i++)
+        if (!print_run(&sink->lines, &changes->runs[i], sink->stop, err))
+            return false;
+    return true;
+}
+
+static bool commit(Sink *base, Position position, Error *err) {
+    (void)position;
+    JsonSink *sink = (JsonSink *)base;
+    return make_durable(&sink->lines, sink->stop, err);
+}
+
+static bool claims(const char *address) {
+    return text_equal(address, "-");
+}
+
+static bool resolve(Arena *arena, const char *text, Address *address, Error *err) {
+    (void)arena, (void)text, (void)err;
+    *address = (Address){"-", "-", "-"};
+    return true;
+}
+
+static const Option OPTIONS[] = {{0}};
+
+const SinkDriver sink_jsonl = {
+    .base = {"jsonl_sink", ROLE_SINK, "-   (JSON lines on stdout)", OPTIONS, claims, resolve},
+    .keeps_history = true,
+    .max_loaders = 1,
+    .open = open_sink,
+    .close = close_sink,
+    .inspect = inspect,
+    .attach = attach,
+    .copy_begin = copy_begin,
+    .loader_open = loader_open,
+    .loader_write = loader_write,
+    .loader_flush = loader_flush,
+    .loader_close = loader_close,
+    .write = write_changes,
+    .commit = commit,
+};

@@ -1,0 +1,124 @@
+/* The PostgreSQL dialect: connections, the books' place, and fencing. Each of a pipeline's
+ * connections holds a shared advisory lock, by which the next owner finds and ends it. */
+#include "sink/sql/postgres.h"
+
+#include "base/clock.h"
+#include "client/pg_address.h"
+
+enum { LOCK_CLASS = 0x7a62, EVICT_LIMIT_MS = 15000 };
+
+static void place(SqlSink *sink, SqlTable *table, const char *prefix) {
+    table->schema = table->table->schema;
+    table->mirror.name = arena_printf(&sink->arena, "%s%s", prefix, table->table->name);
+}
+
+static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
+    Rows rows;
+    /* Books that we may write are shared; else they go in a schema of their own if one can be had.
+     */
+    if (!db_query(
+            &sink->db, &sink->arena,
+            "SELECT (SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+            "  WHERE relname = '_zb_tables' AND has_schema_privilege(n.oid, 'USAGE')"
+            "  AND has_table_privilege(c.oid, 'UPDATE') ORDER BY c.oid LIMIT 1),"
+            " has_database_privilege(current_database(), 'CREATE')"
+            "  AND to_regnamespace('_tailrace') IS NULL,"
+            " (SELECT nspname FROM pg_namespace n WHERE has_schema_privilege(oid, 'CREATE')"
+            "  AND nspname !~ '^pg_|^information_schema$' AND NOT EXISTS (SELECT FROM pg_class"
+            "  WHERE relnamespace = n.oid AND relname = '_zb_tables')"
+            "  ORDER BY nspname = '_tailrace' DESC, nspname = current_schema() DESC LIMIT 1),"
+            " '_tailrace_' || current_user::regrole::oid",
+            NO_PARAMS, &rows, err))
+        return false;
+    *found = !rows_is_null(&rows, 0, 0);
+    bool needs_schema = !*found && (rows_bool(&rows, 0, 1) || rows_is_null(&rows, 0, 2));
+    sink->books_schema = *found                   ? rows_text(&rows, 0, 0)
+                         : rows_bool(&rows, 0, 1) ? "_tailrace"
+                                                  : rows_text(&rows, 0, needs_schema ? 3 : 2);
+    if (!create || !needs_schema ||
+        db_exec(&sink->db,
+                arena_printf(&sink->arena, "CREATE SCHEMA IF NOT EXISTS %s", sink->books_schema),
+                NO_PARAMS, err))
+        return true;
+    if (err->code == ERR_DATA) /* another pipeline created it at the same moment */
+        err->code = ERR_TRANSIENT;
+    return false;
+}
+
+static Param lock_key(const SqlSink *sink) {
+    return param_int((int64_t)(hash64(slice_of(sink->owner->uid), 0) & INT32_MAX));
+}
+
+static bool evict(SqlSink *sink, Error *err) {
+    for (int64_t deadline = clock_monotonic_ms() + EVICT_LIMIT_MS;;) {
+        Rows rows;
+        if (!db_query(
+                &sink->db, &sink->scratch,
+                "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"
+                " AND classid = $1 AND objid = $2 AND objsubid = 2 AND pid <> pg_backend_pid()"
+                " AND database = (SELECT oid FROM pg_database"
+                "  WHERE datname = current_database())",
+                PARAMS(param_int(LOCK_CLASS), lock_key(sink)), &rows, err))
+            return error_wrap(err, "ending the connections of the pipeline's last owner");
+        if (rows.count == 0)
+            return true;
+        if (clock_monotonic_ms() > deadline)
+            return error_set(err, ERR_TRANSIENT, "the pipeline's last owner is still connected");
+        event_wait(sink->owner->stop, NULL, 25);
+    }
+}
+
+static bool enlist(SqlSink *sink, Db *db, Error *err) {
+    if (!db_exec(db, "SELECT pg_advisory_lock_shared($1::int, $2::int)",
+                 PARAMS(param_int(LOCK_CLASS), lock_key(sink)), err))
+        return false;
+    /* As a replica we fire no triggers and check no foreign keys: the source has done both. Not
+     * every role may say so, and inspect has dealt with that. */
+    return db_exec(db, "SET session_replication_role = replica", NO_PARAMS, err) ||
+           strcmp(db->pg.sqlstate, "42501") == 0;
+}
+
+static void forget_statements(SqlSink *sink) {
+    free(sink->queued);
+}
+
+static const SqlDialect DIALECT = {
+    .kind = DB_POSTGRES,
+    .max_name_bytes = 63,
+    .applies_sets = true,
+    .compare_names = strcmp,
+    .place = place,
+    .inspect = pg_sink_inspect,
+    .open_books = open_books,
+    .evict = evict,
+    .enlist = enlist,
+    .prepare = pg_sink_prepare,
+    .create_staging = pg_sink_create_staging,
+    .load = pg_sink_load,
+    .load_end = pg_sink_load_end,
+    .seal = pg_sink_seal,
+    .apply = pg_sink_apply,
+    .drain = pg_sink_drain,
+    .run_together = pg_sink_run_together,
+    .rename = pg_sink_rename,
+    .begin_sql = "BEGIN; SET CONSTRAINTS ALL DEFERRED;" PG_PLAN_FREELY("off"),
+    .overriding = "OVERRIDING SYSTEM VALUE ",
+    .close = forget_statements,
+};
+
+static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
+    SqlSink *sink = sql_open(&DIALECT, node, owner);
+    if (db_open(&sink->db, DB_POSTGRES, node->address.secret, owner->stop, err) &&
+        db_exec(&sink->db, "SET plan_cache_mode = force_generic_plan", NO_PARAMS, err) &&
+        pg_fingerprint(&sink->db.pg, &sink->arena, &sink->base.fingerprint, err))
+        return &sink->base;
+    sql_close(&sink->base);
+    return NULL;
+}
+
+const SinkDriver sink_postgres = {
+    .base = {"postgres_sink", ROLE_SINK, "postgres://user:password@host:5432/database",
+             sink_naming_options, pg_is_address, pg_resolve_address},
+    .open = open_sink,
+    SQL_SINK_METHODS,
+};

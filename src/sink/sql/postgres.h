@@ -1,0 +1,29 @@
+/* The PostgreSQL dialect: what its files share. SqlDialect has the contracts. */
+#pragma once
+
+#include "sink/sql/sql_sink.h"
+
+/* postgres_inspect.c */
+bool pg_sink_inspect(SqlSink *sink, Findings *findings, Error *err);
+
+/* postgres_schema.c */
+bool pg_sink_prepare(SqlSink *sink, Error *err);
+bool pg_sink_create_staging(SqlSink *sink, SqlTable *table, Error *err);
+bool pg_sink_seal(Loader *loader, const SqlTable *table, Error *err);
+bool pg_sink_rename(SqlSink *sink, const SqlTable *table, Error *err);
+
+/* postgres_load.c */
+bool pg_sink_load(Loader *loader, SqlTable *table, const Batch *batch, Error *err);
+bool pg_sink_load_end(Loader *loader, Error *err);
+
+/* postgres_apply.c */
+bool pg_sink_apply(SqlSink *sink, const Step *step, Error *err);
+bool pg_sink_drain(SqlSink *sink, Error *err);
+bool pg_sink_run_together(SqlSink *sink, const char **statements, size_t count, Error *err);
+
+/* The planner cannot know how many keys an array holds, and a plan made while a table was small
+ * would go on scanning it. So steps run with index look-ups only, and other statements without
+ * that rule. */
+#define PG_PLAN_FREELY(on)                                                                         \
+    "SELECT set_config('enable_seqscan', '" on "', true), set_config('enable_hashjoin', '" on      \
+    "', true), set_config('enable_mergejoin', '" on "', true)"

@@ -1,0 +1,169 @@
+/* The SQL sink: exact mirrors, exactly once. Rows and the position commit in one transaction that
+ * ends on a source commit. A copy goes to a staging table, and takes its place in one transaction
+ * with the other tables' copies. Two tables of the destination keep the books:
+ *
+ *   _zb_pipelines   each pipeline's position, and the token of its latest owner
+ *   _zb_tables      the generation of each table's last published copy
+ *
+ * What differs between databases is behind SqlDialect. */
+#pragma once
+
+#include "client/db.h"
+#include "plan/sink.h"
+
+typedef struct SqlSink SqlSink;
+
+typedef enum {
+    STEP_INSERT, /* a keyed row replaces one of its key */
+    STEP_UPDATE, /* of the row with the old key; unsent columns keep their values */
+    STEP_DELETE, /* by key; of a keyless table, exactly one matching row each */
+    STEP_KINDS,
+} StepKind;
+
+/* A table that statements are run against: the mirror, or its staging table. */
+typedef struct {
+    const char *name;           /* unquoted */
+    const char *sql_name;       /* quoted, with its schema */
+    const char *from;           /* as UPDATE and DELETE name it */
+    bool *computed;             /* by column: the destination fills it itself */
+    void *prepared[STEP_KINDS]; /* the dialect's */
+} SqlRelation;
+
+typedef struct {
+    Target *target;
+    const Table *table;
+    const char *schema; /* NULL if the database has none */
+    SqlRelation mirror, staging;
+    bool is_referenced; /* by a foreign key */
+    bool key_is_fixed;  /* the mirror refuses an UPDATE of its key */
+} SqlTable;
+
+/* One statement's worth of changes, of which no two have the same key. */
+typedef struct {
+    StepKind kind;
+    SqlTable *table;
+    SqlRelation *relation;
+    const Image *images; /* new rows, or for a delete the old ones */
+    const Image *olds;   /* for an update */
+    size_t count;
+} Step;
+
+struct Loader {
+    SqlSink *sink;
+    Db db;
+    Arena arena;
+    Buffer buffer;
+    const SqlTable *loading; /* between the first write and the flush */
+};
+
+typedef struct {
+    DbKind kind;
+    size_t max_name_bytes;
+    bool applies_sets; /* else rows are applied one by one, and merging them gains little */
+    int (*compare_names)(const char *a, const char *b);
+
+    /* Sets the schema and the mirror's unquoted name. */
+    void (*place)(SqlSink *sink, SqlTable *table, const char *prefix);
+    bool (*inspect)(SqlSink *sink, Findings *findings, Error *err);
+    /* Opens sink->db for writing, and finds the books' schema, or with create makes it. */
+    bool (*open_books)(SqlSink *sink, bool create, bool *found, Error *err);
+    /* Ends the connections of earlier owners. Those of later ones get here after the token. */
+    bool (*evict)(SqlSink *sink, Error *err);
+    /* Readies a connection, before its first check of the token. */
+    bool (*enlist)(SqlSink *sink, Db *db, Error *err);
+    /* Creates schemas and types that the tables need. */
+    bool (*prepare)(SqlSink *sink, Error *err);
+    bool (*create_staging)(SqlSink *sink, SqlTable *table, Error *err);
+    bool (*load)(Loader *loader, SqlTable *table, const Batch *batch, Error *err);
+    bool (*load_end)(Loader *loader, Error *err);
+    bool (*seal)(Loader *loader, const SqlTable *table, Error *err);
+    /* May only queue the step; its images are borrowed for this call. */
+    bool (*apply)(SqlSink *sink, const Step *step, Error *err);
+    /* Finishes what apply has queued. */
+    bool (*drain)(SqlSink *sink, Error *err);
+    /* Runs statements that change one table each, with foreign keys checked after the last. */
+    bool (*run_together)(SqlSink *sink, const char **statements, size_t count, Error *err);
+    /* Gives a staging table the mirror's name. */
+    bool (*rename)(SqlSink *sink, const SqlTable *table, Error *err);
+    const char *begin_sql;
+    const char *overriding; /* lets an INSERT set identity columns */
+    void (*close)(SqlSink *sink);
+} SqlDialect;
+
+/* A statement that the server has yet to answer. */
+typedef struct {
+    const SqlTable *table;
+    size_t expected_rows; /* 0 if any number will do */
+} Queued;
+
+struct SqlSink {
+    Sink base;
+    const SqlDialect *dialect;
+    const Node *node;
+    const Owner *owner;
+    Arena arena;
+    Arena scratch; /* reset by each write */
+    Buffer buffer;
+    Db db;
+    const char *books_schema;
+    const char *pipelines, *copies; /* the books' quoted names */
+    SqlTable *tables;
+    size_t table_count;
+    atomic_bool in_transaction;
+    Queued *queued;
+    size_t queued_count, unflushed_bytes;
+};
+
+/* sql_sink.c */
+SqlSink *sql_open(const SqlDialect *dialect, const Node *node, const Owner *owner);
+void sql_close(Sink *base);
+bool sql_inspect(Sink *base, Target *targets, size_t count, Findings *findings, Error *err);
+bool sql_attach(Sink *base, Position *position, Error *err);
+bool sql_release(Sink *base, Error *err);
+bool sql_commit(Sink *base, Position position, Error *err);
+/* Begins the transaction, unless it is open. */
+MUST_USE bool sql_begin(SqlSink *sink, Error *err);
+MUST_USE bool sql_check_token(const SqlSink *sink, Db *db, Error *err);
+
+/* staging.c */
+bool sql_copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err);
+Loader *sql_loader_open(Sink *base, Error *err);
+bool sql_loader_write(Loader *loader, const Batch *batch, Error *err);
+bool sql_loader_flush(Loader *loader, Error *err);
+bool sql_loader_seal(Loader *loader, Target *target, Error *err);
+void sql_loader_close(Loader *loader);
+bool sql_copy_publish(Sink *base, Error *err);
+
+/* apply.c */
+bool sql_write(Sink *base, const Changes *changes, Error *err);
+
+/* statements.c: pieces of SQL that the dialects share. */
+typedef enum {
+    COLUMNS_ALL,
+    COLUMNS_KEY,      /* in the key's order */
+    COLUMNS_WRITTEN,  /* those that the relation does not compute */
+    COLUMNS_PAYLOAD,  /* written, and not in the key */
+    COLUMNS_IDENTITY, /* the key, or without one all that are not derived */
+} ColumnSet;
+
+typedef struct {
+    size_t *indexes;
+    size_t count;
+} ColumnList;
+
+ColumnList sql_columns(Arena *arena, const SqlTable *table, const SqlRelation *relation,
+                       ColumnSet set);
+/* Joins pattern once per column. In it @ is the quoted name, and # the column's index plus one. */
+const char *sql_each(Arena *arena, const Table *table, ColumnList columns, const char *pattern,
+                     const char *separator);
+/* "INSERT INTO relation (columns) <rows>", and for a keyed table what makes it replace. */
+const char *sql_insert(Arena *arena, const SqlSink *sink, const SqlTable *table,
+                       const SqlRelation *relation, const char *rows);
+
+#define SQL_SINK_METHODS                                                                           \
+    .stores_position = true, .updates_in_place = true, .close = sql_close, .inspect = sql_inspect, \
+    .attach = sql_attach, .release = sql_release, .copy_begin = sql_copy_begin,                    \
+    .loader_open = sql_loader_open, .loader_write = sql_loader_write,                              \
+    .loader_flush = sql_loader_flush, .loader_seal = sql_loader_seal,                              \
+    .loader_close = sql_loader_close, .copy_publish = sql_copy_publish, .write = sql_write,        \
+    .commit = sql_commit

@@ -1,0 +1,106 @@
+/* How the log names a table's rows. Once a table is published, PostgreSQL refuses its UPDATEs and
+ * DELETEs unless each of its leaves has a replica identity, so this is also what keeps us from
+ * breaking the application. */
+#include <stdio.h>
+
+#include "source/postgres/postgres.h"
+
+enum { VERSION_PUBLISHES_GENERATED = 180000 };
+
+static bool leaves_send(const PgTable *detail, long number) {
+    char word[24];
+    snprintf(word, sizeof word, " %ld ", number);
+    for (size_t i = 0; i < detail->leaf_count; i++)
+        if (detail->leaves[i].identity != 'f' && !strstr(detail->leaves[i].identity_columns, word))
+            return false;
+    return true;
+}
+
+/* Takes the columns as the key, if every leaf's old rows have them. */
+static bool try_key(Arena *arena, Table *table, const char *numbers) {
+    size_t *key = ARENA_NEW(arena, size_t, strlen(numbers)), count = 0;
+    for (char *end; *numbers != '\0'; numbers = end) {
+        long number = strtol(numbers, &end, 10);
+        size_t i = 0;
+        while (i < table->column_count && table->columns[i].number != number)
+            i++;
+        if (i == table->column_count || table->columns[i].is_derived ||
+            !leaves_send(pg_table(table), number))
+            return false;
+        key[count++] = i;
+    }
+    for (size_t i = 0; i < count; i++)
+        table->columns[key[i]].is_key = true;
+    table->key = key;
+    table->key_count = count;
+    return count > 0;
+}
+
+static bool check_leaf(const PgSource *source, const Table *table, const PgLeaf *leaf, Error *why) {
+    if (leaf->kind != 'r') {
+        error_set(why, ERR_CONFIG, "its partition %s is a foreign table", leaf->sql_name);
+        return error_hint(why, "Name its other partitions in --tables instead.");
+    }
+    if (leaf->persistence != 'p') {
+        error_set(why, ERR_CONFIG, "%s is unlogged, so its changes are not in the log",
+                  leaf->sql_name);
+        return error_hint(why, "Run: ALTER TABLE %s SET LOGGED", leaf->sql_name);
+    }
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (pg_table(table)->columns[i].generated == 'v' && leaf->identity == 'f' &&
+            source->version >= VERSION_PUBLISHES_GENERATED) {
+            error_set(why, ERR_CONFIG,
+                      "with REPLICA IDENTITY FULL and a virtual generated column, publishing it "
+                      "would make its UPDATE and DELETE fail");
+            return error_hint(why,
+                              "Give it a primary key, and run: ALTER TABLE %s REPLICA IDENTITY "
+                              "DEFAULT",
+                              leaf->sql_name);
+        }
+    }
+    return true;
+}
+
+static bool explain_missing_identity(const PgTable *detail, const PgLeaf *leaf, Error *why) {
+    const char *name = leaf ? leaf->sql_name : detail->sql_name;
+    if (leaf != NULL && leaf->identity_columns[1] != ' ') {
+        error_set(why, ERR_CONFIG, "%s",
+                  detail->partitioned ? "its partitions share no key that the log carries"
+                                      : "its key has a generated column, which the log lacks");
+    } else {
+        error_set(why, ERR_CONFIG, "%s %s, so publishing it would make its UPDATE and DELETE fail",
+                  detail->partitioned && leaf ? name : "it",
+                  detail->key_is_deferrable ? "has only a deferrable primary key"
+                  : detail->primary_key[0]  ? "has no replica identity"
+                                            : "has no primary key");
+        if (detail->primary_key[0] != '\0')
+            return error_hint(why, "Run: ALTER TABLE %s REPLICA IDENTITY DEFAULT", name);
+    }
+    bool has_key = detail->primary_key[0] != '\0' || detail->key_is_deferrable;
+    return error_hint(why, "%s: ALTER TABLE %s REPLICA IDENTITY FULL%s",
+                      has_key ? "Run" : "Add a primary key, or run", name,
+                      detail->partitioned ? " (and the same for each partition)" : "");
+}
+
+bool pg_choose_key(const PgSource *source, Arena *arena, Table *table, Error *why) {
+    PgTable *detail = (PgTable *)table->detail;
+    const PgLeaf *partial = NULL;
+    for (size_t i = 0; i < detail->leaf_count; i++) {
+        const PgLeaf *leaf = &detail->leaves[i];
+        if (!check_leaf(source, table, leaf, why))
+            return false;
+        if (leaf->identity != 'f' && (partial == NULL || leaf->identity_columns[1] == ' '))
+            partial = leaf;
+    }
+    bool has_stored_column = false;
+    for (size_t i = 0; i < table->column_count; i++)
+        has_stored_column |= !table->columns[i].is_derived;
+    if (!has_stored_column) {
+        error_set(why, ERR_CONFIG, "it has no columns to carry");
+        return error_hint(why, "Leave it out with --exclude.");
+    }
+    detail->full_identity = partial == NULL && detail->leaf_count > 0;
+    return try_key(arena, table, detail->primary_key) ||
+           try_key(arena, table, detail->identity_index) || detail->full_identity ||
+           explain_missing_identity(detail, partial, why);
+}

@@ -1,0 +1,23 @@
+/* Decodes version 1 of the pgoutput protocol: whole transactions, in commit order. */
+#pragma once
+
+#include "plan/source.h"
+
+typedef struct PgRelation PgRelation;
+
+typedef struct {
+    Arena arena;
+    PgRelation *relations; /* in order of oid */
+    size_t relation_count;
+    bool in_transaction;
+    Position commit;      /* of the open transaction */
+    Position end;         /* just past the last one that has closed */
+    int64_t commit_time;  /* of the latest, in microseconds since 2000 by the server's clock */
+    uint32_t transaction; /* its xid */
+    uint64_t ordinal;
+} PgOutput;
+
+/* The tables' details are PgTables. */
+void pgoutput_init(PgOutput *decoder, const StreamTable *tables, size_t count);
+void pgoutput_free(PgOutput *decoder);
+MUST_USE bool pgoutput_decode(PgOutput *decoder, Slice message, Changes *changes, Error *err);

@@ -1,0 +1,229 @@
+/* Decides which of the database's tables the pipeline carries. */
+#include "base/text.h"
+#include "plan/selection.h"
+#include "source/postgres/postgres.h"
+#include "store/migrations.h"
+
+static const char RELATIONS_SQL[] =
+    "SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition,"
+    " (SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition),"
+    " EXISTS (SELECT FROM pg_depend WHERE deptype = 'e' AND (classid, objid) IN"
+    "  (('pg_class'::regclass, c.oid), ('pg_namespace'::regclass, n.oid))),"
+    " EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'x_re_leases'),"
+    " has_schema_privilege(n.oid, 'USAGE'), pg_has_role(c.relowner, 'USAGE'),"
+    " row_security_active(c.oid), format('%I.%I', n.nspname, c.relname),"
+    " quote_ident(n.nspname), quote_ident(current_user), c.relowner::regrole"
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_'"
+    " AND n.nspname <> 'information_schema' ORDER BY c.oid";
+
+enum {
+    REL_OID,
+    REL_SCHEMA,
+    REL_NAME,
+    REL_KIND,
+    REL_IS_PARTITION,
+    REL_PARENT,
+    REL_OF_EXTENSION,
+    REL_BESIDE_STORE,
+    REL_SCHEMA_USABLE,
+    REL_OWNED,
+    REL_ROW_SECURITY,
+    REL_SQL_NAME,
+    REL_SQL_SCHEMA,
+    REL_SQL_USER,
+    REL_SQL_OWNER,
+};
+
+typedef struct {
+    Findings *findings;
+    Selection selection;
+    Rows relations;
+    Pick *picks; /* beside the relations */
+} Choice;
+
+static bool is_platform_schema(const char *schema) {
+    static const char *const schemas[] = {
+        "auth",       "storage",    "realtime",       "_realtime", "vault",
+        "graphql",    "extensions", "graphql_public", "pgsodium*", "supabase_*",
+        "_supavisor", "_analytics", "pgbouncer",      "neon_auth", "_timescaledb_*",
+    };
+    for (size_t i = 0; i < COUNT_OF(schemas); i++)
+        if (text_matches(schema, schemas[i]))
+            return true;
+    return false;
+}
+
+static bool is_our_own(const Rows *relations, size_t i) {
+    const char *name = rows_text(relations, i, REL_NAME);
+    return text_after(name, "_zb_") != NULL ||
+           (rows_bool(relations, i, REL_BESIDE_STORE) && migrations_own_table(name));
+}
+
+static Pick pick_relation(Choice *choice, size_t i, Buffer *platform_schemas) {
+    const Rows *relations = &choice->relations;
+    const char *schema = rows_text(relations, i, REL_SCHEMA);
+    const char *name = rows_text(relations, i, REL_NAME);
+    Pick pick = selection_pick(&choice->selection, schema, name, text_equal(schema, "public"));
+    bool is_table = strchr("rp", rows_text(relations, i, REL_KIND)[0]) != NULL;
+    if (pick == PICK_BY_NAME && !is_table) {
+        findings_add(choice->findings, FINDING_PROBLEM,
+                     "%s.%s is a view or a foreign table, whose changes are not logged", schema,
+                     name);
+        findings_hint(choice->findings, "Name the tables that it reads instead.");
+    }
+    if (pick == PICK_NONE || !is_table)
+        return PICK_NONE;
+    if (pick == PICK_BY_NAME)
+        return pick;
+    if (rows_bool(relations, i, REL_IS_PARTITION) || is_our_own(relations, i) ||
+        rows_bool(relations, i, REL_OF_EXTENSION))
+        return PICK_NONE;
+    if (pick == PICK_BY_SCHEMA || !is_platform_schema(schema))
+        return pick;
+    const char *item = arena_printf(choice->findings->arena, "\"%s\"", schema);
+    if (strstr(buffer_text(platform_schemas), item) == NULL)
+        buffer_item(platform_schemas, ", ", "%s", item);
+    return PICK_NONE;
+}
+
+static bool ancestor_is_picked(const Choice *choice, size_t i) {
+    const Rows *relations = &choice->relations;
+    for (size_t j = 0; !rows_is_null(relations, i, REL_PARENT) && j < relations->count; j++)
+        if (rows_int(relations, j, REL_OID) == rows_int(relations, i, REL_PARENT))
+            return choice->picks[j] != PICK_NONE || ancestor_is_picked(choice, j);
+    return false;
+}
+
+static void report_unused(const Choice *choice) {
+    const Selection *selection = &choice->selection;
+    for (size_t i = 0; i < selection->included_count; i++) {
+        const Selector *selector = &selection->included[i];
+        if (selector->used)
+            continue;
+        findings_add(choice->findings, FINDING_PROBLEM, "the source has no table %s",
+                     selector->text);
+        findings_hint(choice->findings, "Check --tables. Case matters, and a name without a schema "
+                                        "is looked for in public.");
+        for (size_t j = 0; j < choice->relations.count; j++)
+            if (strcasecmp(rows_text(&choice->relations, j, REL_NAME), selector->name.text) == 0)
+                findings_hint(choice->findings, "Did you mean --tables '%s'?",
+                              rows_text(&choice->relations, j, REL_SQL_NAME));
+    }
+    for (size_t i = 0; i < selection->excluded_count; i++)
+        if (!selection->excluded[i].used)
+            findings_add(choice->findings, FINDING_WARNING, "--exclude %s matches no table",
+                         selection->excluded[i].text);
+}
+
+static void pick_relations(Choice *choice) {
+    Buffer platform_schemas = {0};
+    choice->picks = ARENA_NEW(choice->findings->arena, Pick, choice->relations.count);
+    for (size_t i = 0; i < choice->relations.count; i++)
+        choice->picks[i] = pick_relation(choice, i, &platform_schemas);
+    /* A partition's rows arrive under the name of its topmost published ancestor. */
+    for (size_t i = 0; i < choice->relations.count; i++)
+        if (choice->picks[i] != PICK_NONE && ancestor_is_picked(choice, i))
+            choice->picks[i] = PICK_NONE;
+    if (platform_schemas.size_bytes > 0) {
+        findings_add(choice->findings, FINDING_WARNING, "leaving out the platform schemas %s",
+                     buffer_text(&platform_schemas));
+        findings_hint(choice->findings, "To carry one, name it: --tables '*.*,auth.*'");
+    }
+    buffer_free(&platform_schemas);
+    report_unused(choice);
+}
+
+static Table table_of(Arena *arena, const Rows *relations, size_t i) {
+    PgTable *detail = ARENA_NEW(arena, PgTable, 1);
+    detail->oid = (uint32_t)rows_int(relations, i, REL_OID);
+    detail->partitioned = rows_text(relations, i, REL_KIND)[0] == 'p';
+    detail->sql_name = rows_text(relations, i, REL_SQL_NAME);
+    /* Tables that inherit from this one are tables of their own. */
+    detail->from =
+        arena_printf(arena, "%s%s", detail->partitioned ? "" : "ONLY ", detail->sql_name);
+    const char *schema = rows_text(relations, i, REL_SCHEMA);
+    const char *name = rows_text(relations, i, REL_NAME);
+    return (Table){
+        .schema = schema,
+        .name = name,
+        .label = arena_printf(arena, "%s.%s", schema, name),
+        .in_default_schema = text_equal(schema, "public"),
+        .detail = detail,
+    };
+}
+
+static void check_rights(const Choice *choice, size_t i, const Table *table) {
+    const Rows *relations = &choice->relations;
+    Findings *findings = choice->findings;
+    const PgTable *detail = pg_table(table);
+    const char *user = rows_text(relations, i, REL_SQL_USER);
+    if (!rows_bool(relations, i, REL_SCHEMA_USABLE)) {
+        findings_add(findings, FINDING_PROBLEM, "%s has no right to use the schema of %s", user,
+                     table->label);
+        findings_hint(findings, "Run: GRANT USAGE ON SCHEMA %s TO %s",
+                      rows_text(relations, i, REL_SQL_SCHEMA), user);
+    }
+    for (size_t j = 0; j < detail->leaf_count; j++) {
+        if (detail->leaves[j].readable)
+            continue;
+        findings_add(findings, FINDING_PROBLEM, "%s has no right to read %s", user,
+                     detail->leaves[j].sql_name);
+        findings_hint(findings, "Run: GRANT SELECT ON %s TO %s", detail->leaves[j].sql_name, user);
+    }
+    if (!rows_bool(relations, i, REL_OWNED)) {
+        findings_add(findings, FINDING_PROBLEM, "%s cannot publish %s, since it is not its owner",
+                     user, table->label);
+        findings_hint(findings,
+                      "Run: GRANT %s TO %s, or ALTER TABLE %s OWNER TO %s; or leave the table out "
+                      "with --exclude.",
+                      rows_text(relations, i, REL_SQL_OWNER), user, detail->sql_name, user);
+    }
+    if (rows_bool(relations, i, REL_ROW_SECURITY)) {
+        findings_add(findings, FINDING_PROBLEM, "row-level security hides rows of %s from %s",
+                     table->label, user);
+        findings_hint(findings, "Run: ALTER ROLE %s BYPASSRLS", user);
+    }
+}
+
+static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Error *err) {
+    Arena *arena = choice->findings->arena;
+    if (!pg_query(&source->pg, arena, RELATIONS_SQL, NO_PARAMS, &choice->relations, err))
+        return false;
+    pick_relations(choice);
+    Table *tables = ARENA_NEW(arena, Table, choice->relations.count);
+    size_t count = 0;
+    for (size_t i = 0; i < choice->relations.count; i++)
+        if (choice->picks[i] != PICK_NONE)
+            tables[count++] = table_of(arena, &choice->relations, i);
+    if (!pg_describe_tables(source, arena, tables, count, err))
+        return false;
+
+    *survey = (Survey){.tables = tables};
+    for (size_t i = 0, next = 0; i < choice->relations.count; i++) {
+        if (choice->picks[i] == PICK_NONE)
+            continue;
+        Table table = tables[next++];
+        Error why;
+        if (!pg_choose_key(source, arena, &table, &why)) {
+            bool named = choice->picks[i] == PICK_BY_NAME;
+            findings_add(choice->findings, named ? FINDING_PROBLEM : FINDING_WARNING, "%s %s: %s",
+                         named ? "cannot carry" : "skipping", table.label, why.message);
+            findings_hint(choice->findings, "%s", why.hint);
+            continue;
+        }
+        check_rights(choice, i, &table);
+        table.index = survey->table_count;
+        table.origin = pg_origin_of(arena, &table);
+        tables[survey->table_count++] = table;
+    }
+    return true;
+}
+
+bool pg_survey(Source *base, Survey *survey, Findings *findings, Error *err) {
+    PgSource *source = pg_source(base);
+    Choice choice = {.findings = findings};
+    return selection_parse(findings->arena, &source->node->config, &choice.selection, err) &&
+           pg_exec(&source->pg, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err) &&
+           survey_catalog(source, &choice, survey, err) && pg_exec(&source->pg, "COMMIT", err);
+}
