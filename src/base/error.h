@@ -14,7 +14,8 @@ typedef enum {
     ERR_USAGE,     /* the command line is wrong */
     ERR_CONFIG,    /* the set-up is wrong: stop, and say what to do */
     ERR_DATA,      /* a row or message cannot be carried: stop */
-    ERR_SCHEMA,    /* a table is no longer as it was surveyed: look at it again */
+    ERR_SCHEMA,    /* a table seems no longer as it was surveyed: look at it again */
+    ERR_OUTDATED,  /* the same, and known for certain: start again at once */
     ERR_TRANSIENT, /* may pass by itself: retry */
     ERR_FENCED,    /* another process owns the pipeline now */
     ERR_STOPPED,   /* a wait was cut short by a Stop */

@@ -29,15 +29,31 @@ void findings_hint(Findings *findings, const char *fmt, ...) {
     va_end(args);
 }
 
+bool findings_have_problem(const Findings *findings) {
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->items[i].severity == FINDING_PROBLEM)
+            return true;
+    return false;
+}
+
+void finding_log(const Finding *finding) {
+    log_info("%s: %s", finding->severity == FINDING_PROBLEM ? "error" : "warning",
+             finding->message);
+    if (finding->hint[0] != '\0')
+        log_info("hint: %s", finding->hint);
+}
+
 bool findings_pass(const Findings *findings, Error *err) {
-    bool passed = true;
+    const Finding *last = NULL;
     for (size_t i = 0; i < findings->count; i++) {
         if (findings->items[i].severity != FINDING_PROBLEM)
             continue;
-        if (!passed)
-            log_error(err);
-        error_set(err, ERR_CONFIG, "%s", findings->items[i].message);
-        passed = error_hint(err, "%s", findings->items[i].hint);
+        if (last != NULL)
+            finding_log(last);
+        last = &findings->items[i];
     }
-    return passed;
+    if (last == NULL)
+        return true;
+    error_set(err, ERR_CONFIG, "%s", last->message);
+    return error_hint(err, "%s", last->hint);
 }

@@ -20,5 +20,7 @@ typedef struct {
 void findings_add(Findings *findings, Severity severity, const char *fmt, ...) PRINTF(3);
 /* Says what to do about the last one. */
 void findings_hint(Findings *findings, const char *fmt, ...) PRINTF(2);
+bool findings_have_problem(const Findings *findings);
+void finding_log(const Finding *finding);
 /* Fails if there are problems: err gets the last, and the others are logged. */
 MUST_USE bool findings_pass(const Findings *findings, Error *err);

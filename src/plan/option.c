@@ -24,6 +24,8 @@ static bool is_choice(const char *choices, const char *text) {
 static bool check_value(const Option *option, const json_t *value, Error *err) {
     bool valid = json_is_array(value);
     switch (option->kind) {
+    case OPTION_SWITCH:
+        return json_is_boolean(value) || error_set(err, ERR_USAGE, "takes no value");
     case OPTION_TEXT:
         return json_is_string(value) || error_set(err, ERR_USAGE, "takes text, in UTF-8");
     case OPTION_CHOICE:
@@ -61,7 +63,9 @@ static json_t *parse_list(const json_t *earlier, const char *text) {
 bool option_parse(const Option *option, const char *text, json_t *values, Error *err) {
     json_t *value;
     int64_t number;
-    if (option->kind == OPTION_LIST)
+    if (text == NULL)
+        value = json_true();
+    else if (option->kind == OPTION_LIST)
         value = parse_list(json_object_get(values, option->name), text);
     else if (option->kind == OPTION_INT && text_to_int(slice_of(text), &number))
         value = json_integer(number);
@@ -77,7 +81,7 @@ bool option_parse(const Option *option, const char *text, json_t *values, Error 
 bool config_validate(const Config *config, Error *err) {
     const char *name;
     json_t *value;
-    json_object_foreach((json_t *)config->values, name, value) {
+    json_object_foreach ((json_t *)config->values, name, value) {
         const Option *option = option_find(config->options, name);
         if (option == NULL)
             return error_set(err, ERR_CONFIG, "there is no setting \"%s\"", name);

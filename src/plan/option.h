@@ -5,7 +5,7 @@
 
 #include "base/arena.h"
 
-typedef enum { OPTION_TEXT, OPTION_LIST, OPTION_CHOICE, OPTION_INT } OptionKind;
+typedef enum { OPTION_SWITCH, OPTION_TEXT, OPTION_LIST, OPTION_CHOICE, OPTION_INT } OptionKind;
 
 /* A table of these ends with a NULL name. */
 typedef struct {
@@ -23,7 +23,8 @@ typedef struct {
 } Config;
 
 const Option *option_find(const Option *options, const char *name);
-/* Adds a value typed on the command line to an object. A list grows; others are replaced. */
+/* Adds a value typed on the command line to an object; a switch has none. A list grows; others are
+ * replaced. */
 MUST_USE bool option_parse(const Option *option, const char *text, json_t *values, Error *err);
 MUST_USE bool config_validate(const Config *config, Error *err);
 

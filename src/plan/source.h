@@ -1,8 +1,8 @@
 /* A source lists tables, copies them from a snapshot, and streams every change after it.
  *
- * The engine calls open, survey, inspect and attach; then snapshot, if anything is to be copied;
- * then opens the copiers and the stream. A Source, each Copier and the Stream belong to one thread
- * each. */
+ * The engine calls open, survey, inspect, read_log and attach; then snapshot, if anything is to be
+ * copied; then opens the copiers and the stream. A Source, each Copier and the Stream belong to one
+ * thread each. */
 #pragma once
 
 #include "data/changes.h"
@@ -32,6 +32,12 @@ typedef enum {
     DRIFT_ROWS,    /* its rows have changed in a way that the log does not show */
     DRIFT_SHAPE,   /* its columns or its key have changed */
 } Drift;
+
+typedef struct {
+    const char *id;
+    const char *gap; /* why changes since the checkpoint may be missing, or NULL */
+    bool *carries;   /* by table; the caller's array */
+} LogState;
 
 typedef struct {
     const Table *table;
@@ -64,12 +70,16 @@ struct SourceDriver {
     /* Compares a table with the origin that it had earlier, and says what changed. */
     bool (*compare)(Source *source, Arena *arena, const char *origin, const Table *table,
                     Drift *drift, const char **what, Error *err);
-    /* Makes the log carry the survey's tables, and ends a predecessor's use of it. *gap is NULL if
-     * the log can be read from checkpoint, a position in log_id, and else says why not. */
-    bool (*attach)(Source *source, const Survey *survey, Position checkpoint, const char **log_id,
-                   const char **gap, Error *err);
+    /* Ends a predecessor's use of the log, and tells whether it can be read from checkpoint, a
+     * position in log_id. */
+    bool (*read_log)(Source *source, const Survey *survey, Position checkpoint, const char *log_id,
+                     LogState *log, Error *err);
+    /* Makes the log carry the survey's tables, and no others. */
+    bool (*attach)(Source *source, const Survey *survey, Error *err);
     /* Removes all that attach and snapshot created. */
     bool (*release)(Source *source, Error *err);
+    /* Tells users how to do that by hand. */
+    const char *(*leftovers)(Arena *arena, const char *pipeline);
     /* A position behind which is everything that has committed so far. */
     bool (*head)(Source *source, Position *position, Error *err);
 

@@ -15,6 +15,19 @@ static int index_of(const char *const *names, size_t count, const char *name) {
     return 0;
 }
 
+bool table_state_has_ranges_left(const TableState *table) {
+    for (size_t i = 0; table->phase == PHASE_COPYING && i < table->range_count; i++)
+        if (!table->ranges[i].done)
+            return true;
+    return false;
+}
+
+void table_state_publish(TableState *table) {
+    table->phase = PHASE_LIVE;
+    if (table->fill == FILL_EMPTY)
+        table->fill = FILL_REPLACE;
+}
+
 static void read_tables(Arena *arena, const Rows *tables, const Rows *ranges,
                         PipelineState *state) {
     for (size_t i = 0; i < tables->count; i++) {

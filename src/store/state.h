@@ -49,6 +49,14 @@ typedef struct {
     size_t table_count;
 } PipelineState;
 
+static inline bool state_has_run(const PipelineState *state) {
+    return state->checkpoint.log_id[0] != '\0';
+}
+
+bool table_state_has_ranges_left(const TableState *table);
+/* Its copy has taken its place, so from now on the destination's rows are ours to replace. */
+void table_state_publish(TableState *table);
+
 MUST_USE bool state_load(Store *store, Arena *arena, const char *pipeline, PipelineState *state,
                          Error *err);
 /* Stores all of it at once, and drops the spool's entries from spool_count on. */

@@ -33,30 +33,30 @@ static void query_add(ArrayQuery *query, const Table *table, size_t column, cons
                   pg_table(table)->columns[column].collate, alias);
 }
 
-static bool query_send(PgSource *source, ArrayQuery *query, Buffer *sql, Error *err) {
-    bool sent = PQsendQueryParams(source->pg.conn, buffer_text(sql), (int)query->count, NULL,
+static bool query_send(PgAnswer *answer, ArrayQuery *query, Buffer *sql, Error *err) {
+    bool sent = PQsendQueryParams(answer->pg->conn, buffer_text(sql), (int)query->count, NULL,
                                   query->values, query->sizes, query->formats, 1) &&
-                PQsetSingleRowMode(source->pg.conn);
+                PQsetSingleRowMode(answer->pg->conn);
     buffer_free(sql);
     buffer_free(&query->inputs);
     arena_free(&query->arena);
-    return sent || pg_fail(&source->pg, NULL, err);
+    return sent || pg_fail(answer->pg, NULL, err);
 }
 
-/* Replaces source->looked_up by the next row, or by NULL at the end. */
-static bool next_row(PgSource *source, Error *err) {
-    PQclear(source->looked_up);
-    source->looked_up = NULL;
+/* Replaces answer->row by the next row, or by NULL at the end. */
+static bool next_row(PgAnswer *answer, Error *err) {
+    PQclear(answer->row);
+    answer->row = NULL;
     PGresult *result;
-    if (!pg_next_result(&source->pg, &result, err))
+    if (!pg_next_result(answer->pg, &result, err))
         return false;
     if (PQresultStatus(result) == PGRES_SINGLE_TUPLE) {
-        source->looked_up = result;
+        answer->row = result;
         return true;
     }
-    bool ended = PQresultStatus(result) == PGRES_TUPLES_OK || pg_fail(&source->pg, result, err);
+    bool ended = PQresultStatus(result) == PGRES_TUPLES_OK || pg_fail(answer->pg, result, err);
     PQclear(result);
-    return ended && pg_finish(&source->pg, err);
+    return ended && pg_finish(answer->pg, err);
 }
 
 static Slice field_bytes(const PGresult *result, int field) {
@@ -147,24 +147,24 @@ bool pg_lookup_start(Source *base, const Batch *batch, const uint32_t *rows, siz
     buffer_printf(&sql, " FROM %s t WHERE %s LIMIT 1) found ON true", pg_table(table)->from,
                   buffer_finish(&match, arena));
     source->lookups_left = count;
-    return query_send(source, &query, &sql, err);
+    return query_send(&source->lookup, &query, &sql, err);
 }
 
-static bool expect_row(PgSource *source, Error *err) {
-    return next_row(source, err) &&
-           (source->looked_up != NULL || error_set(err, ERR_DATA, "an answer lacks rows"));
+static bool expect_row(PgAnswer *answer, Error *err) {
+    return next_row(answer, err) &&
+           (answer->row != NULL || error_set(err, ERR_DATA, "an answer lacks rows"));
 }
 
 bool pg_lookup_next(Source *base, Batch *batch, size_t row, Error *err) {
     PgSource *source = pg_source(base);
-    if (!expect_row(source, err))
+    if (!expect_row(&source->lookup, err))
         return false;
-    bool found = !PQgetisnull(source->looked_up, 0, 0);
+    bool found = !PQgetisnull(source->lookup.row, 0, 0);
     for (size_t i = 0; found && i < batch->table->column_count; i++)
         if (batch->after[i].states[row] == CELL_UNSENT && !batch->table->columns[i].is_derived &&
-            !take_field(source->looked_up, (int)i + 1, batch, row, i, err))
+            !take_field(source->lookup.row, (int)i + 1, batch, row, i, err))
             return false;
-    return --source->lookups_left > 0 || next_row(source, err);
+    return --source->lookups_left > 0 || next_row(&source->lookup, err);
 }
 
 /* The expressions are immutable, so over the row's own values they give what the table stored. */
@@ -198,16 +198,16 @@ static bool send_derivation(PgSource *source, const Table *table, const Image *i
                   " derived",
                   buffer_finish(&items, arena), buffer_finish(&values, arena), count,
                   buffer_text(&query.inputs));
-    return query_send(source, &query, &sql, err);
+    return query_send(&source->derivation, &query, &sql, err);
 }
 
 static bool take_derived(PgSource *source, Batch *batch, size_t row, Error *err) {
-    if (!expect_row(source, err))
+    if (!expect_row(&source->derivation, err))
         return false;
     int field = 0;
     for (size_t i = 0; i < batch->table->column_count; i++)
         if (batch->table->columns[i].is_derived &&
-            !take_field(source->looked_up, field++, batch, row, i, err))
+            !take_field(source->derivation.row, field++, batch, row, i, err))
             return false;
     return true;
 }
@@ -221,10 +221,12 @@ bool pg_derive(Source *base, Batch *batch, Error *err) {
             images[count++] = batch_new_image(batch, row);
     if (count == 0)
         return true;
-    if (!send_derivation(source, batch->table, images, count, err))
+    if ((source->deriver.conn == NULL &&
+         !pg_source_connect(source, &source->deriver, PG_ORDINARY, err)) ||
+        !send_derivation(source, batch->table, images, count, err))
         return false;
     for (size_t i = 0; i < count; i++)
         if (!take_derived(source, batch, images[i].row, err))
             return false;
-    return next_row(source, err);
+    return next_row(&source->derivation, err);
 }

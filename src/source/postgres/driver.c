@@ -12,7 +12,9 @@ bool pg_source_connect(const PgSource *source, Pg *pg, PgMode mode, Error *err) 
 
 static void close_source(Source *base) {
     PgSource *source = pg_source(base);
-    PQclear(source->looked_up);
+    PQclear(source->lookup.row);
+    PQclear(source->derivation.row);
+    pg_close(&source->deriver);
     pg_close(&source->exporter);
     pg_close(&source->pg);
     arena_free(&source->arena);
@@ -32,6 +34,8 @@ static Source *open_source(const Node *node, const Owner *owner, Error *err) {
     source->base.driver = source_driver_of(node);
     source->node = node;
     source->owner = owner;
+    source->lookup.pg = &source->pg;
+    source->derivation.pg = &source->deriver;
     source->slot = pg_slot_name(&source->arena, owner->pipeline);
     if (pg_source_connect(source, &source->pg, PG_ORDINARY, err) && check_version(source, err) &&
         pg_fingerprint(&source->pg, &source->arena, &source->base.fingerprint, err))
@@ -55,8 +59,10 @@ const SourceDriver source_postgres = {
     .survey = pg_survey,
     .inspect = pg_inspect,
     .compare = pg_compare,
+    .read_log = pg_read_log,
     .attach = pg_attach,
     .release = pg_release,
+    .leftovers = pg_leftovers,
     .head = pg_head,
     .snapshot = pg_snapshot,
     .plan_ranges = pg_plan_ranges,

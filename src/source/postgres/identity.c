@@ -7,7 +7,7 @@
 
 enum { VERSION_PUBLISHES_GENERATED = 180000 };
 
-static bool leaves_send(const PgTable *detail, long number) {
+bool pg_leaves_send(const PgTable *detail, long number) {
     char word[24];
     snprintf(word, sizeof word, " %ld ", number);
     for (size_t i = 0; i < detail->leaf_count; i++)
@@ -25,7 +25,7 @@ static bool try_key(Arena *arena, Table *table, const char *numbers) {
         while (i < table->column_count && table->columns[i].number != number)
             i++;
         if (i == table->column_count || table->columns[i].is_derived ||
-            !leaves_send(pg_table(table), number))
+            !pg_leaves_send(pg_table(table), number))
             return false;
         key[count++] = i;
     }

@@ -74,7 +74,8 @@ static void read_relation(const PgOutput *decoder, Scanner *in) {
             next < table->column_count && text_equal(table->columns[next].name, name) &&
             detail->columns[next].type_oid == type_oid &&
             detail->columns[next].type_modifier == type_modifier &&
-            (!table->columns[next].is_key || (flags & FLAG_IDENTITY) || detail->partitioned);
+            (identity == 'f' || detail->partitioned ||
+             (flags & FLAG_IDENTITY) == pg_leaves_send(detail, table->columns[next].number));
         if (relation->fits)
             relation->columns[field] = table->columns[next].is_derived ? IGNORED : (int)next;
         next++;

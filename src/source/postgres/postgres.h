@@ -4,6 +4,12 @@
 #include "client/pg.h"
 #include "plan/source.h"
 
+/* An answer that comes a row at a time. */
+typedef struct {
+    Pg *pg;
+    PGresult *row;
+} PgAnswer;
+
 typedef struct {
     Source base;
     Arena arena;
@@ -14,7 +20,8 @@ typedef struct {
     Pg pg;                     /* for the catalog, and for look-ups by key */
     Pg exporter;               /* holds the snapshot open */
     const char *snapshot_name; /* while it is */
-    PGresult *looked_up;       /* the current row of an answer that comes a row at a time */
+    Pg deriver;                /* opened on first use, since a look-up may be under way */
+    PgAnswer lookup, derivation;
     size_t lookups_left;
 } PgSource;
 
@@ -71,6 +78,9 @@ MUST_USE bool pg_describe_tables(PgSource *source, Arena *arena, Table *tables, 
 /* identity.c: sets the key. False if the table cannot be published, with the reason and the fix. */
 bool pg_choose_key(const PgSource *source, Arena *arena, Table *table, Error *why);
 
+/* Whether every leaf's old rows have the column. */
+bool pg_leaves_send(const PgTable *detail, long number);
+
 /* origin.c */
 const char *pg_origin_of(Arena *arena, const Table *table);
 bool pg_compare(Source *base, Arena *arena, const char *origin, const Table *table, Drift *drift,
@@ -91,9 +101,11 @@ typedef struct {
 const char *pg_slot_name(Arena *arena, const char *pipeline);
 MUST_USE bool pg_read_slot(PgSource *source, PgSlotState *state, Error *err);
 Position pg_parse_lsn(const char *text);
-bool pg_attach(Source *base, const Survey *survey, Position checkpoint, const char **log_id,
-               const char **gap, Error *err);
+bool pg_read_log(Source *base, const Survey *survey, Position checkpoint, const char *log_id,
+                 LogState *log, Error *err);
+bool pg_attach(Source *base, const Survey *survey, Error *err);
 bool pg_release(Source *base, Error *err);
+const char *pg_leftovers(Arena *arena, const char *pipeline);
 bool pg_head(Source *base, Position *position, Error *err);
 bool pg_snapshot(Source *base, bool restart_log, Position *position, Error *err);
 void pg_snapshot_done(Source *base);

@@ -146,15 +146,30 @@ static const char *find_gap(const PgSlotState *slot, Position checkpoint, bool s
     return NULL;
 }
 
-bool pg_attach(Source *base, const Survey *survey, Position checkpoint, const char **log_id,
-               const char **gap, Error *err) {
+bool pg_read_log(Source *base, const Survey *survey, Position checkpoint, const char *log_id,
+                 LogState *log, Error *err) {
     PgSource *source = pg_source(base);
-    const char *earlier_log_id = *log_id;
     PgSlotState slot;
+    Rows published;
     if (!evict_reader(source, err) || !pg_read_slot(source, &slot, err) ||
-        !read_log_id(source, log_id, err))
+        !read_log_id(source, &log->id, err) ||
+        !pg_query(&source->pg, &source->arena,
+                  "SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid"
+                  " WHERE pubname = $1::name",
+                  PARAMS(param_text(source->slot)), &published, err))
         return false;
-    *gap = find_gap(&slot, checkpoint, text_equal(earlier_log_id, *log_id));
+    log->gap = find_gap(&slot, checkpoint, text_equal(log_id, log->id));
+    for (size_t i = 0; i < survey->table_count; i++)
+        for (size_t row = 0; row < published.count; row++)
+            log->carries[i] |= rows_int(&published, row, 0) == pg_table(&survey->tables[i])->oid;
+    return true;
+}
+
+bool pg_attach(Source *base, const Survey *survey, Error *err) {
+    PgSource *source = pg_source(base);
+    PgSlotState slot;
+    if (!pg_read_slot(source, &slot, err))
+        return false;
     if (slot.publication == PUBLICATION_MISSING &&
         (!drop_slot(source, err) || !create_publication(source, err)))
         return false;
@@ -168,6 +183,14 @@ bool pg_release(Source *base, Error *err) {
            (slot.publication != PUBLICATION_OURS ||
             pg_exec(&source->pg, arena_printf(&source->arena, "DROP PUBLICATION %s", source->slot),
                     err));
+}
+
+const char *pg_leftovers(Arena *arena, const char *pipeline) {
+    const char *slot = pg_slot_name(arena, pipeline);
+    return arena_printf(arena,
+                        "if the source still exists, its slot keeps log for ever; run there: "
+                        "SELECT pg_drop_replication_slot('%s'); DROP PUBLICATION %s",
+                        slot, slot);
 }
 
 bool pg_head(Source *base, Position *position, Error *err) {

@@ -1,0 +1,137 @@
+#include <stdio.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "lang/replicate.h"
+
+const Command *const cli_commands[] = {&command_replicate, &command_status, &command_delete, NULL};
+
+const Option cli_global_options[] = {
+    {"db", OPTION_TEXT, "ADDRESS", NULL,
+     "The store: a file's path or a postgres:// address (default: $TAILRACE_DB, else "
+     "~/.local/state/tailrace/tailrace.db)",
+     0, 0},
+    {"help", OPTION_SWITCH, NULL, NULL, "Show help", 0, 0},
+    {"version", OPTION_SWITCH, NULL, NULL, "Show the version", 0, 0},
+    {0},
+};
+
+static bool may_hold_secret(const char *word) {
+    return strstr(word, "://") != NULL || strcasestr(word, "password=") != NULL;
+}
+
+static const char *take_word(Arena *arena, char *word) {
+    const char *copy = arena_strdup(arena, word);
+    if (may_hold_secret(word))
+        memset(word, 'x', strlen(word));
+    return copy;
+}
+
+static bool choose_command(Invocation *call, const char *name, Error *err) {
+    const Command *const *command = cli_commands;
+    while (*command != NULL && !text_equal((*command)->name, name))
+        command++;
+    if (*command == NULL)
+        return error_set(err, ERR_USAGE, "there is no command \"%s\"",
+                         may_hold_secret(name) ? "(an address)" : name);
+    Option *options = NULL;
+    size_t count = 0;
+    for (const Option *option = (*command)->options; option->name != NULL; option++)
+        ARENA_PUSH(&call->arena, options, count, *option);
+    if ((*command)->takes_pipeline_options)
+        replicate_list_options(&call->arena, &options, &count);
+    ARENA_PUSH(&call->arena, options, count, (Option){0});
+    call->command = *command;
+    call->options = options;
+    return true;
+}
+
+/* next is the word after it, which *next_used says was the value. */
+static bool parse_flag(Invocation *call, const char *word, const char *next, bool *next_used,
+                       Error *err) {
+    if (text_equal(word, "-h") || text_equal(word, "-y"))
+        word = word[1] == 'h' ? "--help" : "--yes";
+    const char *flag = arena_text(&call->arena, (Slice){word, strcspn(word, "=:")});
+    const char *value = word[strlen(flag)] == '=' ? word + strlen(flag) + 1 : NULL;
+    char *name = arena_strdup(&call->arena, text_after(flag, "--") ? flag + 2 : "");
+    for (char *c = name; (c = strchr(c, '-')) != NULL;)
+        *c = '_';
+    const Option *option = option_find(cli_global_options, name);
+    if (option == NULL && call->options != NULL)
+        option = option_find(call->options, name);
+    if (option == NULL)
+        return error_set(err, ERR_USAGE, "there is no option %s%s", flag,
+                         call->command ? "" : " before the command");
+    *next_used = option->kind != OPTION_SWITCH && value == NULL;
+    if (*next_used && next == NULL)
+        return error_set(err, ERR_USAGE, "%s needs a value: %s", flag, option->form);
+    return option_parse(option, *next_used ? next : value, call->values, err) ||
+           error_wrap(err, "%s", flag);
+}
+
+static bool check_operands(const Invocation *call, Error *err) {
+    const Command *command = call->command;
+    if (invocation_has(call, "help") || invocation_has(call, "version"))
+        return true;
+    if (command == NULL)
+        return error_set(err, ERR_USAGE, "no command was given");
+    return (call->operand_count >= command->fewest_operands &&
+            call->operand_count <= command->most_operands) ||
+           error_set(err, ERR_USAGE, "the form is: tailrace %s %s [OPTIONS]", command->name,
+                     command->operands);
+}
+
+bool invocation_parse(Invocation *call, int argc, char **argv, Error *err) {
+    *call = (Invocation){.values = json_object()};
+    const char **words = ARENA_NEW(&call->arena, const char *, (size_t)argc + 1);
+    for (int i = 1; i < argc; i++)
+        words[i] = take_word(&call->arena, argv[i]);
+    bool options_ended = false;
+    for (int i = 1; i < argc; i++) {
+        bool is_flag = !options_ended && words[i][0] == '-' && words[i][1] != '\0';
+        bool next_used = false;
+        if (is_flag && text_equal(words[i], "--"))
+            options_ended = true;
+        else if (!is_flag && call->command == NULL && text_equal(words[i], "help"))
+            json_object_set_new(call->values, "help", json_true());
+        else if (!is_flag && call->command != NULL)
+            ARENA_PUSH(&call->arena, call->operands, call->operand_count, words[i]);
+        else if (!(is_flag ? parse_flag(call, words[i], words[i + 1], &next_used, err)
+                           : choose_command(call, words[i], err)))
+            return false;
+        i += next_used;
+    }
+    return check_operands(call, err);
+}
+
+void invocation_free(Invocation *call) {
+    store_close(call->store);
+    json_decref(call->values);
+    arena_free(&call->arena);
+}
+
+bool invocation_has(const Invocation *call, const char *option) {
+    return json_object_get(call->values, option) != NULL;
+}
+
+const char *invocation_text(const Invocation *call, const char *option) {
+    return json_string_value(json_object_get(call->values, option));
+}
+
+bool invocation_open_store(Invocation *call, Error *err) {
+    call->store = store_open(invocation_text(call, "db"), err);
+    return call->store != NULL;
+}
+
+bool invocation_confirm(const Invocation *call, const char *question, Error *err) {
+    if (invocation_has(call, "yes") || !isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+        return true;
+    fprintf(stderr, "%s [y/N] ", question);
+    char answer[16] = "";
+    if (fgets(answer, sizeof answer, stdin) != NULL)
+        answer[strcspn(answer, "\r\n")] = '\0';
+    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0 ||
+           error_set(err, ERR_STOPPED, "nothing was changed");
+}

@@ -1,0 +1,54 @@
+#include <curl/curl.h>
+#include <errno.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/command.h"
+
+enum { EXIT_USAGE = 2 };
+
+static Event stop;
+
+/* Dying at any moment is safe, so a second signal need not wait for anything. */
+static void on_signal(int number) {
+    int saved = errno;
+    if (event_is_set(&stop))
+        _exit(128 + number);
+    event_set(&stop);
+    errno = saved;
+}
+
+static bool run(Invocation *call, Error *err) {
+    if (invocation_has(call, "help")) {
+        help_print(call);
+        return true;
+    }
+    if (invocation_has(call, "version"))
+        return printf("tailrace %s\n", TAILRACE_VERSION) > 0;
+    if (sodium_init() < 0 || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return error_set(err, ERR_CONFIG, "libsodium or libcurl cannot start");
+    event_init(&stop);
+    call->stop = &stop;
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    return call->command->run(call, err);
+}
+
+int main(int argc, char **argv) {
+    Invocation call;
+    Error err = {0};
+    bool succeeded =
+        invocation_parse(&call, argc, argv, &err) && run(&call, &err) &&
+        (fflush(stdout) == 0 || error_set(&err, ERR_CONFIG, "cannot write: %s", strerror(errno)));
+    if (!succeeded && err.code == ERR_USAGE && err.hint[0] == '\0')
+        error_hint(&err, "See tailrace %s%s--help", call.command ? call.command->name : "",
+                   call.command ? " " : "");
+    if (!succeeded)
+        log_error(&err);
+    invocation_free(&call);
+    return succeeded ? EXIT_SUCCESS : err.code == ERR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+}

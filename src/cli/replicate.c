@@ -1,0 +1,46 @@
+#include "lang/replicate.h"
+
+#include "cli/command.h"
+#include "cli/progress.h"
+#include "control/control.h"
+
+static bool run_pipeline(Invocation *call, const Definition *definition, Error *err) {
+    Progress progress = {0};
+    RunOptions options = {invocation_has(call, "once"), call->stop, progress_show, &progress};
+    bool succeeded = control_run(call->store, definition, &options, err);
+    progress_end(&progress);
+    return succeeded;
+}
+
+static bool run(Invocation *call, Error *err) {
+    Definition definition;
+    bool succeeded =
+        replicate_compile(call->operands[0], call->operands[1], invocation_text(call, "name"),
+                          call->values, &definition, err) &&
+        invocation_open_store(call, err) && run_pipeline(call, &definition, err);
+    definition_free(&definition);
+    return succeeded;
+}
+
+static const Option OPTIONS[] = {
+    {"name", OPTION_TEXT, "ID", NULL, "The pipeline's id (default: derived from both addresses)", 0,
+     0},
+    {"once", OPTION_SWITCH, NULL, NULL, "Deliver what has been committed so far, and exit", 0, 0},
+    {0},
+};
+
+const Command command_replicate = {
+    .name = "replicate",
+    .operands = "SOURCE DEST",
+    .fewest_operands = 2,
+    .most_operands = 2,
+    .summary = "Copy tables, then follow their changes. The same command resumes",
+    .details = "Examples:\n"
+               "  tailrace replicate postgres://app@db/shop clickhouse://default@warehouse/shop\n"
+               "  tailrace replicate postgres://app@db/shop sqlite:shop.db --once\n"
+               "  tailrace replicate postgres://app@db/shop - --tables orders,'billing.*'\n"
+               "  tailrace replicate 'postgres://app:${PASSWORD}@db/shop' postgres://copy/shop\n",
+    .options = OPTIONS,
+    .takes_pipeline_options = true,
+    .run = run,
+};

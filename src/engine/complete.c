@@ -1,0 +1,137 @@
+/* The log leaves out a large value that an update did not change, and a generated column. */
+#include "data/keys.h"
+#include "engine/session.h"
+
+/* Values that are filled in can be of any size, so such changes are written a slice at a time. */
+enum { SLICE_BYTES = 4 << 20 };
+
+/* Which of a table's rows with gaps the sink cannot take as they are. */
+typedef enum { NEED_NONE, NEED_MOVED, NEED_ALL } Need;
+
+typedef struct {
+    Session *session;
+    Changes slice;
+    size_t size_bytes;
+    bool **wanted; /* by table and row: to be looked up */
+} Slicer;
+
+static Need need_of(const Session *session, const Table *table) {
+    const Carried *carried = &session->tables[table->index];
+    if (!session->sink_driver->updates_in_place || table_has_derived(table))
+        return NEED_ALL;
+    /* A resumed copy lacks rows that moved between its snapshots, and looking one up finds nothing
+     * if its key has changed since. Then that change has to bring it. */
+    if (target_was_resumed(carried->target))
+        return carried->state->phase == PHASE_COPYING ? NEED_ALL : NEED_MOVED;
+    return NEED_NONE;
+}
+
+static bool has_gaps(const Batch *batch) {
+    for (size_t row = 0; row < batch->row_count; row++)
+        if (batch->ops[row] == OP_UPDATE && batch_row_has_gaps(batch, row))
+            return true;
+    return false;
+}
+
+static bool *choose_lookups(const Session *session, Batch *batch, Need need) {
+    bool *wanted = ARENA_NEW(batch->arena, bool, batch->row_count);
+    if (batch->table->key_count == 0)
+        return wanted;
+    if (session->sink_driver->keeps_history) {
+        memset(wanted, true, batch->row_count);
+    } else {
+        KeyEffects merged = keys_merge(batch->arena, batch, 0);
+        for (size_t i = 0; i < merged.count; i++)
+            if (!merged.effects[i].deleted && (need == NEED_ALL || !merged.effects[i].was_held))
+                wanted[merged.effects[i].image.row] = true;
+    }
+    for (size_t row = 0; row < batch->row_count; row++)
+        wanted[row] &= batch_row_has_gaps(batch, row);
+    return wanted;
+}
+
+static bool derive_and_write(Session *session, Changes *changes, Error *err) {
+    for (size_t i = 0; i < changes->batch_count; i++)
+        if (table_has_derived(changes->batches[i]->table) &&
+            !session->source_driver->derive(session->source, changes->batches[i], err))
+            return error_wrap(err, "computing the generated columns of %s",
+                              changes->batches[i]->table->label);
+    return changes->run_count == 0 ||
+           of_sink(session->sink_driver->write(session->sink, changes, err), err);
+}
+
+static bool flush_slice(Slicer *slicer, Error *err) {
+    bool written = derive_and_write(slicer->session, &slicer->slice, err);
+    changes_reset(&slicer->slice, slicer->session->survey.table_count);
+    slicer->size_bytes = 0;
+    return written;
+}
+
+static bool start_lookup(const Slicer *slicer, const Run *run, const bool *wanted, Error *err) {
+    const Session *session = slicer->session;
+    uint32_t *rows = NULL;
+    size_t count = 0;
+    for (uint32_t row = run->first_row; wanted && row < run->first_row + run->row_count; row++)
+        if (wanted[row])
+            ARENA_PUSH(run->batch->arena, rows, count, row);
+    return count == 0 ||
+           session->source_driver->lookup_start(session->source, run->batch, rows, count, err);
+}
+
+static bool slice_run(Slicer *slicer, const Run *run, Error *err) {
+    const Session *session = slicer->session;
+    const Table *table = run->batch->table;
+    const bool *wanted = slicer->wanted[table->index];
+    if (!start_lookup(slicer, run, wanted, err))
+        return error_wrap(err, "reading large values of %s", table->label);
+    for (size_t from = run->first_row; from < run->first_row + run->row_count; from++) {
+        Batch *batch = changes_next(&slicer->slice, table);
+        size_t row = batch_borrow_row(batch, run->batch, from);
+        if (wanted && wanted[from] &&
+            !session->source_driver->lookup_next(session->source, batch, row, err))
+            return error_wrap(err, "reading large values of %s", table->label);
+        slicer->size_bytes += image_size_bytes(table, batch_new_image(batch, row));
+        /* The tables of one TRUNCATE stay together. */
+        if (slicer->size_bytes >= SLICE_BYTES && batch->ops[row] != OP_TRUNCATE &&
+            !flush_slice(slicer, err))
+            return false;
+    }
+    return true;
+}
+
+/* Whole batches where the sink allows, since each run costs a query. */
+static bool write_in_slices(Slicer *slicer, const Changes *changes, Error *err) {
+    const Target *targets = slicer->session->targets;
+    changes_reset(&slicer->slice, slicer->session->survey.table_count);
+    for (size_t i = 0; i < changes->batch_count; i++) {
+        Batch *batch = changes->batches[i];
+        if (!targets[batch->table->index].keeps_order &&
+            !slice_run(slicer, &(Run){batch, 0, (uint32_t)batch->row_count}, err))
+            return false;
+    }
+    for (size_t i = 0; i < changes->run_count; i++)
+        if (targets[changes->runs[i].batch->table->index].keeps_order &&
+            !slice_run(slicer, &changes->runs[i], err))
+            return false;
+    return flush_slice(slicer, err);
+}
+
+bool complete_and_write(Session *session, Changes *changes, Error *err) {
+    Slicer slicer = {.session = session};
+    for (size_t i = 0; i < changes->batch_count; i++) {
+        Batch *batch = changes->batches[i];
+        if (!has_gaps(batch))
+            continue;
+        keys_fill_gaps(&changes->arena, batch);
+        Need need = need_of(session, batch->table);
+        if (need == NEED_NONE)
+            continue;
+        if (slicer.wanted == NULL)
+            slicer.wanted = ARENA_NEW(&changes->arena, bool *, session->survey.table_count);
+        slicer.wanted[batch->table->index] = choose_lookups(session, batch, need);
+    }
+    bool written = slicer.wanted ? write_in_slices(&slicer, changes, err)
+                                 : derive_and_write(session, changes, err);
+    changes_free(&slicer.slice);
+    return written;
+}

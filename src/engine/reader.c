@@ -1,0 +1,221 @@
+#include "engine/reader.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/thread.h"
+
+enum {
+    PARCEL_COUNT = 3,
+    FULL_BYTES = 4 << 20, /* a parcel ends with the transaction that fills it, */
+    MOST_BYTES = 8 << 20, /* or inside one that is too large */
+    TICK_MS = 100,
+    MESSAGES_PER_TICK = 512,
+    /* With a backlog, larger writes are worth more than prompt ones. */
+    BACKLOG_US = 1000000,
+    BACKLOG_GATHER_MS = 200,
+};
+
+struct Reader {
+    Session *session;
+    Stream *stream;
+    Thread thread;
+    Event wake;
+    atomic_uint_fast64_t durable;
+
+    pthread_mutex_t lock;
+    Parcel parcels[PARCEL_COUNT]; /* a ring */
+    uint64_t sent_count, recycled_count;
+    bool hungry;
+    int64_t taken_oldest_us, filling_oldest_us;
+
+    /* The thread's own. */
+    Parcel *filling;
+    StreamPlace place;
+    Position sent_position;
+    bool sent_a_part; /* of the open transaction */
+    int64_t sent_ms;
+};
+
+static bool keep_alive(Reader *reader, Error *err) {
+    const Session *session = reader->session;
+    return event_check_stop(session->abort, err) &&
+           session->source_driver->stream_acknowledge(reader->stream, atomic_load(&reader->durable),
+                                                      err);
+}
+
+static bool start_parcel(Reader *reader, Error *err) {
+    for (;;) {
+        event_clear(&reader->wake);
+        pthread_mutex_lock(&reader->lock);
+        bool has_room = reader->sent_count - reader->recycled_count < PARCEL_COUNT;
+        pthread_mutex_unlock(&reader->lock);
+        if (has_room)
+            break;
+        if (!keep_alive(reader, err))
+            return false;
+        event_wait(reader->session->abort, &reader->wake, TICK_MS);
+    }
+    reader->filling = &reader->parcels[reader->sent_count % PARCEL_COUNT];
+    reader->filling->oldest_us = 0;
+    changes_reset(&reader->filling->changes, reader->session->survey.table_count);
+    return true;
+}
+
+static bool send_parcel(Reader *reader, Error *err) {
+    reader->sent_a_part = reader->place.in_transaction;
+    reader->filling->is_whole = !reader->sent_a_part;
+    reader->filling->position = reader->sent_position = reader->place.position;
+    reader->sent_ms = clock_monotonic_ms();
+    pthread_mutex_lock(&reader->lock);
+    reader->sent_count++;
+    reader->hungry = false;
+    reader->filling_oldest_us = 0;
+    pthread_mutex_unlock(&reader->lock);
+    event_set(&reader->session->wake);
+    return start_parcel(reader, err);
+}
+
+static bool must_send(const Reader *reader, StreamEvent event) {
+    size_t size_bytes = reader->filling->changes.arena.used_bytes;
+    Position goal = reader->session->goal;
+    if (event != STREAM_BOUNDARY)
+        return size_bytes >= MOST_BYTES;
+    return size_bytes >= FULL_BYTES || reader->sent_a_part ||
+           (reader->sent_position < goal && reader->place.position >= goal);
+}
+
+static bool is_wanted_now(Reader *reader) {
+    const StreamPlace *place = &reader->place;
+    if (place->in_transaction || place->position == reader->sent_position)
+        return false;
+    if (place->committed_at_us != 0 && clock_wall_us() - place->committed_at_us > BACKLOG_US &&
+        clock_monotonic_ms() - reader->sent_ms < BACKLOG_GATHER_MS)
+        return false;
+    pthread_mutex_lock(&reader->lock);
+    bool hungry = reader->hungry;
+    pthread_mutex_unlock(&reader->lock);
+    return hungry;
+}
+
+static void note_first_change(Reader *reader) {
+    pthread_mutex_lock(&reader->lock);
+    reader->filling->oldest_us = reader->filling_oldest_us = reader->place.committed_at_us;
+    pthread_mutex_unlock(&reader->lock);
+}
+
+static bool pause_for_input(Reader *reader, Error *err) {
+    if (event_is_set(&reader->wake))
+        event_clear(&reader->wake);
+    return (!is_wanted_now(reader) || send_parcel(reader, err)) && keep_alive(reader, err) &&
+           reader->session->source_driver->stream_wait(reader->stream, &reader->wake, TICK_MS, err);
+}
+
+static bool read_stream(Reader *reader, Error *err) {
+    const SourceDriver *driver = reader->session->source_driver;
+    bool going = start_parcel(reader, err);
+    for (unsigned count = 1; going; count++) {
+        Parcel *parcel = reader->filling;
+        StreamEvent event;
+        if (!driver->stream_next(reader->stream, &parcel->changes, &reader->place, &event, err))
+            return false;
+        if (parcel->oldest_us == 0 && parcel->changes.run_count > 0)
+            note_first_change(reader);
+        if (event == STREAM_DRY)
+            going = pause_for_input(reader, err);
+        else
+            going = (!must_send(reader, event) || send_parcel(reader, err)) &&
+                    (count % MESSAGES_PER_TICK != 0 || keep_alive(reader, err));
+    }
+    return false;
+}
+
+static void run(void *argument) {
+    Reader *reader = argument;
+    Error err;
+    if (!of_source(read_stream(reader, &err), &err))
+        session_fail(reader->session, &err);
+}
+
+Reader *reader_start(Session *session, Error *err) {
+    size_t count = session->survey.table_count;
+    StreamTable *tables = ARENA_NEW(&session->arena, StreamTable, count);
+    for (size_t i = 0; i < count; i++) {
+        const TableState *state = session->tables[i].state;
+        bool is_ahead =
+            state->phase == PHASE_LIVE && session->sink_position > state->first_snapshot;
+        tables[i] = (StreamTable){session->tables[i].table, state->generation,
+                                  is_ahead ? session->sink_position : state->first_snapshot};
+    }
+    Position from = session->state.checkpoint.position;
+    Stream *stream = session->source_driver->stream_open(session->source, tables, count, from, err);
+    if (!of_source(stream != NULL, err))
+        return NULL;
+    Reader *reader = memory_zeroed(sizeof *reader);
+    reader->session = session;
+    reader->stream = stream;
+    reader->place.position = reader->sent_position = from;
+    reader->sent_ms = clock_monotonic_ms();
+    atomic_init(&reader->durable, from);
+    event_init(&reader->wake);
+    pthread_mutex_init(&reader->lock, NULL);
+    thread_start(&reader->thread, "reader", run, reader);
+    return reader;
+}
+
+void reader_close(Reader *reader) {
+    if (reader == NULL)
+        return;
+    thread_join(&reader->thread);
+    reader->session->source_driver->stream_close(reader->stream, atomic_load(&reader->durable));
+    for (size_t i = 0; i < PARCEL_COUNT; i++)
+        changes_free(&reader->parcels[i].changes);
+    pthread_mutex_destroy(&reader->lock);
+    event_destroy(&reader->wake);
+    free(reader);
+}
+
+Parcel *reader_take(Reader *reader, bool hungry) {
+    pthread_mutex_lock(&reader->lock);
+    Parcel *parcel = reader->recycled_count < reader->sent_count
+                         ? &reader->parcels[reader->recycled_count % PARCEL_COUNT]
+                         : NULL;
+    if (parcel != NULL && reader->taken_oldest_us == 0)
+        reader->taken_oldest_us = parcel->oldest_us;
+    bool became_hungry = parcel == NULL && hungry && !reader->hungry;
+    reader->hungry = parcel == NULL && hungry;
+    pthread_mutex_unlock(&reader->lock);
+    if (became_hungry)
+        event_set(&reader->wake);
+    return parcel;
+}
+
+void reader_recycle(Reader *reader) {
+    pthread_mutex_lock(&reader->lock);
+    bool was_full = reader->sent_count - reader->recycled_count++ == PARCEL_COUNT;
+    pthread_mutex_unlock(&reader->lock);
+    if (was_full)
+        event_set(&reader->wake);
+}
+
+void reader_note_delivered(Reader *reader) {
+    pthread_mutex_lock(&reader->lock);
+    reader->taken_oldest_us = 0;
+    pthread_mutex_unlock(&reader->lock);
+}
+
+void reader_acknowledge(Reader *reader, Position position) {
+    atomic_store(&reader->durable, position);
+}
+
+int64_t reader_behind_since(Reader *reader) {
+    pthread_mutex_lock(&reader->lock);
+    int64_t oldest_us = reader->taken_oldest_us;
+    for (uint64_t i = reader->recycled_count; oldest_us == 0 && i < reader->sent_count; i++)
+        oldest_us = reader->parcels[i % PARCEL_COUNT].oldest_us;
+    if (oldest_us == 0)
+        oldest_us = reader->filling_oldest_us;
+    pthread_mutex_unlock(&reader->lock);
+    return oldest_us;
+}

@@ -1,0 +1,14 @@
+/* A running pipeline's status. It outlives sessions, and any thread may use it. */
+#pragma once
+
+#include "engine/session.h"
+
+Report *report_new(const Job *job);
+void report_free(Report *report);
+/* The session that is delivering, whose counts to show; NULL when it ends. */
+void report_follow(Report *report, const Session *session);
+/* error may be NULL. */
+void report_state(Report *report, const char *state, const Error *error);
+/* Logs and lists a warning, unless it has been given before. hint may be empty. */
+void report_warning(Report *report, const char *message, const char *hint);
+json_t *report_status(Report *report);

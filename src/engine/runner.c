@@ -1,0 +1,173 @@
+#include "engine/runner.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "engine/reader.h"
+#include "engine/report.h"
+
+enum { FIRST_BACKOFF_MS = 100, MAX_BACKOFF_MS = 10000, ONCE_PATIENCE_MS = 60000 };
+
+struct Runner {
+    Job job;
+    Thread thread;
+    Report *report;
+    Event stopping, abort;
+    atomic_bool delivering, ended;
+    unsigned attempt;
+    int64_t failing_since_ms;
+    Error suspect; /* ended the last session, and ends the run unless the next finds its cause */
+    Error outcome;
+};
+
+bool runner_preflight(const Plan *plan, Store *store, const char *uid, const Event *stop,
+                      Error *err) {
+    Job job = {.plan = plan};
+    Session session = {.job = &job, .owner = {.pipeline = plan->name, .uid = uid}};
+    session_init(&session);
+    session.owner.stop = stop;
+    bool passed = session_examine(&session, store, err);
+    session_close(&session);
+    return passed;
+}
+
+static bool start_session(Runner *runner, Session *session, Error *err) {
+    if (!session_examine(session, runner->job.lease->store, err) || !session_attach(session, err))
+        return false;
+    if (runner->suspect.code != ERR_NONE && !session->found_news) {
+        *err = runner->suspect;
+        return false;
+    }
+    runner->suspect.code = ERR_NONE;
+    return true;
+}
+
+static bool deliver(Runner *runner, Session *session, Error *err) {
+    if (!copy_start(session, err) ||
+        (runner->job.once && session->goal == 0 &&
+         !of_source(session->source_driver->head(session->source, &session->goal, err), err)))
+        return false;
+    session->reader = reader_start(session, err);
+    if (session->reader == NULL)
+        return false;
+    report_follow(runner->report, session);
+    atomic_store(&runner->delivering, true);
+    bool done = writer_run(session, err);
+    atomic_store(&runner->delivering, false);
+    return done;
+}
+
+/* A lasting error once the start-up has passed may only mean that something has changed since. */
+static bool run_session(Runner *runner, bool *look_again, Error *err) {
+    const Job *job = &runner->job;
+    Session session = {
+        .job = job,
+        .owner = {job->plan->name, job->uid, job->lease->token, .attempt = runner->attempt},
+        .report = runner->report,
+        .stopping = &runner->stopping,
+        .abort = &runner->abort,
+        .failure.code = ERR_STOPPED,
+    };
+    session_init(&session);
+    bool started = start_session(runner, &session, err);
+    bool done = started && deliver(runner, &session, err);
+    if (!done) {
+        session_fail(&session, err);
+        *err = session.failure;
+    }
+    session_close(&session);
+    *look_again =
+        started && (err->code == ERR_SCHEMA || err->code == ERR_DATA || err->code == ERR_CONFIG);
+    if (session.advanced)
+        runner->attempt = 0;
+    return done;
+}
+
+static bool back_off(Runner *runner, Error *err) {
+    int64_t now_ms = clock_monotonic_ms();
+    if (runner->attempt == 0)
+        runner->failing_since_ms = now_ms;
+    if (runner->job.once && now_ms - runner->failing_since_ms > ONCE_PATIENCE_MS)
+        return error_wrap(err, "giving up after %d seconds", ONCE_PATIENCE_MS / 1000);
+    uint32_t wait_ms = FIRST_BACKOFF_MS << (runner->attempt < 10 ? runner->attempt : 10);
+    wait_ms = wait_ms < MAX_BACKOFF_MS ? wait_ms : MAX_BACKOFF_MS;
+    wait_ms = wait_ms / 2 + randombytes_uniform(wait_ms / 2);
+    runner->attempt++;
+    report_state(runner->report, "retrying", err);
+    log_warning("%s; trying again in %s", err->message, text_duration(wait_ms / 1000.0).text);
+    event_wait(&runner->stopping, NULL, (int)wait_ms);
+    return true;
+}
+
+static bool run_sessions(Runner *runner, Error *err) {
+    for (;;) {
+        /* In this order, since runner_abort sets them in the other. */
+        event_clear(&runner->abort);
+        bool look_again;
+        if (event_is_set(&runner->stopping) || run_session(runner, &look_again, err) ||
+            err->code == ERR_STOPPED)
+            return true;
+        if (look_again)
+            runner->suspect = *err;
+        else if (err->code != ERR_OUTDATED &&
+                 (err->code != ERR_TRANSIENT || !back_off(runner, err)))
+            return false;
+    }
+}
+
+static void run(void *argument) {
+    Runner *runner = argument;
+    Error err = {0};
+    if (run_sessions(runner, &err)) {
+        report_state(runner->report, "idle", NULL);
+    } else {
+        runner->outcome = err;
+        report_state(runner->report, "failed", &err);
+    }
+    atomic_store(&runner->ended, true);
+    event_set(runner->job.news);
+}
+
+Runner *runner_start(const Job *job) {
+    Runner *runner = memory_zeroed(sizeof *runner);
+    runner->job = *job;
+    runner->report = report_new(job);
+    event_init(&runner->stopping);
+    event_init(&runner->abort);
+    thread_start(&runner->thread, "writer", run, runner);
+    return runner;
+}
+
+void runner_stop(Runner *runner) {
+    event_set(&runner->stopping);
+    if (!atomic_load(&runner->delivering))
+        event_set(&runner->abort);
+}
+
+void runner_abort(Runner *runner) {
+    event_set(&runner->stopping);
+    event_set(&runner->abort);
+}
+
+bool runner_has_ended(const Runner *runner) {
+    return atomic_load(&runner->ended);
+}
+
+json_t *runner_status(Runner *runner) {
+    return report_status(runner->report);
+}
+
+bool runner_finish(Runner *runner, Error *err) {
+    thread_join(&runner->thread);
+    *err = runner->outcome;
+    report_free(runner->report);
+    event_destroy(&runner->stopping);
+    event_destroy(&runner->abort);
+    free(runner);
+    return err->code == ERR_NONE;
+}

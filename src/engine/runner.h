@@ -1,0 +1,33 @@
+/* Runs one plan in the background, through outages, until it is stopped or needs a person. */
+#pragma once
+
+#include "plan/plan.h"
+#include "store/lease.h"
+
+typedef struct Runner Runner;
+
+/* All that it points to outlives the runner. */
+typedef struct {
+    const Plan *plan;
+    const Lease *lease;
+    const char *uid;
+    const json_t *last_status; /* of an earlier run, whose counts go on; may be NULL */
+    bool once;                 /* end when all that has been committed so far is delivered */
+    Event *news;               /* set when the state changes, and at the end */
+} Job;
+
+/* Looks at both ends as a run would, and changes nothing. uid is the pipeline's, if it is stored.
+ */
+MUST_USE bool runner_preflight(const Plan *plan, Store *store, const char *uid, const Event *stop,
+                               Error *err);
+
+Runner *runner_start(const Job *job);
+/* Asks it to end at a checkpoint. */
+void runner_stop(Runner *runner);
+/* Makes it end now. What is not checkpointed is read again by the next run. */
+void runner_abort(Runner *runner);
+bool runner_has_ended(const Runner *runner);
+/* The caller owns the object: state, lag_seconds, last_error, warnings, substitutions, tables. */
+json_t *runner_status(Runner *runner);
+/* Waits for the end, and frees the runner. A run that was stopped has succeeded. */
+MUST_USE bool runner_finish(Runner *runner, Error *err);

@@ -1,0 +1,138 @@
+#include "lang/replicate.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "engine/drivers.h"
+
+enum { MAX_NAME_BYTES = 128, MAX_DATABASE_IN_NAME = 24 };
+
+static void add_options(Arena *arena, const Option *more, Option **options, size_t *count) {
+    for (; more->name != NULL; more++) {
+        bool listed = false;
+        for (size_t i = 0; i < *count; i++)
+            listed |= text_equal((*options)[i].name, more->name);
+        if (!listed)
+            ARENA_PUSH(arena, *options, *count, *more);
+    }
+}
+
+void replicate_list_options(Arena *arena, Option **options, size_t *count) {
+    for (const Driver *const *driver = engine_drivers; *driver != NULL; driver++)
+        add_options(arena, (*driver)->options, options, count);
+    add_options(arena, plan_options, options, count);
+}
+
+/* A variable that stands for a user or password is percent-encoded, so it can hold anything. */
+static bool expand_variables(Arena *arena, const char *text, const char **expanded, Error *err) {
+    const char *authority = strstr(text, "://"), *at = strrchr(text, '@');
+    Buffer out = {0};
+    for (const char *start, *end; (start = strstr(text, "${")) && (end = strchr(start, '}'));) {
+        const char *name = arena_text(arena, (Slice){start + 2, (size_t)(end - start - 2)});
+        const char *value = getenv(name);
+        if (value == NULL) {
+            buffer_free(&out);
+            error_set(err, ERR_CONFIG, "the variable %s is not set", name);
+            return error_hint(err, "Set it. To mean the characters themselves, write $ as %%24.");
+        }
+        buffer_add(&out, text, (size_t)(start - text));
+        if (authority != NULL && at != NULL && start > authority && start < at)
+            url_encode(&out, value);
+        else
+            buffer_add_text(&out, value);
+        text = end + 1;
+    }
+    buffer_add_text(&out, text);
+    *expanded = buffer_finish(&out, arena);
+    return true;
+}
+
+static const Driver *find_driver(Arena *arena, Role role, const char *address, Error *err) {
+    Buffer forms = {0};
+    const Driver *found = NULL;
+    for (const Driver *const *driver = engine_drivers; *driver != NULL; driver++) {
+        if ((*driver)->role != role)
+            continue;
+        buffer_item(&forms, "; ", "%s", (*driver)->address_form);
+        found = (*driver)->claims(address) ? *driver : found;
+    }
+    error_set(err, ERR_CONFIG, "the address is of no known kind");
+    error_hint(err, "Write it as: %s", buffer_finish(&forms, arena));
+    return found;
+}
+
+static json_t *pick_values(const Option *options, const json_t *values) {
+    json_t *picked = json_object();
+    for (; options->name != NULL; options++)
+        json_object_set(picked, options->name, json_object_get(values, options->name));
+    return picked;
+}
+
+static bool add_node(Definition *definition, const char *id, Role role, const char *text,
+                     const json_t *values, Node *node, Error *err) {
+    Arena *arena = &definition->arena;
+    if (!expand_variables(arena, text, &text, err) ||
+        (node->driver = find_driver(arena, role, text, err)) == NULL ||
+        !node->driver->resolve(arena, text, &node->address, err))
+        return error_wrap(err, "the %s", id);
+    json_t *json = json_pack("{ss ss ss ss so}", "id", id, "type", node->driver->name, "address",
+                             node->address.shown, "identity", node->address.identity, "config",
+                             pick_values(node->driver->options, values));
+    if (json_array_append_new(json_object_get(definition->json, "nodes"), json) == 0 &&
+        json_object_set_new(definition->secrets, id, json_string(node->address.secret)) == 0)
+        return true;
+    return error_set(err, ERR_CONFIG, "the %s's address is not in UTF-8", id);
+}
+
+static bool check_options_apply(const Node *source, const Node *sink, const json_t *values,
+                                Error *err) {
+    for (const Driver *const *driver = engine_drivers; *driver != NULL; driver++)
+        for (const Option *option = (*driver)->options; option->name != NULL; option++)
+            if (json_object_get(values, option->name) != NULL &&
+                option_find(source->driver->options, option->name) == NULL &&
+                option_find(sink->driver->options, option->name) == NULL)
+                return error_set(err, ERR_USAGE, "the option %s does not apply to this %s",
+                                 option->name,
+                                 (*driver)->role == ROLE_SOURCE ? "source" : "destination");
+    return true;
+}
+
+/* The source's database, for people, and a hash of both ends. */
+static const char *derive_name(Arena *arena, const Node *source, const Node *sink) {
+    const char *identity = source->address.identity;
+    char *database = arena_printf(arena, "%.*s", MAX_DATABASE_IN_NAME, strrchr(identity, '/') + 1);
+    for (char *c = database; *c != '\0'; c++)
+        *c = (char)(isalnum((unsigned char)*c) ? tolower((unsigned char)*c) : '_');
+    uint64_t hash = hash64(slice_of(sink->address.identity), hash64(slice_of(identity), 0));
+    return arena_printf(arena, "%s_%08x", database, (uint32_t)hash);
+}
+
+static bool check_name(Arena *arena, const char *name, Error *err) {
+    char *printable = arena_strdup(arena, name);
+    text_make_printable(printable);
+    return (name[0] != '\0' && strlen(name) <= MAX_NAME_BYTES && text_equal(name, printable) &&
+            strstr(name, "://") == NULL) ||
+           error_set(err, ERR_USAGE, "a name is 1 to %d bytes of printable text, and no address",
+                     MAX_NAME_BYTES);
+}
+
+bool replicate_compile(const char *source, const char *destination, const char *name,
+                       const json_t *values, Definition *definition, Error *err) {
+    *definition = (Definition){
+        .json = json_pack("{so s[] s[{ss ss}]}", "settings", pick_values(plan_options, values),
+                          "nodes", "edges", "from", "source", "to", "destination"),
+        .secrets = json_object(),
+    };
+    Node from, to;
+    if (!add_node(definition, "source", ROLE_SOURCE, source, values, &from, err) ||
+        !add_node(definition, "destination", ROLE_SINK, destination, values, &to, err) ||
+        !check_options_apply(&from, &to, values, err) ||
+        (name != NULL && !check_name(&definition->arena, name, err)))
+        return false;
+    json_object_set_new(definition->json, "name",
+                        json_string(name ? name : derive_name(&definition->arena, &from, &to)));
+    return definition_build(definition, err);
+}
