@@ -1,5 +1,6 @@
 #include "data/value.h"
 
+#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,7 +13,8 @@ enum { REAL_TEXT_BYTES = 40 };
 /* The fewest digits, from those that always survive, that read back as the same number. */
 static void print_real(char *text, TypeKind kind, double real) {
     bool single = kind == TYPE_FLOAT32;
-    for (int digits = single ? 6 : 15; digits <= 17; digits++) {
+    bool subnormal = fabs(real) < (single ? FLT_MIN : DBL_MIN);
+    for (int digits = subnormal ? 1 : single ? FLT_DIG : DBL_DIG; digits <= 17; digits++) {
         snprintf(text, REAL_TEXT_BYTES, "%.*g", digits, real);
         if (single ? strtof(text, NULL) == (float)real : strtod(text, NULL) == real)
             return;

@@ -227,13 +227,11 @@ static void list_tasks(Session *session, Copy *copy) {
         qsort(copy->tasks, copy->task_count, sizeof(Task), larger_first);
 }
 
-static bool start_workers(Session *session, Copy *copy, bool has_snapshot, Error *err) {
+static bool open_workers(Session *session, Copy *copy, bool has_snapshot, Error *err) {
     size_t count = most_workers(session);
     copy->worker_count = count < copy->task_count ? count : copy->task_count;
     copy->workers = ARENA_NEW(&session->arena, Worker, copy->worker_count);
     session->copy = copy;
-    log_info("copying %zu table%s", (size_t)copy->unsealed_count,
-             copy->unsealed_count == 1 ? "" : "s");
     for (size_t i = 0; i < copy->worker_count; i++) {
         Worker *worker = &copy->workers[i];
         worker->session = session;
@@ -242,13 +240,12 @@ static bool start_workers(Session *session, Copy *copy, bool has_snapshot, Error
             if (!of_source(worker->copier != NULL, err))
                 return false;
         }
-        thread_start(&worker->thread, "copier", run_worker, worker);
     }
     session->source_driver->snapshot_done(session->source);
     return true;
 }
 
-bool copy_start(Session *session, Error *err) {
+bool copy_prepare(Session *session, Error *err) {
     bool needs_snapshot = false;
     EACH_TABLE (session, carried)
         needs_snapshot |=
@@ -263,7 +260,17 @@ bool copy_start(Session *session, Error *err) {
     }
     Copy *copy = ARENA_NEW(&session->arena, Copy, 1);
     list_tasks(session, copy);
-    return copy->task_count == 0 || start_workers(session, copy, needs_snapshot, err);
+    return copy->task_count == 0 || open_workers(session, copy, needs_snapshot, err);
+}
+
+void copy_start(Session *session) {
+    Copy *copy = session->copy;
+    if (copy == NULL)
+        return;
+    size_t count = copy->unsealed_count;
+    log_info("copying %zu table%s", count, count == 1 ? "" : "s");
+    for (size_t i = 0; i < copy->worker_count; i++)
+        thread_start(&copy->workers[i].thread, "copier", run_worker, &copy->workers[i]);
 }
 
 bool copy_is_ready(const Session *session, Position position) {
@@ -272,7 +279,9 @@ bool copy_is_ready(const Session *session, Position position) {
 }
 
 void copy_close(Session *session) {
-    for (size_t i = 0; session->copy != NULL && i < session->copy->worker_count; i++)
+    for (size_t i = 0; session->copy != NULL && i < session->copy->worker_count; i++) {
         thread_join(&session->copy->workers[i].thread);
+        close_worker(&session->copy->workers[i]);
+    }
     session->copy = NULL;
 }

@@ -48,7 +48,7 @@ static bool start_session(Runner *runner, Session *session, Error *err) {
 }
 
 static bool deliver(Runner *runner, Session *session, Error *err) {
-    if (!copy_start(session, err) ||
+    if (!copy_prepare(session, err) ||
         (runner->job.once && session->goal == 0 &&
          !of_source(session->source_driver->head(session->source, &session->goal, err), err)))
         return false;
@@ -56,6 +56,7 @@ static bool deliver(Runner *runner, Session *session, Error *err) {
     if (session->reader == NULL)
         return false;
     report_follow(runner->report, session);
+    copy_start(session);
     atomic_store(&runner->delivering, true);
     bool done = writer_run(session, err);
     atomic_store(&runner->delivering, false);

@@ -79,8 +79,9 @@ MUST_USE bool session_attach(Session *session, Error *err);
 MUST_USE bool session_watch_catalog(Session *session, Error *err);
 
 /* copy.c */
-/* Takes a snapshot if one is needed, and starts the workers. */
-MUST_USE bool copy_start(Session *session, Error *err);
+/* Takes a snapshot if one is needed. Sets session->copy if any table is not live. */
+MUST_USE bool copy_prepare(Session *session, Error *err);
+void copy_start(Session *session);
 /* True if every table is sealed, and position is one at which the copy can go live. */
 bool copy_is_ready(const Session *session, Position position);
 /* Waits for the workers, which end when they are done or the session is aborted. */

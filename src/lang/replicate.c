@@ -59,7 +59,11 @@ static const Driver *find_driver(Arena *arena, Role role, const char *address, E
         buffer_item(&forms, "; ", "%s", (*driver)->address_form);
         found = (*driver)->claims(address) ? *driver : found;
     }
-    error_set(err, ERR_CONFIG, "the address is of no known kind");
+    size_t scheme_size = strspn(address, "abcdefghijklmnopqrstuvwxyz0123456789+");
+    if (text_after(address + scheme_size, "://") != NULL)
+        error_set(err, ERR_CONFIG, "it cannot be a %.*s:// address", (int)scheme_size, address);
+    else
+        error_set(err, ERR_CONFIG, "the address is of no known kind");
     error_hint(err, "Write it as: %s", buffer_finish(&forms, arena));
     return found;
 }

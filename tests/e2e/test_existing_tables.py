@@ -55,7 +55,7 @@ def test_a_unique_index_gets_changes_in_source_order(source, destination, pipeli
     if isinstance(destination, SqliteDestination):
         assert len(destination.query("PRAGMA index_list(desks)")) == 1
     else:
-        assert len(destination.query("SELECT FROM pg_indexes WHERE tablename = 'desks'")) == 2
+        assert len(destination.query("SELECT 1 FROM pg_indexes WHERE tablename = 'desks'")) == 2
 
 
 # The child sorts before its parent, so alphabetical order is the wrong order to fill them in.
