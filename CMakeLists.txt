@@ -19,6 +19,8 @@ elseif(TAILRACE_SANITIZE STREQUAL "thread")
   add_link_options(-fsanitize=thread)
 elseif(TAILRACE_SANITIZE STREQUAL "")
   add_compile_options(-O2 -D_FORTIFY_SOURCE=2)
+  # The codecs are small functions, called once per value from other files.
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
 else()
   message(FATAL_ERROR "TAILRACE_SANITIZE is address, thread or empty")
 endif()

@@ -74,7 +74,8 @@ def copy_by_table_function(source: Database, target: ClickHouseDestination) -> N
     target.query(
         "INSERT INTO public_orders SELECT *, 'snapshot', 0, 0, now64(6) FROM postgresql("
         f"'{HOST}:{source.port}', '{source.name}', 'orders', '{source.user}', '{source.password}')"
-        f" SETTINGS max_insert_threads = {os.cpu_count()}, session_timezone = 'UTC'"
+        f" SETTINGS max_insert_threads = {os.cpu_count()}, optimize_on_insert = 0,"
+        " session_timezone = 'UTC'"
     )
 
 

@@ -20,7 +20,9 @@ bool log_is_terminal(void) {
 }
 
 void log_use_timestamps(void) {
+    pthread_mutex_lock(&lock);
     timestamps = !log_is_terminal();
+    pthread_mutex_unlock(&lock);
 }
 
 static void erase_panel(Buffer *out) {

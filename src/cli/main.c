@@ -1,4 +1,4 @@
-#include <curl/curl.h>
+
 #include <errno.h>
 #include <signal.h>
 #include <sodium.h>
@@ -28,8 +28,8 @@ static bool run(Invocation *call, Error *err) {
     }
     if (invocation_has(call, "version"))
         return printf("tailrace %s\n", TAILRACE_VERSION) > 0;
-    if (sodium_init() < 0 || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        return error_set(err, ERR_CONFIG, "libsodium or libcurl cannot start");
+    if (sodium_init() < 0)
+        return error_set(err, ERR_CONFIG, "libsodium cannot start");
     event_init(&stop);
     call->stop = &stop;
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_signal}, NULL);

@@ -97,6 +97,8 @@ void progress_show(void *context, const json_t *status) {
         *progress = (Progress){json_object(), now_ms, field_total(status, "changes")};
     const char *state = field_text(status, "state");
     bool copying = text_equal(state, "copying"), on_terminal = log_is_terminal();
+    if (copying || text_equal(state, "streaming") || text_equal(state, "retrying"))
+        log_use_timestamps();
     uint64_t changes = field_total(status, "changes");
     bool shown = on_terminal || (copying ? now_ms - progress->logged_ms >= LOG_COPY_MS
                                          : now_ms - progress->logged_ms >= LOG_STREAM_MS &&

@@ -9,13 +9,19 @@
 
 enum {
     MAX_REPLY_BYTES = 64 << 20,
+    UPLOAD_BUFFER_BYTES = 256 << 10,
     CONNECT_SECONDS = 15,
     SILENCE_SECONDS = 600, /* a server may work this long before it answers */
 };
 
 struct Http {
+    CURLM *multi;
     CURL *curl;
     const Event *stop;
+    struct curl_slist *headers; /* while a request is under way */
+    Slice unsent;
+    bool body_is_complete, ended;
+    CURLcode outcome;
     Buffer reply;
     char problem[CURL_ERROR_SIZE];
 };
@@ -28,10 +34,15 @@ static size_t take_reply(char *data, size_t size, size_t count, void *context) {
     return size * count;
 }
 
-static int should_stop(void *context, curl_off_t down_total, curl_off_t down, curl_off_t up_total,
-                       curl_off_t up) {
-    (void)down_total, (void)down, (void)up_total, (void)up;
-    return event_is_set(((Http *)context)->stop);
+static size_t give_body(char *out, size_t size, size_t count, void *context) {
+    Http *http = context;
+    size_t size_bytes =
+        size * count < http->unsent.size_bytes ? size * count : http->unsent.size_bytes;
+    if (size_bytes == 0)
+        return http->body_is_complete ? 0 : CURL_READFUNC_PAUSE;
+    memcpy(out, http->unsent.data, size_bytes);
+    http->unsent = (Slice){http->unsent.data + size_bytes, http->unsent.size_bytes - size_bytes};
+    return size_bytes;
 }
 
 static void start_library(void) {
@@ -43,6 +54,7 @@ Http *http_open(const HttpOptions *options) {
     pthread_once(&once, start_library);
     Http *http = memory_zeroed(sizeof *http);
     CURL *curl = http->curl = memory_check(curl_easy_init());
+    http->multi = memory_check(curl_multi_init());
     http->stop = options->stop;
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "tailrace");
@@ -54,9 +66,10 @@ Http *http_open(const HttpOptions *options) {
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, http->problem);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_reply);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, http);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, should_stop);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, http);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_POST, 1L);
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, give_body);
+    curl_easy_setopt(curl, CURLOPT_READDATA, http);
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES);
     if (options->user != NULL) {
         curl_easy_setopt(curl, CURLOPT_USERNAME, options->user);
         curl_easy_setopt(curl, CURLOPT_PASSWORD, options->password);
@@ -66,17 +79,26 @@ Http *http_open(const HttpOptions *options) {
     return http;
 }
 
+static void drop_request(Http *http) {
+    if (http->headers == NULL)
+        return;
+    curl_multi_remove_handle(http->multi, http->curl);
+    curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, NULL);
+    curl_slist_free_all(http->headers);
+    http->headers = NULL;
+}
+
 void http_close(Http *http) {
     if (http == NULL)
         return;
+    drop_request(http);
     curl_easy_cleanup(http->curl);
+    curl_multi_cleanup(http->multi);
     buffer_free(&http->reply);
     free(http);
 }
 
 static bool transfer_failed(const Http *http, CURLcode code, Error *err) {
-    if (!event_check_stop(http->stop, err))
-        return false;
     bool untrusted = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     error_set(err, untrusted ? ERR_CONFIG : ERR_TRANSIENT, "%s",
               http->problem[0] ? http->problem : curl_easy_strerror(code));
@@ -87,9 +109,10 @@ static bool transfer_failed(const Http *http, CURLcode code, Error *err) {
                            "that the server runs.");
 }
 
-bool http_post(Http *http, const char *url, Slice body, const char *encoding, HttpReply *reply,
-               Error *err) {
+/* With a NULL body, it follows in chunks. */
+static void start_request(Http *http, const char *url, const char *encoding, const Slice *body) {
     char line[64];
+    drop_request(http);
     struct curl_slist *headers = memory_check(curl_slist_append(NULL, "Expect:"));
     headers = memory_check(curl_slist_append(headers, "Content-Type: application/octet-stream"));
     if (encoding != NULL) {
@@ -98,18 +121,66 @@ bool http_post(Http *http, const char *url, Slice body, const char *encoding, Ht
     }
     buffer_clear(&http->reply);
     http->problem[0] = '\0';
+    http->headers = headers;
+    http->unsent = (Slice){0};
+    http->body_is_complete = http->ended = false;
     curl_easy_setopt(http->curl, CURLOPT_URL, url);
     curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(http->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size_bytes);
-    curl_easy_setopt(http->curl, CURLOPT_POSTFIELDS, body.data);
-    CURLcode code = curl_easy_perform(http->curl);
-    curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, NULL);
-    curl_slist_free_all(headers);
-    if (code != CURLE_OK)
-        return transfer_failed(http, code, err);
+    curl_easy_setopt(http->curl, CURLOPT_POSTFIELDSIZE_LARGE,
+                     body ? (curl_off_t)body->size_bytes : -1);
+    curl_easy_setopt(http->curl, CURLOPT_POSTFIELDS, body ? body->data : NULL);
+    curl_multi_add_handle(http->multi, http->curl);
+}
+
+/* Until the request has ended, or wants more of its body. */
+static bool drive(Http *http, Error *err) {
+    curl_easy_pause(http->curl, CURLPAUSE_CONT);
+    while (!http->ended) {
+        int count;
+        CURLMcode code = curl_multi_perform(http->multi, &count);
+        if (code != CURLM_OK)
+            return error_set(err, ERR_TRANSIENT, "%s", curl_multi_strerror(code));
+        const CURLMsg *message = curl_multi_info_read(http->multi, &count);
+        http->ended = message != NULL;
+        if (http->ended)
+            http->outcome = message->data.result;
+        if (http->ended || (!http->body_is_complete && http->unsent.size_bytes == 0))
+            break;
+        struct curl_waitfd stop = {http->stop ? http->stop->fd : -1, CURL_WAIT_POLLIN, 0};
+        curl_multi_poll(http->multi, &stop, 1, 1000, NULL);
+        if (!event_check_stop(http->stop, err))
+            return false;
+    }
+    return true;
+}
+
+void http_begin(Http *http, const char *url, const char *encoding) {
+    start_request(http, url, encoding, NULL);
+}
+
+bool http_write(Http *http, Slice data, bool *refused, Error *err) {
+    http->unsent = data;
+    bool driven = drive(http, err);
+    http->unsent = (Slice){0};
+    *refused = http->ended;
+    return driven;
+}
+
+bool http_end(Http *http, HttpReply *reply, Error *err) {
+    http->body_is_complete = true;
+    bool ended = drive(http, err);
+    drop_request(http);
+    if (!ended || http->outcome != CURLE_OK)
+        return ended && transfer_failed(http, http->outcome, err);
     curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &reply->status);
     reply->body = (Slice){buffer_text(&http->reply), http->reply.size_bytes};
     return true;
+}
+
+bool http_post(Http *http, const char *url, Slice body, const char *encoding, HttpReply *reply,
+               Error *err) {
+    start_request(http, url, encoding, &body);
+    return http_end(http, reply, err);
 }
 
 const char *http_reply_header(Http *http, const char *name) {

@@ -23,5 +23,10 @@ void http_close(Http *http);
 /* True if a whole reply came, whatever its status. encoding is the body's, or NULL. */
 MUST_USE bool http_post(Http *http, const char *url, Slice body, const char *encoding,
                         HttpReply *reply, Error *err);
+/* The same, for a body that is sent as it is made. */
+void http_begin(Http *http, const char *url, const char *encoding);
+/* *refused: the request is over already, and http_end tells why. */
+MUST_USE bool http_write(Http *http, Slice data, bool *refused, Error *err);
+MUST_USE bool http_end(Http *http, HttpReply *reply, Error *err);
 /* A header of the last reply, or NULL. */
 const char *http_reply_header(Http *http, const char *name);

@@ -5,6 +5,7 @@
 #include "control/control.h"
 #include "engine/runner.h"
 #include "store/secret.h"
+#include "store/state.h"
 
 enum { REPORT_MS = 1000, STANDBY_POLL_MS = 500, STOP_GRACE_MS = 3000 };
 
@@ -15,7 +16,7 @@ typedef struct {
     Arena arena;
     Pipeline pipeline;
     Lease lease;
-    bool deleted;
+    bool is_published, deleted;
 } Run;
 
 static bool look_up(Run *run, Arena *arena, Pipeline **found, Error *err) {
@@ -27,7 +28,7 @@ static bool look_up(Run *run, Arena *arena, Pipeline **found, Error *err) {
     return true;
 }
 
-/* Nothing is stored unless both ends have been found fit, so a typo replaces no good address. */
+/* A stored pipeline changes only if both ends are found fit, so a typo replaces no good address. */
 static bool admit(Run *run, Error *err) {
     Store *store = run->store;
     const Plan *plan = &run->definition->plan;
@@ -36,20 +37,16 @@ static bool admit(Run *run, Error *err) {
         return false;
     if (stored == NULL) {
         run->pipeline.uid = secret_random_id(&run->arena, 8);
-        if (runner_preflight(plan, store, run->pipeline.uid, run->options->stop, err))
-            return control_publish(store, &run->arena, run->definition, &run->pipeline, err);
-        /* What it objected to may be the work of a twin that started with us. */
-        Error ignored;
-        if (!look_up(run, &run->arena, &stored, &ignored) || stored == NULL)
-            return false;
+        run->is_published = true;
+        return control_publish(store, &run->arena, run->definition, &run->pipeline, err);
     }
     run->pipeline = *stored;
     if (stored->deleting) {
         error_set(err, ERR_CONFIG, "pipeline %s is being deleted", plan->name);
         return error_hint(err, "If that was cut short, run tailrace delete again.");
     }
-    return control_is_published(store, run->definition, stored) ||
-           runner_preflight(plan, store, stored->uid, run->options->stop, err);
+    run->is_published = control_is_published(store, run->definition, stored);
+    return run->is_published || runner_preflight(plan, store, stored->uid, run->options->stop, err);
 }
 
 static bool check_still_wanted(Run *run, Error *err) {
@@ -122,26 +119,41 @@ static bool supervise(Run *run, Runner *runner, Event *news, Error *err) {
     return true;
 }
 
+static bool has_run(Run *run, bool *answer, Error *err) {
+    PipelineState state;
+    bool loaded = state_load(run->store, &run->arena, run->pipeline.name, &state, err);
+    *answer = !loaded || state_has_run(&state);
+    return loaded;
+}
+
 static bool own(Run *run, Error *err) {
     Pipeline *stored = &run->pipeline;
-    if (!registry_get(run->store, &run->arena, run->pipeline.name, stored, err) ||
-        (!control_is_published(run->store, run->definition, stored) &&
+    int version = stored->version;
+    bool ran;
+    if (!registry_get(run->store, &run->arena, stored->name, stored, err) ||
+        !has_run(run, &ran, err) ||
+        ((!run->is_published || stored->version != version) &&
          !control_publish(run->store, &run->arena, run->definition, stored, err)))
         return false;
     Event news;
     event_init(&news);
     json_t *last_status = stored->status ? json_loads(stored->status, 0, NULL) : NULL;
     Job job = {&run->definition->plan, &run->lease, stored->uid, last_status,
-               run->options->once,     &news};
+               run->options->once,     !ran,        &news};
     bool succeeded = supervise(run, runner_start(&job), &news, err);
     json_decref(last_status);
     event_destroy(&news);
+    /* A pipeline that was refused at its first start leaves no trace. */
+    Error ignored;
+    if (!succeeded && err->code != ERR_FENCED && has_run(run, &ran, &ignored) && !ran &&
+        !registry_remove(run->store, stored->name, &ignored))
+        log_warning("%s", ignored.message);
     return succeeded;
 }
 
 static bool run_while_wanted(Run *run, Error *err) {
     const Plan *plan = &run->definition->plan;
-    log_use_timestamps();
+
     log_info("pipeline %s: %s to %s", plan->name, plan_node(plan, ROLE_SOURCE)->address.shown,
              plan_node(plan, ROLE_SINK)->address.shown);
     Arena arena = {0};

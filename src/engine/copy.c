@@ -31,6 +31,8 @@ struct Copy {
     atomic_size_t *tasks_left; /* by Table.index */
     Worker *workers;
     size_t worker_count;
+    bool has_snapshot;
+    atomic_size_t unopened_count; /* of the copiers */
     Position live_from;
 };
 
@@ -102,20 +104,25 @@ static bool do_task(Worker *worker, const Task *task, Error *err) {
     return true;
 }
 
-/* Closing the copier lets the source vacuum again, so it does not wait for the other workers. */
 static void close_worker(Worker *worker) {
     if (worker->copier != NULL)
         worker->session->source_driver->copier_close(worker->copier);
     if (worker->loader != NULL)
         worker->session->sink_driver->loader_close(worker->loader);
-    worker->copier = NULL;
-    worker->loader = NULL;
+
     arena_free(&worker->arena);
 }
 
 static bool do_tasks(Worker *worker, Error *err) {
     Session *session = worker->session;
     Copy *copy = session->copy;
+    if (copy->has_snapshot) {
+        worker->copier = session->source_driver->copier_open(session->source, err);
+        if (!of_source(worker->copier != NULL, err))
+            return false;
+        if (atomic_fetch_sub(&copy->unopened_count, 1) == 1)
+            session->source_driver->snapshot_done(session->source);
+    }
     worker->loader = session->sink_driver->loader_open(session->sink, err);
     if (!of_sink(worker->loader != NULL, err))
         return false;
@@ -227,24 +234,6 @@ static void list_tasks(Session *session, Copy *copy) {
         qsort(copy->tasks, copy->task_count, sizeof(Task), larger_first);
 }
 
-static bool open_workers(Session *session, Copy *copy, bool has_snapshot, Error *err) {
-    size_t count = most_workers(session);
-    copy->worker_count = count < copy->task_count ? count : copy->task_count;
-    copy->workers = ARENA_NEW(&session->arena, Worker, copy->worker_count);
-    session->copy = copy;
-    for (size_t i = 0; i < copy->worker_count; i++) {
-        Worker *worker = &copy->workers[i];
-        worker->session = session;
-        if (has_snapshot) {
-            worker->copier = session->source_driver->copier_open(session->source, err);
-            if (!of_source(worker->copier != NULL, err))
-                return false;
-        }
-    }
-    session->source_driver->snapshot_done(session->source);
-    return true;
-}
-
 bool copy_prepare(Session *session, Error *err) {
     bool needs_snapshot = false;
     EACH_TABLE (session, carried)
@@ -260,7 +249,13 @@ bool copy_prepare(Session *session, Error *err) {
     }
     Copy *copy = ARENA_NEW(&session->arena, Copy, 1);
     list_tasks(session, copy);
-    return copy->task_count == 0 || open_workers(session, copy, needs_snapshot, err);
+    size_t count = most_workers(session);
+    copy->worker_count = count < copy->task_count ? count : copy->task_count;
+    copy->workers = ARENA_NEW(&session->arena, Worker, copy->worker_count);
+    copy->has_snapshot = needs_snapshot;
+    copy->unopened_count = copy->worker_count;
+    session->copy = copy->task_count > 0 ? copy : NULL;
+    return true;
 }
 
 void copy_start(Session *session) {
@@ -269,8 +264,10 @@ void copy_start(Session *session) {
         return;
     size_t count = copy->unsealed_count;
     log_info("copying %zu table%s", count, count == 1 ? "" : "s");
-    for (size_t i = 0; i < copy->worker_count; i++)
+    for (size_t i = 0; i < copy->worker_count; i++) {
+        copy->workers[i].session = session;
         thread_start(&copy->workers[i].thread, "copier", run_worker, &copy->workers[i]);
+    }
 }
 
 bool copy_is_ready(const Session *session, Position position) {
@@ -279,9 +276,7 @@ bool copy_is_ready(const Session *session, Position position) {
 }
 
 void copy_close(Session *session) {
-    for (size_t i = 0; session->copy != NULL && i < session->copy->worker_count; i++) {
+    for (size_t i = 0; session->copy != NULL && i < session->copy->worker_count; i++)
         thread_join(&session->copy->workers[i].thread);
-        close_worker(&session->copy->workers[i]);
-    }
     session->copy = NULL;
 }

@@ -179,12 +179,10 @@ bool session_examine(Session *session, Store *store, Error *err) {
     session->owner.has_run = state_has_run(&session->state);
     if (!examine_source(session, &findings, err) || !examine_sink(session, store, &findings, err))
         return false;
-    bool refused = findings_have_problem(&findings);
+
     for (size_t i = 0; i < findings.count; i++) {
         const Finding *finding = &findings.items[i];
-        if (finding->severity == FINDING_WARNING && session->report == NULL && refused)
-            finding_log(finding);
-        else if (finding->severity == FINDING_WARNING)
+        if (finding->severity == FINDING_WARNING)
             warn(session, finding->message, finding->hint);
     }
     return findings_pass(&findings, err);

@@ -39,6 +39,7 @@ bool runner_preflight(const Plan *plan, Store *store, const char *uid, const Eve
 static bool start_session(Runner *runner, Session *session, Error *err) {
     if (!session_examine(session, runner->job.lease->store, err) || !session_attach(session, err))
         return false;
+    runner->job.is_new = false;
     if (runner->suspect.code != ERR_NONE && !session->found_news) {
         *err = runner->suspect;
         return false;
@@ -116,7 +117,7 @@ static bool run_sessions(Runner *runner, Error *err) {
         if (look_again)
             runner->suspect = *err;
         else if (err->code != ERR_OUTDATED &&
-                 (err->code != ERR_TRANSIENT || !back_off(runner, err)))
+                 (err->code != ERR_TRANSIENT || runner->job.is_new || !back_off(runner, err)))
             return false;
     }
 }

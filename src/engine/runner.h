@@ -13,10 +13,11 @@ typedef struct {
     const char *uid;
     const json_t *last_status; /* of an earlier run, whose counts go on; may be NULL */
     bool once;                 /* end when all that has been committed so far is delivered */
-    Event *news;               /* set when the state changes, and at the end */
+    bool is_new; /* an end that cannot be reached at first is a mistake, and not an outage */
+    Event *news; /* set when the state changes, and at the end */
 } Job;
 
-/* Looks at both ends as a run would, and changes nothing. uid is the pipeline's, if it is stored.
+/* Looks at both ends as a run would, and changes nothing.
  */
 MUST_USE bool runner_preflight(const Plan *plan, Store *store, const char *uid, const Event *stop,
                                Error *err);

@@ -5,7 +5,7 @@
 const Option plan_options[] = {
     {"on_full_load", OPTION_CHOICE, "fail|clear|append", "fail",
      "What to do about a destination table that holds rows from elsewhere", 0, 0},
-    {"copy_workers", OPTION_INT, "N", "4", "How many ranges to copy at once", 1, 64},
+    {"copy_workers", OPTION_INT, "N", "3", "How many ranges to copy at once", 1, 64},
     {0},
 };
 

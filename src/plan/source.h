@@ -89,6 +89,7 @@ struct SourceDriver {
     /* Splits a table into ranges, with work for about that many copiers. */
     bool (*plan_ranges)(Source *source, Arena *arena, const Table *table, size_t copier_count,
                         const char ***specs, size_t *count, Error *err);
+    /* These two may be called from any thread. */
     Copier *(*copier_open)(Source *source, Error *err);
     /* No more copiers will be opened on the snapshot. */
     void (*snapshot_done)(Source *source);

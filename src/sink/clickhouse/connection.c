@@ -14,6 +14,9 @@ static const char SETTINGS[] =
     "&wait_end_of_query=1&async_insert=0&input_format_skip_unknown_fields=0"
     "&input_format_null_as_default=0&insert_deduplicate=0&select_sequential_consistency=1";
 
+/* Merges and FINAL replace rows anyway. The size bounds the server's memory for one insert. */
+static const char INSERT_SETTINGS[] = "&optimize_on_insert=0&min_insert_block_size_bytes=67108864";
+
 bool ch_is_address(const char *text) {
     return text_after(text, "clickhouse://") || text_after(text, "clickhouse+https://") ||
            text_after(text, "clickhouse+http://");
@@ -89,6 +92,7 @@ void ch_close(ChConnection *connection) {
     http_close(connection->http);
     ZSTD_freeCCtx(connection->compressor);
     buffer_free(&connection->block);
+    buffer_free(&connection->request_url);
     arena_free(&connection->arena);
 }
 
@@ -134,24 +138,34 @@ static bool statement_failed(ChConnection *connection, const HttpReply *reply, E
                                        "8123, or 8443 with clickhouse+https://).");
 }
 
-static bool send_request(ChConnection *connection, const char *url_sql, Slice body, bool has_answer,
-                         HttpReply *reply, Error *err) {
-    Buffer url = {0};
-    buffer_printf(&url, "%s&query_id=%s%s-%" PRIu64, connection->url, connection->query_prefix,
+/* Valid until the next call. */
+static const char *request_url(ChConnection *connection, const char *sql) {
+    Buffer *url = &connection->request_url;
+    buffer_clear(url);
+    buffer_printf(url, "%s&query_id=%s%s-%" PRIu64, connection->url, connection->query_prefix,
                   connection->id, ++connection->query_count);
-    if (url_sql != NULL) {
-        buffer_add_text(&url, "&query=");
-        url_encode(&url, url_sql);
+    if (sql != NULL) {
+        buffer_add_text(url, INSERT_SETTINGS);
+        buffer_add_text(url, "&query=");
+        url_encode(url, sql);
     }
     connection->error_code = 0;
-    bool answered =
-        http_post(connection->http, buffer_text(&url), body, url_sql ? "zstd" : NULL, reply, err);
-    buffer_free(&url);
-    /* A status of 200 alone proves nothing: an error can follow it. */
-    return answered &&
-           ((reply->status == 200 && (has_answer || reply->body.size_bytes == 0) &&
-             http_reply_header(connection->http, "X-ClickHouse-Exception-Code") == NULL) ||
-            statement_failed(connection, reply, err));
+    return buffer_text(url);
+}
+
+/* A status of 200 alone proves nothing: an error can follow it. */
+static bool check_reply(ChConnection *connection, const HttpReply *reply, bool has_answer,
+                        Error *err) {
+    return (reply->status == 200 && (has_answer || reply->body.size_bytes == 0) &&
+            http_reply_header(connection->http, "X-ClickHouse-Exception-Code") == NULL) ||
+           statement_failed(connection, reply, err);
+}
+
+static bool send_request(ChConnection *connection, const char *url_sql, Slice body, bool has_answer,
+                         HttpReply *reply, Error *err) {
+    return http_post(connection->http, request_url(connection, url_sql), body,
+                     url_sql ? "zstd" : NULL, reply, err) &&
+           check_reply(connection, reply, has_answer, err);
 }
 
 bool ch_exec(ChConnection *connection, const char *sql, Error *err) {
@@ -159,10 +173,28 @@ bool ch_exec(ChConnection *connection, const char *sql, Error *err) {
     return send_request(connection, NULL, slice_of(sql), false, &reply, err);
 }
 
+bool ch_insert_part(ChConnection *connection, const char *sql, Buffer *body, Error *err) {
+    if (!connection->inserting)
+        http_begin(connection->http, request_url(connection, sql), "zstd");
+    bool refused;
+    if (!http_write(connection->http, buffer_slice(body), &refused, err))
+        return false;
+    buffer_clear(body);
+    connection->inserting = !refused;
+    HttpReply reply;
+    return !refused ||
+           (http_end(connection->http, &reply, err) && statement_failed(connection, &reply, err));
+}
+
 bool ch_insert(ChConnection *connection, const char *sql, Buffer *body, Error *err) {
     HttpReply reply;
-    bool inserted = body->size_bytes == 0 ||
-                    send_request(connection, sql, buffer_slice(body), false, &reply, err);
+    bool inserted = connection->inserting
+                        ? ch_insert_part(connection, sql, body, err) &&
+                              http_end(connection->http, &reply, err) &&
+                              check_reply(connection, &reply, false, err)
+                        : body->size_bytes == 0 ||
+                              send_request(connection, sql, buffer_slice(body), false, &reply, err);
+    connection->inserting = false;
     buffer_free(body);
     return inserted;
 }

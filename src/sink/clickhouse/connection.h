@@ -17,6 +17,8 @@ typedef struct {
     uint64_t query_count;
     int error_code; /* ClickHouse's, of the last statement */
     ZSTD_CCtx *compressor;
+    bool inserting; /* between ch_insert_part and ch_insert */
+    Buffer request_url;
     Buffer block; /* scratch */
 } ChConnection;
 
@@ -36,6 +38,9 @@ MUST_USE bool ch_check_grant(ChConnection *connection, const char *grant, bool *
                              Error *err);
 /* Sends body, which is zstd frames, and empties it. Does nothing if it is empty. */
 MUST_USE bool ch_insert(ChConnection *connection, const char *sql, Buffer *body, Error *err);
+
+/* The same, but leaves the insert open. The server gives it up after 30 seconds of silence. */
+MUST_USE bool ch_insert_part(ChConnection *connection, const char *sql, Buffer *body, Error *err);
 
 static inline const char *ch_name(Arena *arena, const char *name) {
     return sql_backslashed(arena, '`', name);

@@ -1,12 +1,14 @@
 /* Opening, and copies. A copy goes straight into the table under a new generation, so the old rows
  * stay readable until they are replaced or swept. */
+#include "base/clock.h"
 #include "base/memory.h"
 #include "data/calendar.h"
 #include "data/keys.h"
 #include "sink/clickhouse/clickhouse.h"
 
-/* An insert is a part, so a copy's are large: up to this much, compressed, or this many rows. */
-enum { LOAD_BYTES = 4 << 20, LOAD_ROWS = 500000, COMMIT_INTERVAL_MS = 1000 };
+/* An insert is a part, so a copy's are large: a whole range, sent as it is read. If that is too
+ * slow to keep a request open, they are sent whole, at this size. */
+enum { LOAD_BYTES = 2 << 20, SLOW_MS = 3000, COMMIT_INTERVAL_MS = 1000 };
 
 struct Loader {
     ChSink *sink;
@@ -14,7 +16,7 @@ struct Loader {
     Arena arena;
     const ChTable *table;
     Buffer body;
-    size_t row_count;
+    int64_t sent_ms;
 };
 
 static void close_sink(Sink *base) {
@@ -106,13 +108,16 @@ static Loader *loader_open(Sink *base, Error *err) {
 }
 
 static bool loader_flush(Loader *loader, Error *err) {
-    loader->row_count = 0;
-    return loader->table == NULL ||
-           ch_insert(&loader->connection, loader->table->insert_sql, &loader->body, err);
+    bool flushed = loader->table == NULL ||
+                   ch_insert(&loader->connection, loader->table->insert_sql, &loader->body, err);
+    loader->sent_ms = clock_monotonic_ms();
+    return flushed;
 }
 
 static bool loader_write(Loader *loader, const Batch *batch, Error *err) {
     ChTable *table = &loader->sink->tables[batch->table->index];
+    if (loader->table == NULL)
+        loader->sent_ms = clock_monotonic_ms();
     loader->table = table;
     arena_reset(&loader->arena);
     ChRow *rows = arena_alloc(&loader->arena, batch->row_count * sizeof(ChRow));
@@ -125,11 +130,16 @@ static bool loader_write(Loader *loader, const Batch *batch, Error *err) {
             batch->table->key_count ? 0 : row_hash(batch->table, image, &loader->connection.block);
         rows[row] = (ChRow){image, batch->versions[row], OP_SNAPSHOT, false, hash, id + row};
     }
-    loader->row_count += batch->row_count;
-    return ch_add_block(loader->sink, &loader->connection, table, rows, batch->row_count,
-                        &loader->body, err) &&
-           ((loader->body.size_bytes < LOAD_BYTES && loader->row_count < LOAD_ROWS) ||
-            loader_flush(loader, err));
+    if (!ch_add_block(loader->sink, &loader->connection, table, rows, batch->row_count,
+                      &loader->body, err))
+        return false;
+    if (!loader->connection.inserting && loader->body.size_bytes < LOAD_BYTES)
+        return true;
+    if (clock_monotonic_ms() - loader->sent_ms > SLOW_MS)
+        return loader_flush(loader, err);
+    bool sent = ch_insert_part(&loader->connection, table->insert_sql, &loader->body, err);
+    loader->sent_ms = clock_monotonic_ms();
+    return sent;
 }
 
 /* What the copy has not replaced was deleted meanwhile, or is left from a copy that was given up.

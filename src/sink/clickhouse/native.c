@@ -6,7 +6,7 @@
 #include "data/decimal.h"
 #include "sink/clickhouse/clickhouse.h"
 
-enum { ZSTD_LEVEL = -1 };
+enum { ZSTD_LEVEL = -4 };
 
 static void add_varint(Buffer *out, uint64_t value) {
     for (; value >= 0x80; value >>= 7)
@@ -77,7 +77,10 @@ static Fit put_fixed(const ChSink *sink, const Column *column, const Value *valu
                                   column->scale, &bits.wide)) {
         fit = NO_VALUE;
     }
-    memcpy(out, &bits, width);
+    if (width == sizeof bits.integer)
+        memcpy(out, &bits, sizeof bits.integer); /* inlined */
+    else
+        memcpy(out, &bits, width);
     return fit;
 }
 
@@ -109,6 +112,29 @@ static void add_text_value(Buffer *out, TypeKind kind, const Value *value) {
     out->data[start] = (char)(out->size_bytes - start - 1);
 }
 
+/* The usual case, with nothing to convert or check: every row is there, and its value is too. */
+static bool add_plain_values(Buffer *out, const Column *column, size_t index, size_t width,
+                             const ChRow *rows, size_t count) {
+    bool is_text = width == 0 && type_is_blob(column->kind);
+    if (!is_text && column->kind > TYPE_INT64 && column->kind != TYPE_FLOAT64)
+        return false;
+    size_t start = out->size_bytes;
+    char *at = is_text ? NULL : buffer_reserve(out, count * width + sizeof(Value));
+    for (size_t i = 0; i < count; i++) {
+        if (rows[i].deleted || image_state(rows[i].image, index) != CELL_PRESENT) {
+            out->size_bytes = start;
+            return false;
+        }
+        const Value *value = image_value(rows[i].image, index);
+        if (is_text)
+            add_string(out, (Slice){value->blob->data, value->blob->size_bytes});
+        else
+            memcpy(at + i * width, value, sizeof *value); /* the next one overwrites the excess */
+    }
+    out->size_bytes += count * width;
+    return true;
+}
+
 static bool add_column(const ChSink *sink, Buffer *out, const ChTable *table, size_t index,
                        const ChRow *rows, size_t count, Error *err) {
     const Column *column = &table->table->columns[index];
@@ -120,6 +146,8 @@ static bool add_column(const ChSink *sink, Buffer *out, const ChTable *table, si
     size_t nulls = out->size_bytes, width = width_of(column, type);
     if (nullable)
         memset(buffer_extend(out, count), 0, count);
+    if (add_plain_values(out, column, index, width, rows, count))
+        return true;
 
     for (size_t i = 0; i < count; i++) {
         Image image = rows[i].image;

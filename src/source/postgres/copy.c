@@ -7,7 +7,7 @@
 #include "source/postgres/postgres.h"
 
 /* A range is the unit of parallel work, and of what a restart keeps. */
-enum { MIN_RANGE_PAGES = 512, MAX_RANGE_PAGES = 32768, RANGES_PER_COPIER = 2 };
+enum { MIN_RANGE_PAGES = 512, MAX_RANGE_PAGES = 32768 };
 
 struct Copier {
     Pg pg;
@@ -23,7 +23,7 @@ static bool plan_leaf(PgSource *source, Arena *arena, const PgLeaf *leaf, size_t
                   PARAMS(param_int(leaf->oid)), &size, err))
         return false;
     int64_t pages = rows_int(&size, 0, 0);
-    int64_t step = pages / (int64_t)(copier_count * RANGES_PER_COPIER) + 1;
+    int64_t step = pages / (int64_t)copier_count + 1;
     step = step < MIN_RANGE_PAGES ? MIN_RANGE_PAGES : step;
     step = step > MAX_RANGE_PAGES ? MAX_RANGE_PAGES : step;
     for (int64_t first = 0; first == 0 || first < pages; first += step)

@@ -15,7 +15,7 @@ static void close_source(Source *base) {
     PQclear(source->lookup.row);
     PQclear(source->derivation.row);
     pg_close(&source->deriver);
-    pg_close(&source->exporter);
+    pg_close(&source->replication);
     pg_close(&source->pg);
     arena_free(&source->arena);
     free(source);

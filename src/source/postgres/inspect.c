@@ -63,11 +63,9 @@ static void check_ownership(const PgSource *source, const Rows *server, const Pg
 }
 
 /* Hosted services grant the right in ways of their own, so only trying tells. */
-static bool check_replication(const PgSource *source, const Rows *server, Findings *findings,
+static bool check_replication(PgSource *source, const Rows *server, Findings *findings,
                               Error *err) {
-    Pg probe;
-    bool connected = pg_source_connect(source, &probe, PG_REPLICATION, err);
-    pg_close(&probe);
+    bool connected = pg_source_connect(source, &source->replication, PG_REPLICATION, err);
     if (connected || err->code != ERR_CONFIG)
         return connected;
     findings_add(findings, FINDING_PROBLEM, "the source refuses a replication connection: %s",

@@ -15,12 +15,12 @@ typedef struct {
     Arena arena;
     const Node *node;
     const Owner *owner;
-    int version;               /* as server_version_num */
-    const char *slot;          /* also the publication's name; needs no quoting */
-    Pg pg;                     /* for the catalog, and for look-ups by key */
-    Pg exporter;               /* holds the snapshot open */
-    const char *snapshot_name; /* while it is */
-    Pg deriver;                /* opened on first use, since a look-up may be under way */
+    int version;      /* as server_version_num */
+    const char *slot; /* also the publication's name; needs no quoting */
+    Pg pg;            /* for the catalog, and for look-ups by key */
+    Pg replication;   /* from inspect on; it holds the snapshot open, or becomes the stream */
+    const char *snapshot_name;
+    Pg deriver; /* opened on first use, since a look-up may be under way */
     PgAnswer lookup, derivation;
     size_t lookups_left;
 } PgSource;

@@ -122,11 +122,9 @@ static bool publish_tables(PgSource *source, const Survey *survey, Error *err) {
 }
 
 static bool read_log_id(PgSource *source, const char **log_id, Error *err) {
-    Pg replication;
     Rows rows = {0};
-    bool known = pg_source_connect(source, &replication, PG_REPLICATION, err) &&
-                 pg_query(&replication, &source->arena, "IDENTIFY_SYSTEM", NO_PARAMS, &rows, err);
-    pg_close(&replication);
+    bool known =
+        pg_query(&source->replication, &source->arena, "IDENTIFY_SYSTEM", NO_PARAMS, &rows, err);
     *log_id = rows_text(&rows, 0, 0);
     return known;
 }
@@ -234,8 +232,7 @@ bool pg_snapshot(Source *base, bool restart_log, Position *position, Error *err)
                      source->version >= 150000 ? "(SNAPSHOT 'export')" : "EXPORT_SNAPSHOT");
     Rows rows;
     if ((restart_log && !drop_slot(source, err)) || !tell_of_open_transactions(source, err) ||
-        !pg_source_connect(source, &source->exporter, PG_REPLICATION, err) ||
-        !pg_query(&source->exporter, arena, sql, NO_PARAMS, &rows, err))
+        !pg_query(&source->replication, arena, sql, NO_PARAMS, &rows, err))
         return error_wrap(err, "creating a slot");
     *position = pg_parse_lsn(rows_text(&rows, 0, 1));
     source->snapshot_name = rows_text(&rows, 0, 2);
@@ -243,5 +240,5 @@ bool pg_snapshot(Source *base, bool restart_log, Position *position, Error *err)
 }
 
 void pg_snapshot_done(Source *base) {
-    pg_close(&pg_source(base)->exporter);
+    pg_close(&pg_source(base)->replication);
 }

@@ -39,7 +39,11 @@ static bool all_binary(const StreamTable *tables, size_t count) {
 static bool start(Stream *stream, PgSource *source, bool binary, Position from, Error *err) {
     Arena *arena = &stream->decoder.arena;
     Rows rows;
-    if (!pg_source_connect(source, &stream->pg, PG_REPLICATION, err) ||
+    if (source->snapshot_name == NULL) {
+        stream->pg = source->replication;
+        source->replication.conn = NULL;
+    }
+    if ((stream->pg.conn == NULL && !pg_source_connect(source, &stream->pg, PG_REPLICATION, err)) ||
         !pg_query(&stream->pg, arena,
                   "SELECT setting FROM pg_settings WHERE name = 'wal_sender_timeout'", NO_PARAMS,
                   &rows, err))
