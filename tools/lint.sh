@@ -16,9 +16,10 @@ check() {
 tidy() {
     # Asking for build.ninja refreshes compile_commands.json without compiling anything.
     tools/build.sh optimised build.ninja >/dev/null || return
+    # One file a run: with more, the analyser takes every va_list for uninitialised.
     find src tests/unit -name '*.c' -print0 |
-        xargs -0 -n 4 -P "$(nproc)" clang-tidy -p build --quiet --warnings-as-errors='*' \
-            --extra-arg=-fno-caret-diagnostics
+        xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet --warnings-as-errors='*' \
+            --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-ignored-optimization-argument
 }
 
 check clang-format find src tests/unit -name '*.[ch]' -exec clang-format --dry-run --Werror {} +

@@ -121,7 +121,8 @@ bool calendar_parse(TypeKind kind, Slice text, int64_t *value) {
     Scanner in = scanner_of(text);
     if (kind == TYPE_TIME) {
         *value = scan_time(&in);
-        return scanner_done(&in) && *value <= CALENDAR_DAY_US;
+        return scanner_done(&in) && text.size_bytes >= strlen("00:00:00") &&
+               *value <= CALENDAR_DAY_US;
     }
     if (slice_is(text, "infinity") || slice_is(text, "-infinity")) {
         *value = text.data[0] == '-' ? -infinity_of(kind) - 1 : infinity_of(kind);

@@ -32,34 +32,33 @@ static void copy_all_again(Session *session, const char *why) {
         warn(session, arena_printf(&session->arena, "copying every table again: %s", why), "");
 }
 
-static TableState *find_state(const PipelineState *state, const Table *table) {
-    for (size_t i = 0; i < state->table_count; i++)
-        if (text_equal(state->tables[i].name, table->name) &&
-            text_equal(state->tables[i].schema, table->schema))
-            return &state->tables[i];
-    return NULL;
+/* Gives the id of the table's state, which is added if need be. */
+static size_t find_state(Arena *arena, PipelineState *state, const Table *table) {
+    size_t id = 0;
+    while (id < state->table_count && !(text_equal(state->tables[id].name, table->name) &&
+                                        text_equal(state->tables[id].schema, table->schema)))
+        id++;
+    if (id == state->table_count)
+        ARENA_PUSH(arena, state->tables, state->table_count,
+                   ((TableState){(uint32_t)id, table->schema, table->name, .phase = PHASE_REMOVED,
+                                 .origin = table->origin}));
+    return id;
 }
 
 static void match_tables(Session *session, Findings *findings) {
     Arena *arena = &session->arena;
     PipelineState *state = &session->state;
-    const Survey *survey = &session->survey;
-    for (size_t i = 0; i < survey->table_count; i++) {
-        const Table *table = &survey->tables[i];
-        TableState added = {(uint32_t)state->table_count, table->schema, table->name,
-                            .phase = PHASE_REMOVED, .origin = table->origin};
-        if (find_state(state, table) == NULL)
-            ARENA_PUSH(arena, state->tables, state->table_count, added);
-    }
+    size_t count = session->survey.table_count, *ids = ARENA_NEW(arena, size_t, count);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = find_state(arena, state, &session->survey.tables[i]);
     bool *found = ARENA_NEW(arena, bool, state->table_count);
-    session->targets = ARENA_NEW(arena, Target, survey->table_count);
-    session->tables = ARENA_NEW(arena, Carried, survey->table_count);
-    for (size_t i = 0; i < survey->table_count; i++) {
-        Target *target = &session->targets[i];
-        target->table = session->tables[i].table = &survey->tables[i];
-        target->state = session->tables[i].state = find_state(state, target->table);
-        session->tables[i].target = target;
-        found[target->state->id] = true;
+    session->targets = ARENA_NEW(arena, Target, count);
+    session->tables = ARENA_NEW(arena, Carried, count);
+    for (size_t i = 0; i < count; i++) {
+        Target *target = session->tables[i].target = &session->targets[i];
+        target->table = session->tables[i].table = &session->survey.tables[i];
+        target->state = session->tables[i].state = &state->tables[ids[i]];
+        found[ids[i]] = true;
     }
     for (size_t i = 0; i < state->table_count; i++) {
         TableState *table = &state->tables[i];

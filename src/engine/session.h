@@ -55,10 +55,12 @@ typedef struct {
     bool advanced;   /* the checkpoint has moved */
 } Session;
 
+static inline bool session_holds(const Session *session, const Carried *carried) {
+    return carried != NULL && carried < session->tables + session->survey.table_count;
+}
+
 #define EACH_TABLE(session, carried)                                                               \
-    for (Carried *carried = (session)->tables;                                                     \
-         (carried) != NULL && (carried) < (session)->tables + (session)->survey.table_count;       \
-         (carried)++)
+    for (Carried * (carried) = (session)->tables; session_holds(session, carried); (carried)++)
 
 /* session.c */
 void session_init(Session *session);

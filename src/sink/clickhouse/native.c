@@ -6,7 +6,7 @@
 #include "data/decimal.h"
 #include "sink/clickhouse/clickhouse.h"
 
-enum { ZSTD_LEVEL = -4 };
+enum { ZSTD_LEVEL = -10 };
 
 static void add_varint(Buffer *out, uint64_t value) {
     for (; value >= 0x80; value >>= 7)
