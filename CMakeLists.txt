@@ -25,6 +25,10 @@ else()
   message(FATAL_ERROR "TAILRACE_SANITIZE is address, thread or empty")
 endif()
 
+if(TAILRACE_SANITIZE)
+  add_compile_definitions(TAILRACE_FAULTS)
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET

@@ -97,8 +97,7 @@ static void index_record(KeyIndex *index, KeyEffect effect) {
     uint32_t *slot = index_slot(index, effect.image);
     if (*slot == 0)
         *slot = (uint32_t)++index->found.count;
-    else
-        effect.was_held = index->found.effects[*slot - 1].was_held;
+
     index->found.effects[*slot - 1] = effect;
 }
 
@@ -106,10 +105,9 @@ static void index_record_row(KeyIndex *index, const Batch *batch, size_t row) {
     Op op = batch->ops[row];
     bool moves = batch_row_moves(batch, row);
     if (op == OP_DELETE || moves)
-        index_record(index, (KeyEffect){batch_old_image(batch, row), true, true});
+        index_record(index, (KeyEffect){batch_old_image(batch, row), true});
     if (op_has_new_image(op))
-        index_record(index,
-                     (KeyEffect){batch_new_image(batch, row), false, op == OP_UPDATE && !moves});
+        index_record(index, (KeyEffect){batch_new_image(batch, row), false});
 }
 
 KeyEffects keys_merge(Arena *arena, const Batch *batch, size_t first_row) {

@@ -13,9 +13,9 @@ Uint128 row_hash(const Table *table, Image image, Buffer *scratch);
 
 /* What a batch comes to for one key. */
 typedef struct {
-    Image image;   /* the key's last row, or an image that holds the key if it is deleted */
-    bool deleted;  /* by a delete, or by an update that moved the row to another key */
-    bool was_held; /* the key had a row before the batch */
+    Image image;  /* the key's last row, or an image that holds the key if it is deleted */
+    bool deleted; /* by a delete, or by an update that moved the row to another key */
+
 } KeyEffect;
 
 typedef struct {

@@ -5,9 +5,6 @@
 /* Values that are filled in can be of any size, so such changes are written a slice at a time. */
 enum { SLICE_BYTES = 4 << 20 };
 
-/* Which of a table's rows with gaps the sink cannot take as they are. */
-typedef enum { NEED_NONE, NEED_MOVED, NEED_ALL } Need;
-
 typedef struct {
     Session *session;
     Changes slice;
@@ -15,15 +12,21 @@ typedef struct {
     bool **wanted; /* by table and row: to be looked up */
 } Slicer;
 
-static Need need_of(const Session *session, const Table *table) {
-    const Carried *carried = &session->tables[table->index];
-    if (!session->sink_driver->updates_in_place || table_has_derived(table))
-        return NEED_ALL;
-    /* A resumed copy lacks rows that moved between its snapshots, and looking one up finds nothing
-     * if its key has changed since. Then that change has to bring it. */
-    if (target_was_resumed(carried->target))
-        return carried->state->phase == PHASE_COPYING ? NEED_ALL : NEED_MOVED;
-    return NEED_NONE;
+static bool has_moving_gap(const Batch *batch) {
+    for (size_t row = 0; row < batch->row_count; row++)
+        if (batch_row_moves(batch, row) && batch_row_has_gaps(batch, row))
+            return true;
+    return false;
+}
+
+static bool needs_whole_rows(const Session *session, const Batch *batch) {
+    const Carried *carried = &session->tables[batch->table->index];
+    if (!session->sink_driver->updates_in_place || table_has_derived(batch->table))
+        return true;
+    /* A resumed copy lacks rows that moved between its snapshots, so they are looked up. That finds
+     * nothing, or another row, if keys have changed since; and those changes have to mend it. */
+    return target_was_resumed(carried->target) &&
+           (carried->state->phase == PHASE_COPYING || has_moving_gap(batch));
 }
 
 static bool has_gaps(const Batch *batch) {
@@ -33,7 +36,7 @@ static bool has_gaps(const Batch *batch) {
     return false;
 }
 
-static bool *choose_lookups(const Session *session, Batch *batch, Need need) {
+static bool *choose_lookups(const Session *session, Batch *batch) {
     bool *wanted = ARENA_NEW(batch->arena, bool, batch->row_count);
     if (batch->table->key_count == 0)
         return wanted;
@@ -42,7 +45,7 @@ static bool *choose_lookups(const Session *session, Batch *batch, Need need) {
     } else {
         KeyEffects merged = keys_merge(batch->arena, batch, 0);
         for (size_t i = 0; i < merged.count; i++)
-            if (!merged.effects[i].deleted && (need == NEED_ALL || !merged.effects[i].was_held))
+            if (!merged.effects[i].deleted)
                 wanted[merged.effects[i].image.row] = true;
     }
     for (size_t row = 0; row < batch->row_count; row++)
@@ -123,12 +126,11 @@ bool complete_and_write(Session *session, Changes *changes, Error *err) {
         if (!has_gaps(batch))
             continue;
         keys_fill_gaps(&changes->arena, batch);
-        Need need = need_of(session, batch->table);
-        if (need == NEED_NONE)
+        if (!needs_whole_rows(session, batch))
             continue;
         if (slicer.wanted == NULL)
             slicer.wanted = ARENA_NEW(&changes->arena, bool *, session->survey.table_count);
-        slicer.wanted[batch->table->index] = choose_lookups(session, batch, need);
+        slicer.wanted[batch->table->index] = choose_lookups(session, batch);
     }
     bool written = slicer.wanted ? write_in_slices(&slicer, changes, err)
                                  : derive_and_write(session, changes, err);

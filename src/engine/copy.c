@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/fault.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -46,6 +47,7 @@ static size_t rows_per_batch(const Table *table) {
 static bool note_range_done(Session *session, const Task *task, uint64_t row_count, Error *err) {
     const Lease *lease = session->job->lease;
     TableState *state = task->carried->state;
+    fault_point("after_range");
     if (!lease_begin(lease, err))
         return false;
     /* The store's lock keeps the workers in line here. */
@@ -77,6 +79,7 @@ static bool copy_range(Worker *worker, const Task *task, Error *err) {
                        err) ||
             !of_sink(batch->row_count == 0 || sink->loader_write(worker->loader, batch, err), err))
             return false;
+        fault_point("mid_copy");
         row_count += batch->row_count;
         atomic_fetch_add(&carried->rows_copied, batch->row_count);
     }
@@ -179,6 +182,7 @@ static bool take_snapshot(Session *session, Error *err) {
     const SinkDriver *sink = session->sink_driver;
     bool restart_log = checkpoint->position == 0;
     Position snapshot;
+    fault_point("after_publication");
     if (!of_source(session->source_driver->snapshot(session->source, restart_log, &snapshot, err),
                    err) ||
         !session_watch_catalog(session, err))

@@ -197,7 +197,8 @@ static void reconcile_target(Session *session, Carried *carried) {
     if (state->phase == PHASE_COPYING && !target->copy_survives)
         copy_again(session, carried, "the destination has lost the unfinished copy");
     /* Without a key, rows that two snapshots both show cannot be told from duplicates. */
-    if (carried->table->key_count == 0 && table_state_has_ranges_left(state))
+    if ((carried->table->key_count == 0 || state->rows_copied == 0) &&
+        table_state_has_ranges_left(state))
         state->phase = PHASE_PENDING;
 
     bool rows_are_foreign = state->generation == 0 || session->sink_driver->stores_position;

@@ -1,6 +1,7 @@
 /* Delivers parcels. The order is always: commit in the destination, store the checkpoint, tell the
  * source. A crash between two of these repeats changes, and the other way round would lose some. */
 #include "base/clock.h"
+#include "base/fault.h"
 #include "base/log.h"
 #include "engine/reader.h"
 #include "engine/report.h"
@@ -64,6 +65,10 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
     for (size_t i = 0; i < changes->batch_count; i++)
         atomic_fetch_add(&session->tables[changes->batches[i]->table->index].changes,
                          changes->batches[i]->row_count);
+    if (fault_has_bug("acknowledge_early") && parcel->is_whole)
+        reader_acknowledge(session->reader, parcel->position);
+    if (changes->run_count > 0)
+        fault_point("batch_built");
     if ((session->copy != NULL && !set_aside(writer, changes, err)) ||
         (changes->run_count > 0 && !complete_and_write(session, changes, err)))
         return false;
@@ -79,8 +84,10 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
 
 static bool commit(Writer *writer, Error *err) {
     Session *session = writer->session;
+    fault_point("before_commit");
     if (!of_sink(session->sink_driver->commit(session->sink, writer->reached, err), err))
         return false;
+    fault_point("after_commit");
     if (session->sink_driver->stores_position)
         session->state.checkpoint.delivered = writer->reached;
     writer->uncommitted = false;
@@ -102,6 +109,7 @@ static bool put_checkpoint(Session *session, Error *err) {
 }
 
 static void note_checkpoint(Writer *writer) {
+    fault_point("before_acknowledge");
     writer->session->advanced = true;
     writer->checkpointed_ms = clock_monotonic_ms();
     reader_acknowledge(writer->session->reader, writer->reached);
@@ -160,6 +168,7 @@ static bool go_live(Writer *writer, Error *err) {
     Session *session = writer->session;
     const SinkDriver *driver = session->sink_driver;
     copy_close(session);
+    fault_point("before_handover");
     if (!session_watch_catalog(session, err) || !replay_spool(writer, err) ||
         !of_sink(driver->copy_publish == NULL || driver->copy_publish(session->sink, err), err) ||
         !commit(writer, err))

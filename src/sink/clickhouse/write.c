@@ -1,4 +1,5 @@
 /* Changes. They gather in one insert per table, which a commit sends, or a full buffer. */
+#include "base/fault.h"
 #include "data/keys.h"
 #include "sink/clickhouse/clickhouse.h"
 
@@ -102,9 +103,12 @@ static bool flush_table(ChSink *sink, ChTable *table, Error *err) {
 
 static bool flush_all(ChSink *sink, Error *err) {
     sink->pending_bytes = 0;
-    for (size_t i = 0; i < sink->table_count; i++)
+    for (size_t i = 0, sent_count = 0; i < sink->table_count; i++) {
+        if (sink->tables[i].body.size_bytes > 0 && sent_count++ > 0)
+            fault_point("between_tables");
         if (!flush_table(sink, &sink->tables[i], err))
             return false;
+    }
     return true;
 }
 
@@ -137,6 +141,17 @@ static size_t rows_of_change(ChSink *sink, ChTable *table, const Batch *batch, s
     return count;
 }
 
+/* Rows before a truncate are written all the same. An insert of them that was given up on may still
+ * land, and only their tombstones can hide it. */
+static bool truncate_table(ChSink *sink, ChTable *table, Version version, Error *err) {
+    if (!flush_table(sink, table, err))
+        return false;
+    fault_point("before_truncate");
+    bool swept = ch_sweep(&sink->connection, table, version, OP_TRUNCATE, err);
+    fault_point("after_truncate");
+    return swept;
+}
+
 static bool write_batch(ChSink *sink, const Batch *batch, Error *err) {
     ChTable *table = &sink->tables[batch->table->index];
     ChRow *rows = arena_alloc(&sink->scratch, 2 * batch->row_count * sizeof(ChRow));
@@ -147,11 +162,8 @@ static bool write_batch(ChSink *sink, const Batch *batch, Error *err) {
         if (!ch_add_block(sink, &sink->connection, table, rows, count, &table->body, err))
             return false;
         sink->pending_bytes += table->body.size_bytes + table->removals.size_bytes - held_bytes;
-        /* Rows before a truncate are written all the same. An insert of them that was given up on
-         * may still land, and only their tombstones can hide it. */
-        if (row < batch->row_count &&
-            (!flush_table(sink, table, err) ||
-             !ch_sweep(&sink->connection, table, batch->versions[row], OP_TRUNCATE, err)))
+
+        if (row < batch->row_count && !truncate_table(sink, table, batch->versions[row], err))
             return false;
     }
     return true;

@@ -1,6 +1,7 @@
 /* Turns changes into steps. A batch is merged to the last change per key and applied as sets,
  * unless order matters: to the destination's constraints, or to a value that only the destination
  * holds and that must follow its row to a new key. Then it goes change by change. */
+#include "base/fault.h"
 #include "data/keys.h"
 #include "sink/sql/sql_sink.h"
 
@@ -30,8 +31,11 @@ static bool empty_tables(SqlSink *sink, const Run *runs, size_t count, Error *er
     for (size_t i = 0; i < count; i++)
         statements[i] = arena_printf(&sink->scratch, "DELETE FROM %s",
                                      applier_of(sink, runs[i].batch).relation->from);
-    return sink->dialect->drain(sink, err) &&
-           sink->dialect->run_together(sink, statements, count, err);
+    fault_point("before_truncate");
+    bool emptied = sink->dialect->drain(sink, err) &&
+                   sink->dialect->run_together(sink, statements, count, err);
+    fault_point("after_truncate");
+    return emptied;
 }
 
 static bool image_has_gaps(const Table *table, Image image) {
@@ -155,6 +159,8 @@ bool sql_write(Sink *base, const Changes *changes, Error *err) {
     bool *ordered = ARENA_NEW(&sink->scratch, bool, sink->table_count);
     for (size_t i = 0; i < changes->batch_count; i++) {
         Batch *batch = changes->batches[i];
+        if (i > 0)
+            fault_point("between_tables");
         ordered[batch->table->index] = needs_order(sink, batch);
         if (!ordered[batch->table->index] && !apply_as_sets(sink, batch, err))
             return false;

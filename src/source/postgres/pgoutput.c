@@ -1,5 +1,6 @@
 #include "source/postgres/pgoutput.h"
 
+#include "base/fault.h"
 #include "base/text.h"
 #include "client/pg_value.h"
 #include "source/postgres/postgres.h"
@@ -141,9 +142,12 @@ static Batch *add_change(PgOutput *decoder, const PgRelation *relation, Op op, C
     if (relation == NULL || decoder->commit < relation->wanted.from)
         return NULL;
     Batch *batch = changes_next(changes, relation->wanted.table);
-    batch_add_row(batch, op,
-                  version_make(relation->wanted.generation, decoder->commit, decoder->ordinal),
-                  decoder->transaction);
+    batch_add_row(
+        batch, op,
+        fault_has_bug("version_by_change")
+            ? version_make(relation->wanted.generation, decoder->change_position, 1)
+            : version_make(relation->wanted.generation, decoder->commit, decoder->ordinal),
+        decoder->transaction);
     return batch;
 }
 

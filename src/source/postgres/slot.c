@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/fault.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "source/postgres/postgres.h"
@@ -79,6 +80,7 @@ static bool evict_reader(PgSource *source, Error *err) {
 }
 
 static bool drop_slot(PgSource *source, Error *err) {
+    fault_point("before_slot_drop");
     return evict_reader(source, err) &&
            pg_query(&source->pg, NULL,
                     "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"

@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
+#include "base/fault.h"
 #include "base/memory.h"
 #include "data/calendar.h"
 #include "source/postgres/pgoutput.h"
@@ -117,7 +118,8 @@ static bool take_message(Stream *stream, Slice message, Changes *changes, Stream
         return true;
     }
     in.failed = !scan_if(&in, 'w');
-    scan_bytes(&in, 16); /* the change's own position, which is neither unique nor in order */
+    decoder->change_position = scan_be64(&in);
+    scan_be64(&in);
     int64_t sent_at = (int64_t)scan_be64(&in);
     if (in.failed)
         return error_set(err, ERR_DATA, "the source sent a message that is not of the protocol");
