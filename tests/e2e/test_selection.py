@@ -5,6 +5,7 @@ import pytest
 from kit.items import add_items, change_items, create_items
 from kit.marks import into
 from kit.reports import assert_refused, lines_with, table_statuses
+from kit.sources import published
 from support.destinations.postgres import PostgresDestination
 from support.destinations.sqlite import SqliteDestination
 from support.pipeline import Pipeline
@@ -22,10 +23,6 @@ UNSAFE = {
     " CREATE TABLE bad_leaf_rest PARTITION OF bad_leaf DEFAULT;"
     " ALTER TABLE bad_leaf REPLICA IDENTITY FULL",
 }
-
-
-def published(source):
-    return set(source.column("SELECT schemaname || '.' || tablename FROM pg_publication_tables"))
 
 
 def assert_writable(source, table):

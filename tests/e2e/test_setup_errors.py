@@ -7,6 +7,7 @@ import pytest
 from kit.items import create_items
 from kit.marks import into, into_servers
 from kit.reports import assert_explained, assert_refused, listed
+from kit.sources import take_every_slot
 from support.postgres import TEST_SETTINGS, PostgresServer
 from support.server import free_port, new_password
 
@@ -67,10 +68,7 @@ def test_wal_level_is_not_logical(postgres_programs, pipeline):
 
 @into("postgres")
 def test_no_replication_slot_is_free(source, pipeline):
-    source.execute(
-        "SELECT pg_create_logical_replication_slot('taken_' || g, 'pgoutput')"
-        " FROM generate_series(1, current_setting('max_replication_slots')::int) g"
-    )
+    take_every_slot(source)
     assert_refused(pipeline, "max_replication_slots")
 
 

@@ -23,11 +23,13 @@ class Pipeline:
     source_address: str | None = None
     destination_address: str | None = None
 
-    def start(self, *flags: str, terminal: int | None = None) -> Run:
+    def _definition(self) -> list[str]:
         source = self.source_address or self.source.address
         destination = self.destination_address or self.destination.address
-        arguments = ["replicate", source, destination, "--name", self.name, *flags]
-        run = self.program.start(*arguments, terminal=terminal)
+        return [source, destination, "--name", self.name]
+
+    def start(self, *flags: str, terminal: int | None = None) -> Run:
+        run = self.program.start("replicate", *self._definition(), *flags, terminal=terminal)
         if isinstance(self.destination, JsonLinesDestination):
             self.destination.outputs.append(run.stdout_path)
         return run
@@ -49,8 +51,19 @@ class Pipeline:
         yield run
         run.stop()
 
+    def check(self, *flags: str, status: int = 0) -> Run:
+        return self.program.run("check", *self._definition(), *flags, status=status)
+
+    def command(self, name: str, *arguments: str, status: int = 0) -> Run:
+        """Runs a command that takes the pipeline's id."""
+        return self.program.run(name, self.name, *arguments, status=status)
+
+    def report(self, name: str, *arguments: str, status: int = 0) -> Any:
+        """What such a command prints with --json."""
+        return json.loads(self.command(name, *arguments, "--json", status=status).stdout)
+
     def status(self) -> dict[str, Any]:
-        status: dict[str, Any] = json.loads(self.program.run("status", self.name, "--json").stdout)
+        status: dict[str, Any] = self.report("status")
         return status
 
     def wait_for_state(self, run: Run, state: str) -> dict[str, Any]:

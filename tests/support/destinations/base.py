@@ -33,6 +33,10 @@ class Destination(ABC):
 class DatabaseDestination(Destination):
     """A destination that holds tables and answers SQL."""
 
+    def __init__(self) -> None:
+        # By "schema.table", the columns that the source has dropped and that must still be here.
+        self.unfed: dict[str, list[str]] = {}
+
     @abstractmethod
     def table_name(self, schema: str, name: str) -> str:
         """What a source table is called here, unquoted."""
@@ -74,6 +78,7 @@ class DatabaseDestination(Destination):
         if not self.has(table.name, table.schema):
             return "the table is missing"
         expected, found = self.expected_types(table), self.found_types(table)
+        expected |= {name: found.get(name, "any type") for name in self.unfed.get(str(table), [])}
         wrong = [
             f"column {name}: expected {expected.get(name)}, found {found.get(name)}"
             for name in expected | found

@@ -88,6 +88,7 @@ def _rule(column: Column) -> _Rule:
 
 class ClickHouseDestination(DatabaseDestination):
     def __init__(self, server: ClickHouseServer, database: str, prefix: str = "") -> None:
+        super().__init__()
         self.server = server
         self.database = database
         self.prefix = prefix
@@ -122,6 +123,16 @@ class ClickHouseDestination(DatabaseDestination):
         if not table.key:
             types |= dict.fromkeys(_KEYLESS_COLUMNS, "any type")
         return types | _ADDED_COLUMNS
+
+    def create_table(self, table: Table) -> None:
+        """Makes by hand the table that the program would make for a source table with a key."""
+        columns = (f"{quote_name(name)} {of}" for name, of in self.expected_types(table).items())
+        self.query(
+            f"CREATE TABLE {self.relation(table.name, table.schema)} ({', '.join(columns)})"
+            " ENGINE = ReplacingMergeTree(_zb_lsn)"
+            f" ORDER BY ({', '.join(map(quote_name, table.key))})"
+            " SETTINGS fsync_after_insert = 1, fsync_part_directory = 1"
+        )
 
     def found_types(self, table: Table) -> dict[str, str]:
         columns = self.query(f"DESCRIBE {self.relation(table.name, table.schema)}")

@@ -9,6 +9,7 @@ from support.tables import Column, Table, describe, read_rows, table_names
 
 class PostgresDestination(DatabaseDestination):
     def __init__(self, database: Database) -> None:
+        super().__init__()
         self.database = database
         self.server = database.server
 

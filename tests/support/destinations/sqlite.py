@@ -34,6 +34,7 @@ def _rule(column: Column) -> tuple[str, Converter]:
 
 class SqliteDestination(DatabaseDestination):
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self.path = path
 
     @property
