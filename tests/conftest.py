@@ -12,10 +12,12 @@ from support.destinations.postgres import PostgresDestination
 from support.destinations.sqlite import SqliteDestination
 from support.paths import DEFAULT_BINARY
 from support.pipeline import Pipeline
-from support.postgres import TEST_SETTINGS, PostgresServer, find_programs
+from support.postgres import TEST_SETTINGS, PostgresServer, find_programs, major_version
 from support.program import Program
 
-pytest.register_assert_rewrite("kit")
+pytest.register_assert_rewrite("kit", "faults")
+
+FAULT_TESTS = Path(__file__).parent / "e2e" / "faults"
 
 
 def pytest_addoption(parser):
@@ -23,14 +25,30 @@ def pytest_addoption(parser):
     parser.addoption("--postgres", help="a version from conda-forge, in place of Debian's")
     parser.addoption("--full", action="store_true", help="use full sizes, and run the long tests")
     parser.addoption("--seed", type=int, default=1, help="varies workloads and kill moments")
+    parser.addoption("--kills", type=int, help="how many kills the soak tests share")
 
 
+@pytest.hookimpl(tryfirst=True)  # so that -m sees the markers added here
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
-    else:
-        for item in items:
+    binary = config.getoption("binary")
+    has_fault_points = binary.is_file() and b"TAILRACE_CRASH_AT" in binary.read_bytes()
+    version = major_version(find_programs(config.getoption("postgres")))
+
+    def applies(item):
+        return (
+            (config.getoption("full") or not item.get_closest_marker("full"))
+            and (has_fault_points or not item.get_closest_marker("fault_points"))
+            and all(version >= mark.args[0] for mark in item.iter_markers("postgres_from"))
+        )
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
+    for item in items:
+        if item.path.parent == FAULT_TESTS and not item.get_closest_marker("unsanitized"):
+            item.add_marker(pytest.mark.sanitized)
+        if config.getoption("kills") and item.get_closest_marker("soak"):
+            item.add_marker(pytest.mark.timeout(300 + 20 * config.getoption("kills")))
+        elif config.getoption("full"):
             item.add_marker(pytest.mark.timeout(1800))
 
 

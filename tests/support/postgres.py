@@ -3,6 +3,8 @@
 import itertools
 import os
 import pwd
+import re
+import shutil
 import signal
 import subprocess
 from contextlib import closing, contextmanager
@@ -42,6 +44,16 @@ def find_programs(version: str | None = None) -> Path:
     if not installed:
         raise RuntimeError("PostgreSQL is not installed: run tools/install-packages.sh test")
     return max(installed, key=lambda folder: float(folder.parent.name))
+
+
+def major_version(programs: Path) -> int:
+    banner = subprocess.check_output([programs / "postgres", "--version"], text=True)
+    return int(re.findall(r"\d+", banner)[0])
+
+
+def _copy_folder(old: Path, new: Path) -> None:
+    """Keeps the owner, which shutil does not."""
+    subprocess.run(["cp", "--archive", old, new], check=True)
 
 
 class PostgresServer(Server):
@@ -90,6 +102,31 @@ class PostgresServer(Server):
             return False
         return True
 
+    def back_up(self) -> None:
+        """Stops for long enough to copy every file, those of the replication slots included."""
+        with self.down():
+            _copy_folder(self.folder / "data", self.folder / "backup")
+
+    def restore(self) -> None:
+        with self.down(crash=True):
+            shutil.rmtree(self.folder / "data")
+            _copy_folder(self.folder / "backup", self.folder / "data")
+
+    @contextmanager
+    def configured(self, name: str, value: str) -> Iterator[None]:
+        """Changes a setting for the length of a block. Give the value as SHOW prints it."""
+
+        def change(statement: str, shown: str) -> None:
+            self.admin.execute(statement, "SELECT pg_reload_conf()")
+            wait_until(lambda: self.admin.column(f"SHOW {name}") == [shown], f"{name} to change")
+
+        before = self.admin.value(f"SHOW {name}")
+        change(f"ALTER SYSTEM SET {name} = '{value}'", value)
+        try:
+            yield
+        finally:
+            change(f"ALTER SYSTEM RESET {name}", before)
+
     @contextmanager
     def database(self, name: str | None = None, options: str = "") -> Iterator["Database"]:
         """An empty database, dropped afterwards along with its replication slots."""
@@ -100,6 +137,40 @@ class PostgresServer(Server):
         finally:
             database.drop_slots()
             self.admin.execute(f"DROP DATABASE {quote_name(database.name)} WITH (FORCE)")
+
+
+class Standby(PostgresServer):
+    """Follows a primary from a copy of its files, so it starts with the same slots."""
+
+    def __init__(self, primary: PostgresServer) -> None:
+        login = f"user=postgres password={primary.password} dbname=postgres"
+        super().__init__(
+            primary.programs,
+            **TEST_SETTINGS,
+            primary_conninfo=f"host={HOST} port={primary.port} {login}",
+            primary_slot_name="standby",
+            hot_standby_feedback="on",
+        )
+        self.password = primary.password
+        self.admin = replace(self.admin, password=primary.password)
+        self._primary = primary
+
+    def _initialise(self) -> None:
+        if self._account:
+            os.chown(self.folder, self._account.pw_uid, self._account.pw_gid)
+        with self._primary.down():
+            _copy_folder(self._primary.folder / "data", self.folder / "data")
+        self._primary.admin.execute("SELECT pg_create_physical_replication_slot('standby', true)")
+        (self.folder / "data" / "standby.signal").touch()
+
+    def catch_up(self) -> None:
+        head = self._primary.admin.value("SELECT pg_current_wal_flush_lsn()")
+        replayed = "SELECT WHERE pg_last_wal_replay_lsn() >= %s"
+        wait_until(lambda: self.admin.query(replayed, head), "the standby to catch up")
+
+    def promote(self) -> None:
+        if not self.admin.value("SELECT pg_promote()"):
+            raise RuntimeError("the standby was not promoted")
 
 
 @dataclass(frozen=True)

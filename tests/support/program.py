@@ -79,6 +79,16 @@ class Run:
         self.process.send_signal(number)
         self.expect_exit(0, timeout=60)
 
+    @property
+    def frozen(self) -> bool:
+        """Whether it is stopped, as by SIGSTOP."""
+        return self.kernel_status("State").startswith("T")
+
+    def kernel_status(self, name: str) -> str:
+        """A field of /proc/PID/status."""
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return dict(line.split(":", 1) for line in lines)[name].strip()
+
     def kill(self) -> None:
         """kill -9, of a process that must still be running."""
         self.expect_alive()

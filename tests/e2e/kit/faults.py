@@ -1,11 +1,12 @@
 """Ways to interrupt a pipeline."""
 
 import shutil
+import signal
 import time
 from contextlib import contextmanager
 
 from support.proxy import Proxy
-from support.waiting import wait_until
+from support.waiting import TIMEOUT_SECONDS, wait_until
 
 
 @contextmanager
@@ -22,10 +23,42 @@ def destination_proxy(pipeline):
         yield proxy
 
 
-def start_until_stalled(pipeline, proxy, allowance):
+@contextmanager
+def unreachable(proxy):
+    """For the length of a block, the server behind the proxy seems to be down."""
+    proxy.refusing = True
+    proxy.cut()
+    try:
+        yield
+    finally:
+        proxy.refusing = False
+
+
+def _start_with(pipeline, variable, value, flags):
+    pipeline.program.env[variable] = value
+    try:
+        return pipeline.start(*flags)
+    finally:
+        del pipeline.program.env[variable]
+
+
+def crash_at(pipeline, point, *flags, visit=1):
+    """Runs the pipeline until it kills itself at a fault point, which it must reach."""
+    run = _start_with(pipeline, "TAILRACE_CRASH_AT", f"{point}:{visit}", flags)
+    return run.expect_exit(-signal.SIGKILL, timeout=TIMEOUT_SECONDS)
+
+
+def freeze_at(pipeline, point, *flags, visit=1):
+    """A run that has stopped itself at a fault point, and goes on at SIGCONT."""
+    run = _start_with(pipeline, "TAILRACE_FREEZE_AT", f"{point}:{visit}", flags)
+    run.wait_for(lambda: run.frozen, f"the fault point {point}")
+    return run
+
+
+def start_until_stalled(pipeline, proxy, allowance, *flags):
     """A run that is stuck, having passed that many bytes through the proxy."""
     proxy.allowance = allowance
-    run = pipeline.start()
+    run = pipeline.start(*flags)
     run.wait_for(proxy.stalled.is_set, f"{allowance} bytes to pass")
     return run
 

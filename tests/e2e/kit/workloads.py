@@ -2,8 +2,8 @@
 
 import random
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 import psycopg2
 
@@ -15,10 +15,11 @@ _CONFLICTS = (psycopg2.IntegrityError, psycopg2.extensions.TransactionRollbackEr
 
 
 @contextmanager
-def random_writers(source, rng, weighted_statements, writers=2):
+def random_writers(source, rng, weighted_statements, writers=2, reconnect=False):
     """Commits, and sometimes rolls back, random runs of the statements.
 
     Each statement gets {a} and {b}, two keys of which a few are hot, and {n}, any number.
+    With `reconnect` the writers outlast a restart of the source.
     """
     weights, statements = zip(*weighted_statements)
     commits = []
@@ -42,9 +43,25 @@ def random_writers(source, rng, weighted_statements, writers=2):
         except _CONFLICTS:
             cursor.execute("ROLLBACK")
 
+    def writer(connection, rng):
+        cursor = None
+
+        def step():
+            nonlocal cursor
+            try:
+                cursor = cursor or connection.enter_context(source.session())
+                transaction(cursor, rng)
+            except psycopg2.Error:
+                if not reconnect or (cursor and not cursor.connection.closed):
+                    raise
+                connection.close()
+                cursor = None
+
+        return step
+
     with ExitStack() as stack:
-        cursors = [stack.enter_context(source.session()) for _ in range(writers)]
-        steps = [partial(transaction, cursor, random.Random(rng.random())) for cursor in cursors]
+        connections = [stack.enter_context(ExitStack()) for _ in range(writers)]
+        steps = [writer(connection, random.Random(rng.random())) for connection in connections]
         with repeating(*steps, pause=0.005):
             yield
             wait_until(lambda: len(commits) >= 100, "the workload to commit 100 transactions")
@@ -96,6 +113,29 @@ MIXED_STATEMENTS = [
     (0.3, "TRUNCATE scratch"),
     (15, "INSERT INTO ledger (n) VALUES ({n})"),
 ]
+
+
+def insert_out_of_log_order(source, table, key):
+    """Leaves a row whose insert was logged before a delete of its key, but committed after it."""
+    insert = f"INSERT INTO {table} (id) VALUES ({key})"
+    with source.session() as first, source.session() as second, ThreadPoolExecutor(1) as pool:
+        blocked = f"SELECT pg_blocking_pids({second.connection.get_backend_pid()})"
+        first.execute(f"BEGIN; {insert}")
+        waiting = pool.submit(second.execute, insert)
+        try:
+            wait_until(lambda: source.value(blocked), "the second insert to wait")
+        finally:
+            first.execute(f"DELETE FROM {table} WHERE id = {key}; COMMIT")
+        waiting.result()
+
+
+def write_noise(database, megabytes):
+    """Adds about that much log, in a table that no pipeline should carry."""
+    database.execute(
+        "CREATE TABLE noise (filler text); ALTER TABLE noise ALTER filler SET STORAGE PLAIN;"
+        f" INSERT INTO noise SELECT repeat('x', 4000) FROM generate_series(1, {megabytes * 260});"
+        " DROP TABLE noise"
+    )
 
 
 def load_chinook(source):
