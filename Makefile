@@ -6,7 +6,7 @@ PREFIX ?= /usr/local
 PYTHON = PYTHONPATH=tests /usr/bin/python3
 NEED = tools/install-packages.sh
 
-.PHONY: all demo test test-all lint format bench install clean
+.PHONY: all demo test test-all soak lint format bench install clean
 .NOTPARALLEL:
 
 all:
@@ -24,6 +24,10 @@ test:
 test-all:
 	@$(NEED) test
 	@$(PYTHON) tools/run_tests.py --full --postgres 14 18
+
+soak:
+	@$(NEED) test
+	@$(PYTHON) tools/run_tests.py --soak $(ARGS)
 
 lint:
 	@$(NEED) lint

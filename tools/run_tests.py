@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -25,10 +25,11 @@ class Build:
     markers: str  # selects its end-to-end tests
 
 
-OPTIMISED = Build("optimised", ROOT / "build", "")
+OPTIMISED = Build("optimised", ROOT / "build", "not sanitized")
+ASAN = Build("asan", ROOT / "build" / "asan", "not unsanitized")
 BUILDS = [
     OPTIMISED,
-    Build("asan", ROOT / "build" / "asan", "not unsanitized"),
+    ASAN,
     Build("tsan", ROOT / "build" / "tsan", "threads and not unsanitized"),
 ]
 
@@ -37,7 +38,7 @@ def launcher(build: Build) -> list[str]:
     """gcc 12's sanitizers crash on kernels that randomise 32 address bits, so switch that off."""
     command = ["setarch", "--addr-no-randomize"]
     allowed = subprocess.run([*command, "true"], capture_output=True).returncode == 0
-    return command if allowed and build is not OPTIMISED else []
+    return command if allowed and build.name != OPTIMISED.name else []
 
 
 def run_unit_program(build: Build, program: Path) -> Tally:
@@ -105,16 +106,26 @@ def run_all(full: bool, postgres_versions: list[str]) -> Tally:
         total += run_unit_tests(build)
         heading(f"{build.name}: end-to-end tests")
         total += run_end_to_end_tests(build, build.name, ["--full"] if full else [])
+    every_test = replace(OPTIMISED, markers="")
     for version in postgres_versions:
         heading(f"PostgreSQL {version}: end-to-end tests")
-        total += run_end_to_end_tests(OPTIMISED, f"postgres-{version}", [f"--postgres={version}"])
+        total += run_end_to_end_tests(every_test, f"postgres-{version}", [f"--postgres={version}"])
     return total
+
+
+def run_soak(options: list[str]) -> Tally:
+    if subprocess.call([ROOT / "tools" / "build.sh", ASAN.name, "tailrace"]) != 0:
+        return Tally(failed=1)
+    return run_end_to_end_tests(replace(ASAN, markers="soak"), "soak", ["--kills=500", *options])
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="use full sizes")
     parser.add_argument("--postgres", nargs="+", default=[], help="further server versions")
+    parser.add_argument(
+        "--soak", nargs=argparse.REMAINDER, help="run only the soak, with these options for pytest"
+    )
     options = parser.parse_args()
 
     try:
@@ -125,7 +136,10 @@ def main() -> int:
         return 1  # the script has said why
 
     RESULTS.mkdir(parents=True, exist_ok=True)
-    total = run_all(options.full, options.postgres)
+    if options.soak is None:
+        total = run_all(options.full, options.postgres)
+    else:
+        total = run_soak(options.soak)
     if os.environ.get("CI") == "true":
         total["failed"] += total.pop("skipped", 0)
     (RESULTS / "totals").write_text(f"{total['passed']} {total['failed']}\n")

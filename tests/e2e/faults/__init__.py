@@ -1,0 +1,1 @@
+"""Tests that inject faults, and the harness that they share."""
