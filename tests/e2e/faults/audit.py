@@ -6,10 +6,7 @@ arrived, every table equals its source, and none was copied again, which would h
 """
 
 import threading
-from contextlib import contextmanager, suppress
-from http.client import HTTPException
-
-import psycopg2
+from contextlib import contextmanager
 
 from faults.probes import (
     assert_no_leftovers,
@@ -41,8 +38,6 @@ STATEMENTS = [
     (2, "COPY ledger (n) FROM PROGRAM 'seq 20'"),
 ]
 
-_SERVER_AWAY = (psycopg2.OperationalError, psycopg2.InterfaceError, OSError, HTTPException)
-
 
 class Audit:
     """Creates the tables and copies them. From then on it remembers what it has seen."""
@@ -67,13 +62,8 @@ class Audit:
     @contextmanager
     def load(self):
         """Writes to the source, and inspects again and again, for the length of a block."""
-
-        def watch():
-            with suppress(*_SERVER_AWAY):
-                self.inspect()
-
         workloads.insert_out_of_log_order(self.source, "contested", self._rng.randrange(10**9))
-        with repeating(watch, pause=0.15):
+        with repeating(self.inspect, pause=0.15):
             with workloads.random_writers(self.source, self._rng, STATEMENTS, reconnect=True):
                 yield
 
@@ -88,6 +78,11 @@ class Audit:
             except AssertionError as violation:
                 self._violation = violation
                 raise
+
+    def restart(self, server, crash):
+        """No inspection runs meanwhile, so none has to tell a lost answer from a wrong one."""
+        with self._lock, server.down(crash):
+            pass
 
     def barrier(self, run):
         """Waits until the destination has a ledger entry that is made now."""

@@ -107,16 +107,14 @@ class Trial:
 
     def restart_the_source(self, crash=False):
         self.audit.barrier(self.run)
-        with self.source.server.down(crash):
-            pass
+        self.audit.restart(self.source.server, crash)
 
     def crash_the_source(self):
         self.restart_the_source(crash=True)
 
     def crash_the_destination(self):
         self.audit.barrier(self.run)
-        with self.pipeline.destination.server.down(crash=True):
-            pass
+        self.audit.restart(self.pipeline.destination.server, crash=True)
 
     def freeze_the_owner(self):
         old = self.run
