@@ -16,6 +16,7 @@ typedef enum {
     ERR_DATA,      /* a row or message cannot be carried: stop */
     ERR_SCHEMA,    /* a table seems no longer as it was surveyed: look at it again */
     ERR_OUTDATED,  /* the same, and known for certain: start again at once */
+    ERR_DIVERGED,  /* the source's log is not the one that was read so far */
     ERR_TRANSIENT, /* may pass by itself: retry */
     ERR_FENCED,    /* another process owns the pipeline now */
     ERR_STOPPED,   /* a wait was cut short by a Stop */

@@ -1,7 +1,9 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 const char *text_after(const char *text, const char *prefix) {
     size_t size = strlen(prefix);
@@ -87,6 +89,28 @@ bool text_to_int(Slice text, int64_t *value) {
     }
     *value = (int64_t)(negative ? -magnitude : magnitude);
     return magnitude <= (uint64_t)INT64_MAX + negative;
+}
+
+bool text_to_size(Slice text, int64_t *bytes, bool *has_unit) {
+    static const char units[] = "bkmgt";
+    char lower[32] = "";
+    for (size_t i = 0; i < text.size_bytes && text.size_bytes < sizeof lower; i++)
+        lower[i] = (char)tolower((unsigned char)text.data[i]);
+    char *unit = lower + strspn(lower, "0123456789."), *end;
+    double amount = strtod(lower, &end);
+    bool valid = end == unit;
+    unit += *unit == ' ';
+    const char *rank = *unit ? strchr(units, *unit) : units;
+    if (rank != NULL && *unit != '\0')
+        valid &= unit[1] == '\0' ||
+                 (rank > units && (text_equal(unit + 1, "b") || text_equal(unit + 1, "ib")));
+    for (const char *step = units; rank != NULL && step < rank; step++)
+        amount *= 1024;
+    if (has_unit != NULL)
+        *has_unit = *unit != '\0';
+    valid &= rank != NULL && amount >= 1 && amount < 1e18;
+    *bytes = valid ? (int64_t)amount : 0;
+    return valid;
 }
 
 int text_hex_digit(char c) {

@@ -19,6 +19,8 @@ void text_make_printable(char *text);
 bool text_matches(const char *text, const char *pattern);
 /* A whole decimal integer with an optional minus sign, and nothing else. */
 MUST_USE bool text_to_int(Slice text, int64_t *value);
+/* 512, 1.5GB or 10 GiB, in powers of 1024 as PostgreSQL has them. *has_unit may be NULL. */
+MUST_USE bool text_to_size(Slice text, int64_t *bytes, bool *has_unit);
 /* 0 to 15, or -1. */
 int text_hex_digit(char c);
 

@@ -6,7 +6,9 @@
 #include "cli/command.h"
 #include "lang/replicate.h"
 
-const Command *const cli_commands[] = {&command_replicate, &command_status, &command_delete, NULL};
+const Command *const cli_commands[] = {
+    &command_replicate, &command_check,  &command_status,       &command_verify, &command_pause,
+    &command_resume,    &command_recopy, &command_dead_letters, &command_delete, NULL};
 
 const Option cli_global_options[] = {
     {"db", OPTION_TEXT, "ADDRESS", NULL,
@@ -123,6 +125,22 @@ const char *invocation_text(const Invocation *call, const char *option) {
 bool invocation_open_store(Invocation *call, Error *err) {
     call->store = store_open(invocation_text(call, "db"), err);
     return call->store != NULL;
+}
+
+bool invocation_find_pipeline(Invocation *call, Pipeline *pipeline, Error *err) {
+    return invocation_open_store(call, err) &&
+           registry_get(call->store, &call->arena, call->operands[0], pipeline, err);
+}
+
+bool invocation_prepare_trial(Invocation *call, const Plan *plan, Trial *trial, Error *err) {
+    Pipeline *stored = NULL;
+    size_t count = 0;
+    if (!store_open_existing(invocation_text(call, "db"), &call->store, err) ||
+        (call->store != NULL &&
+         !registry_list(call->store, &call->arena, plan->name, &stored, &count, err)))
+        return false;
+    *trial = (Trial){plan, call->store, count > 0 ? stored->uid : "", call->stop};
+    return true;
 }
 
 bool invocation_confirm(const Invocation *call, const char *question, Error *err) {

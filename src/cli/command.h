@@ -1,9 +1,8 @@
 /* A command is declared once; parsing and help follow from that. */
 #pragma once
 
-#include "base/event.h"
-#include "plan/option.h"
-#include "store/store.h"
+#include "engine/check.h"
+#include "store/registry.h"
 
 typedef struct Command Command;
 
@@ -17,6 +16,7 @@ typedef struct {
     size_t operand_count;
     const Event *stop; /* set by the first SIGINT or SIGTERM */
     Store *store;
+    bool found_problem; /* and has said so, which makes the exit status 1 */
 } Invocation;
 
 struct Command {
@@ -30,10 +30,21 @@ struct Command {
     bool (*run)(Invocation *call, Error *err);
 };
 
-extern const Command command_replicate, command_status, command_delete;
+extern const Command command_replicate, command_check, command_status, command_verify,
+    command_pause, command_resume, command_recopy, command_dead_letters, command_delete;
 /* Ends with NULL. */
 extern const Command *const cli_commands[];
 extern const Option cli_global_options[];
+
+#define JSON_OPTION                                                                                \
+    { "json", OPTION_SWITCH, NULL, NULL, "Print JSON", 0, 0 }
+#define YES_OPTION                                                                                 \
+    { "yes", OPTION_SWITCH, NULL, NULL, "Do not ask", 0, 0 }
+#define NAME_OPTION                                                                                \
+    {                                                                                              \
+        "name", OPTION_TEXT, "ID", NULL,                                                           \
+            "The pipeline's id (default: derived from both addresses)", 0, 0                       \
+    }
 
 /* arguments.c: invocation_free must follow. Overwrites addresses in argv, which ps shows. */
 MUST_USE bool invocation_parse(Invocation *call, int argc, char **argv, Error *err);
@@ -43,8 +54,19 @@ bool invocation_has(const Invocation *call, const char *option);
 const char *invocation_text(const Invocation *call, const char *option);
 /* Opens call->store. */
 MUST_USE bool invocation_open_store(Invocation *call, Error *err);
+/* Opens it too, and finds the pipeline that the first operand names. */
+MUST_USE bool invocation_find_pipeline(Invocation *call, Pipeline *pipeline, Error *err);
+/* Opens it only if it exists. */
+MUST_USE bool invocation_prepare_trial(Invocation *call, const Plan *plan, Trial *trial,
+                                       Error *err);
 /* Asks a terminal, unless --yes was given. Anything else has agreed. */
 MUST_USE bool invocation_confirm(const Invocation *call, const char *question, Error *err);
+
+/* output.c */
+/* Releases json. */
+void cli_print_json(json_t *json);
+/* (a, b) = (1, x) */
+const char *cli_format_key(Arena *arena, json_t *key);
 
 /* help.c */
 void help_print(Invocation *call);

@@ -50,5 +50,7 @@ int main(int argc, char **argv) {
     if (!succeeded)
         log_error(&err);
     invocation_free(&call);
-    return succeeded ? EXIT_SUCCESS : err.code == ERR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+    return succeeded && !call.found_problem      ? EXIT_SUCCESS
+           : !succeeded && err.code == ERR_USAGE ? EXIT_USAGE
+                                                 : EXIT_FAILURE;
 }

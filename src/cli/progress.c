@@ -6,9 +6,9 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/fields.h"
 
 enum { MAX_TABLE_LINES = 8, MIN_SAMPLE_MS = 500, LOG_COPY_MS = 10000, LOG_STREAM_MS = 60000 };
 
@@ -61,7 +61,7 @@ static void show_copies(Progress *progress, const json_t *status, bool shown, Bu
     size_t i, line_count = 0, copying_count = 0;
     json_t *table;
     Buffer line = {0};
-    json_array_foreach (json_object_get(status, "tables"), i, table) {
+    json_array_foreach(json_object_get(status, "tables"), i, table) {
         if (!text_equal(field_text(table, "state"), "copying"))
             continue;
         copying_count++;
@@ -76,7 +76,7 @@ static void show_copies(Progress *progress, const json_t *status, bool shown, Bu
     buffer_clear(&line);
     buffer_printf(&line, "copying %zu table%s: %s rows so far", copying_count,
                   copying_count == 1 ? "" : "s",
-                  text_count(field_total(status, "rows_copied")).text);
+                  text_count(field_total(json_object_get(status, "tables"), "rows_copied")).text);
     if (shown)
         show_line(panel, buffer_text(&line));
     buffer_free(&line);
@@ -86,7 +86,8 @@ static void show_stream(const json_t *status, double rate, Buffer *panel) {
     char line[160];
     snprintf(line, sizeof line, "%s: lag %s, %s changes, %s/s", field_text(status, "state"),
              text_duration(field_number(status, "lag_seconds")).text,
-             text_count(field_total(status, "changes")).text, text_count((uint64_t)rate).text);
+             text_count(field_total(json_object_get(status, "tables"), "changes")).text,
+             text_count((uint64_t)rate).text);
     show_line(panel, line);
 }
 
@@ -94,12 +95,13 @@ void progress_show(void *context, const json_t *status) {
     Progress *progress = context;
     int64_t now_ms = clock_monotonic_ms();
     if (progress->meters == NULL)
-        *progress = (Progress){json_object(), now_ms, field_total(status, "changes")};
+        *progress = (Progress){json_object(), now_ms,
+                               field_total(json_object_get(status, "tables"), "changes")};
     const char *state = field_text(status, "state");
     bool copying = text_equal(state, "copying"), on_terminal = log_is_terminal();
     if (copying || text_equal(state, "streaming") || text_equal(state, "retrying"))
         log_use_timestamps();
-    uint64_t changes = field_total(status, "changes");
+    uint64_t changes = field_total(json_object_get(status, "tables"), "changes");
     bool shown = on_terminal || (copying ? now_ms - progress->logged_ms >= LOG_COPY_MS
                                          : now_ms - progress->logged_ms >= LOG_STREAM_MS &&
                                                changes != progress->logged_changes);

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "lang/replicate.h"
 
 #include "cli/command.h"
@@ -12,19 +14,32 @@ static bool run_pipeline(Invocation *call, const Definition *definition, Error *
     return succeeded;
 }
 
+static bool rehearse(Invocation *call, const Definition *definition, Error *err) {
+    Trial trial;
+    Buffer script = {0};
+    bool rehearsed = invocation_prepare_trial(call, &definition->plan, &trial, err) &&
+                     trial_rehearse(&trial, &script, err);
+    if (rehearsed)
+        fputs(buffer_text(&script), stdout);
+    buffer_free(&script);
+    return rehearsed;
+}
+
 static bool run(Invocation *call, Error *err) {
     Definition definition;
     bool succeeded =
         replicate_compile(call->operands[0], call->operands[1], invocation_text(call, "name"),
                           call->values, &definition, err) &&
-        invocation_open_store(call, err) && run_pipeline(call, &definition, err);
+        (invocation_has(call, "dry_run")
+             ? rehearse(call, &definition, err)
+             : invocation_open_store(call, err) && run_pipeline(call, &definition, err));
     definition_free(&definition);
     return succeeded;
 }
 
 static const Option OPTIONS[] = {
-    {"name", OPTION_TEXT, "ID", NULL, "The pipeline's id (default: derived from both addresses)", 0,
-     0},
+    NAME_OPTION,
+    {"dry_run", OPTION_SWITCH, NULL, NULL, "Print the SQL for both ends, and change nothing", 0, 0},
     {"once", OPTION_SWITCH, NULL, NULL, "Deliver what has been committed so far, and exit", 0, 0},
     {0},
 };

@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/fields.h"
 #include "cli/grid.h"
 #include "control/control.h"
 
@@ -13,25 +13,33 @@ static const char *or_dash(const char *text) {
     return text[0] != '\0' ? text : "-";
 }
 
+static const char *retained(Arena *arena, const json_t *status) {
+    if (!json_is_integer(json_object_get(status, "retained_bytes")) ||
+        field_int(status, "slot_limit_bytes") == 0)
+        return "-";
+    return arena_printf(arena, "%s of %s", text_size(field_count(status, "retained_bytes")).text,
+                        text_size(field_count(status, "slot_limit_bytes")).text);
+}
+
 static void print_list(Arena *arena, const json_t *statuses) {
     if (json_array_size(statuses) == 0) {
         printf("There are no pipelines yet. Start one with: tailrace replicate SOURCE DEST\n");
         return;
     }
-    Grid grid = {arena, 6, NULL, 0};
-    GRID_ROW(&grid, "ID", "STATE", "LAG", "TABLES", "OWNER", "LAST ERROR");
+    Grid grid = {arena, 7, NULL, 0};
+    GRID_ROW(&grid, "ID", "STATE", "LAG", "RETAINED", "TABLES", "OWNER", "LAST ERROR");
     size_t i;
     json_t *status;
-    json_array_foreach (statuses, i, status)
+    json_array_foreach(statuses, i, status)
         GRID_ROW(&grid, field_text(status, "id"), field_text(status, "state"),
-                 text_duration(field_number(status, "lag_seconds")).text,
+                 text_duration(field_number(status, "lag_seconds")).text, retained(arena, status),
                  text_count(json_array_size(json_object_get(status, "tables"))).text,
                  or_dash(field_text(status, "owner")), or_dash(field_text(status, "last_error")));
     grid_print(&grid);
 }
 
 static void print_one(Arena *arena, const json_t *status) {
-    Grid facts = {arena, 2, NULL, 0}, tables = {arena, 6, NULL, 0};
+    Grid facts = {arena, 2, NULL, 0}, tables = {arena, 7, NULL, 0};
     GRID_ROW(&facts, "Pipeline",
              arena_printf(arena, "%s, version %d", field_text(status, "id"),
                           (int)field_count(status, "version")));
@@ -39,19 +47,26 @@ static void print_one(Arena *arena, const json_t *status) {
     GRID_ROW(&facts, "Destination", field_text(status, "destination"));
     GRID_ROW(&facts, "State", field_text(status, "state"));
     GRID_ROW(&facts, "Lag", text_duration(field_number(status, "lag_seconds")).text);
+    GRID_ROW(&facts, "Retained log", retained(arena, status));
     GRID_ROW(&facts, "Owner", or_dash(field_text(status, "owner")));
     GRID_ROW(&facts, "Last error", or_dash(field_text(status, "last_error")));
+    if (field_int(status, "resets") > 0)
+        GRID_ROW(&facts, "Last reset", field_text(status, "last_reset"));
+    if (field_int(status, "dead_letters") > 0)
+        GRID_ROW(&facts, "Dead letters", text_count(field_count(status, "dead_letters")).text);
     size_t i;
     json_t *item;
-    json_array_foreach (json_object_get(status, "warnings"), i, item)
+    json_array_foreach(json_object_get(status, "warnings"), i, item)
         GRID_ROW(&facts, "Warning", json_is_string(item) ? json_string_value(item) : "");
-    GRID_ROW(&tables, "TABLE", "STATE", "COPIED", "ESTIMATED", "CHANGES", "SUBSTITUTIONS");
-    json_array_foreach (json_object_get(status, "tables"), i, item)
+    GRID_ROW(&tables, "TABLE", "STATE", "COPIED", "ESTIMATED", "CHANGES", "SUBSTITUTIONS",
+             "REFUSED");
+    json_array_foreach(json_object_get(status, "tables"), i, item)
         GRID_ROW(&tables, field_text(item, "name"), field_text(item, "state"),
                  text_count(field_count(item, "rows_copied")).text,
                  text_count(field_count(item, "rows_estimated")).text,
                  text_count(field_count(item, "changes")).text,
-                 text_count(field_count(item, "substitutions")).text);
+                 text_count(field_count(item, "substitutions")).text,
+                 text_count(field_count(item, "refused")).text);
     grid_print(&facts);
     printf("\n");
     grid_print(&tables);
@@ -111,7 +126,7 @@ const Command command_status = {
     .name = "status",
     .operands = "[ID]",
     .most_operands = 1,
-    .summary = "Show state, lag, copy progress, last error and owner",
+    .summary = "Show state, lag, copy progress, retained log, last error and owner",
     .details = "Examples:\n"
                "  tailrace status\n"
                "  tailrace status shop --watch\n"

@@ -9,7 +9,7 @@
 
 enum {
     MAX_REPLY_BYTES = 64 << 20,
-    UPLOAD_BUFFER_BYTES = 256 << 10,
+    BUFFER_BYTES = 256 << 10,
     CONNECT_SECONDS = 15,
     SILENCE_SECONDS = 600, /* a server may work this long before it answers */
 };
@@ -22,12 +22,18 @@ struct Http {
     Slice unsent;
     bool body_is_complete, ended;
     CURLcode outcome;
+    HttpReceiver *receive;
+    void *context;
     Buffer reply;
     char problem[CURL_ERROR_SIZE];
 };
 
 static size_t take_reply(char *data, size_t size, size_t count, void *context) {
     Http *http = context;
+    long status = 0;
+    curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (http->receive != NULL && status == 200)
+        return http->receive(http->context, (Slice){data, size * count}) ? size * count : 0;
     if (http->reply.size_bytes + size * count > MAX_REPLY_BYTES)
         return 0;
     buffer_add(&http->reply, data, size * count);
@@ -69,7 +75,8 @@ Http *http_open(const HttpOptions *options) {
     curl_easy_setopt(curl, CURLOPT_POST, 1L);
     curl_easy_setopt(curl, CURLOPT_READFUNCTION, give_body);
     curl_easy_setopt(curl, CURLOPT_READDATA, http);
-    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES);
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)BUFFER_BYTES);
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
     if (options->user != NULL) {
         curl_easy_setopt(curl, CURLOPT_USERNAME, options->user);
         curl_easy_setopt(curl, CURLOPT_PASSWORD, options->password);
@@ -122,6 +129,7 @@ static void start_request(Http *http, const char *url, const char *encoding, con
     buffer_clear(&http->reply);
     http->problem[0] = '\0';
     http->headers = headers;
+    http->receive = NULL;
     http->unsent = (Slice){0};
     http->body_is_complete = http->ended = false;
     curl_easy_setopt(http->curl, CURLOPT_URL, url);
@@ -180,6 +188,14 @@ bool http_end(Http *http, HttpReply *reply, Error *err) {
 bool http_post(Http *http, const char *url, Slice body, const char *encoding, HttpReply *reply,
                Error *err) {
     start_request(http, url, encoding, &body);
+    return http_end(http, reply, err);
+}
+
+bool http_fetch(Http *http, const char *url, Slice body, HttpReceiver *receive, void *context,
+                HttpReply *reply, Error *err) {
+    start_request(http, url, NULL, &body);
+    http->receive = receive;
+    http->context = context;
     return http_end(http, reply, err);
 }
 

@@ -23,6 +23,10 @@ void http_close(Http *http);
 /* True if a whole reply came, whatever its status. encoding is the body's, or NULL. */
 MUST_USE bool http_post(Http *http, const char *url, Slice body, const char *encoding,
                         HttpReply *reply, Error *err);
+/* The same, but a reply of status 200 goes to receive as it comes; false from that ends it. */
+typedef bool HttpReceiver(void *context, Slice data);
+MUST_USE bool http_fetch(Http *http, const char *url, Slice body, HttpReceiver *receive,
+                         void *context, HttpReply *reply, Error *err);
 /* The same, for a body that is sent as it is made. */
 void http_begin(Http *http, const char *url, const char *encoding);
 /* *refused: the request is over already, and http_end tells why. */

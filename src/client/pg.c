@@ -23,6 +23,8 @@ static const char SESSION_SQL[] =
     "  WHEN 'off' THEN 'on' ELSE pg_catalog.current_setting('synchronous_commit') END)"
     ") AS wanted(name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL";
 
+static const char DIRECT_HINT[] = "Give the address of PostgreSQL itself, past the pooler.";
+
 /* libpq gives no code for a failed connection. A failure that is not listed here is retried. */
 static bool connect_failed(const Pg *pg, Error *err) {
     static const struct {
@@ -38,6 +40,7 @@ static bool connect_failed(const Pg *pg, Error *err) {
         {"certificate", "Check sslmode and sslrootcert in the address."},
         {"does not support SSL", "Turn on TLS in the server, or change sslmode in the address."},
         {"does not exist", "Check the user and database in the address, or create them."},
+        {"unsupported startup parameter", DIRECT_HINT},
         {"invalid ", "Check the address."},
     };
     const char *message = PQerrorMessage(pg->conn);
@@ -56,7 +59,8 @@ static void ignore_notice(void *context, const char *message) {
     (void)message;
 }
 
-bool pg_connect(Pg *pg, const char *conninfo, PgMode mode, const Event *stop, Error *err) {
+static bool open_connection(Pg *pg, const char *conninfo, PgMode mode, const Event *stop,
+                            Error *err) {
     /* The conninfo overrides what stands before dbname, and not what follows it. */
     const char *const keywords[] = {"connect_timeout",
                                     "keepalives_idle",
@@ -69,13 +73,49 @@ bool pg_connect(Pg *pg, const char *conninfo, PgMode mode, const Event *stop, Er
                                     NULL};
     const char *const values[] = {
         "10",       "30",     "10",   "3",
-        "tailrace", conninfo, "UTF8", mode == PG_REPLICATION ? "database" : "false",
+        "tailrace", conninfo, "UTF8", mode == PG_REPLICATION ? "database" : NULL,
         NULL};
     *pg = (Pg){.conn = memory_check(PQconnectdbParams(keywords, values, 1)), .stop = stop};
     PQsetNoticeProcessor(pg->conn, ignore_notice, NULL);
-    bool ready = PQstatus(pg->conn) == CONNECTION_OK && PQsetnonblocking(pg->conn, 1) == 0
-                     ? pg_exec(pg, SESSION_SQL, err)
-                     : connect_failed(pg, err);
+    return (PQstatus(pg->conn) == CONNECTION_OK && PQsetnonblocking(pg->conn, 1) == 0) ||
+           connect_failed(pg, err);
+}
+
+static bool read_process(Pg *pg, int64_t *process, Error *err) {
+    Arena arena = {0};
+    Rows rows = {0};
+    bool read = pg_query(pg, &arena, "SELECT pg_catalog.pg_backend_pid()", NO_PARAMS, &rows, err);
+    *process = rows_int(&rows, 0, 0);
+    arena_free(&arena);
+    return read;
+}
+
+/* Our settings must never reach the application's sessions. A proxy makes up the process id that it
+ * announces; a pooler also lends our server process to others. */
+static bool check_direct(Pg *pg, const char *conninfo, Error *err) {
+    enum { TRIES = 3 };
+    int64_t first, other, again;
+    if (!read_process(pg, &first, err))
+        return false;
+    if (first == PQbackendPID(pg->conn))
+        return true;
+    Pg second;
+    bool direct = open_connection(&second, conninfo, PG_ORDINARY, pg->stop, err);
+    for (int i = 0; direct && i < TRIES; i++) {
+        direct = read_process(&second, &other, err) && read_process(pg, &again, err);
+        if (direct && (other == first || again != first)) {
+            error_set(err, ERR_CONFIG, "a pooler shares this connection with other clients");
+            direct = error_hint(err, "%s", DIRECT_HINT);
+        }
+    }
+    pg_close(&second);
+    return direct;
+}
+
+bool pg_connect(Pg *pg, const char *conninfo, PgMode mode, const Event *stop, Error *err) {
+    bool ready = open_connection(pg, conninfo, mode, stop, err) &&
+                 (mode == PG_REPLICATION || check_direct(pg, conninfo, err)) &&
+                 pg_exec(pg, SESSION_SQL, err);
     if (!ready)
         pg_close(pg);
     return ready;
@@ -92,7 +132,8 @@ static ErrorCode classify(const char *sqlstate) {
     for (size_t i = 0; i < COUNT_OF(transient); i++)
         if (text_after(sqlstate, transient[i]) != NULL)
             return ERR_TRANSIENT;
-    return text_after(sqlstate, "22") || text_after(sqlstate, "23") || text_after(sqlstate, "54")
+    return text_after(sqlstate, "22") || text_after(sqlstate, "23") || text_after(sqlstate, "54") ||
+                   text_after(sqlstate, "P0")
                ? ERR_DATA
                : ERR_CONFIG;
 }

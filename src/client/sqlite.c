@@ -51,6 +51,8 @@ bool sqlite_fail(const Sqlite *sqlite, Error *err) {
         return error_hint(err, "Check that the folder exists, and that you can write to it.");
     case SQLITE_NOTADB:
         return error_hint(err, "Name a SQLite file, or one that does not exist yet.");
+    case SQLITE_CORRUPT:
+        return error_hint(err, "Restore the file from a backup, or move it away and start afresh.");
     default:
         return false;
     }

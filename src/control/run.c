@@ -1,13 +1,19 @@
 /* Runs a pipeline in the foreground: wins its lease, keeps it, and reports. */
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "control/control.h"
+#include "engine/check.h"
 #include "engine/runner.h"
+#include "plan/source.h"
 #include "store/secret.h"
 #include "store/state.h"
 
 enum { REPORT_MS = 1000, STANDBY_POLL_MS = 500, STOP_GRACE_MS = 3000 };
+
+/* What the store says should be done with the pipeline. */
+typedef enum { WANT_RUN, WANT_GUARD, WANT_WAIT, WANT_END } Want;
 
 typedef struct {
     Store *store;
@@ -16,10 +22,11 @@ typedef struct {
     Arena arena;
     Pipeline pipeline;
     Lease lease;
-    bool is_published, deleted;
-} Run;
+    bool is_published;
+    Want want;
+} Tenure;
 
-static bool look_up(Run *run, Arena *arena, Pipeline **found, Error *err) {
+static bool look_up(Tenure *run, Arena *arena, Pipeline **found, Error *err) {
     size_t count;
     if (!registry_list(run->store, arena, run->definition->plan.name, found, &count, err))
         return false;
@@ -28,8 +35,15 @@ static bool look_up(Run *run, Arena *arena, Pipeline **found, Error *err) {
     return true;
 }
 
+bool control_refuse_paused(const Pipeline *pipeline, Error *err) {
+    if (pipeline->enabled)
+        return true;
+    error_set(err, ERR_CONFIG, "pipeline %s is paused", pipeline->name);
+    return error_hint(err, "Run: tailrace resume %s", pipeline->name);
+}
+
 /* A stored pipeline changes only if both ends are found fit, so a typo replaces no good address. */
-static bool admit(Run *run, Error *err) {
+static bool admit(Tenure *run, Error *err) {
     Store *store = run->store;
     const Plan *plan = &run->definition->plan;
     Pipeline *stored;
@@ -45,63 +59,87 @@ static bool admit(Run *run, Error *err) {
         error_set(err, ERR_CONFIG, "pipeline %s is being deleted", plan->name);
         return error_hint(err, "If that was cut short, run tailrace delete again.");
     }
+    if (run->options->once && !control_refuse_paused(stored, err))
+        return false;
     run->is_published = control_is_published(store, run->definition, stored);
-    return run->is_published || runner_preflight(plan, store, stored->uid, run->options->stop, err);
+    return run->is_published ||
+           trial_pass(&(Trial){plan, store, stored->uid, run->options->stop}, err);
 }
 
-static bool check_still_wanted(Run *run, Error *err) {
+static bool read_want(Tenure *run, Error *err) {
     Arena arena = {0};
     Pipeline *stored;
     bool known = look_up(run, &arena, &stored, err);
-    run->deleted = known && (stored == NULL || stored->deleting ||
-                             !text_equal(stored->uid, run->pipeline.uid));
+    if (known)
+        run->want =
+            stored == NULL || stored->deleting || !text_equal(stored->uid, run->pipeline.uid)
+                ? WANT_END
+            : stored->enabled    ? WANT_RUN
+            : stored->keeps_slot ? WANT_GUARD
+                                 : WANT_WAIT;
     arena_free(&arena);
-    return known && (!run->deleted || error_set(err, ERR_STOPPED, "deleted"));
+    return known;
+}
+
+static bool refuse_to_wait(const Tenure *run, const char *holder, Error *err) {
+    if (holder == NULL)
+        return control_refuse_paused(&(Pipeline){.name = run->pipeline.name}, err);
+    error_set(err, ERR_CONFIG, "pipeline %s is being run by %s", run->pipeline.name, holder);
+    return error_hint(err, "Stop that process, or leave out --once to stand by for it.");
 }
 
 /* arena gets the lease. */
-static bool win_lease(Run *run, Arena *arena, Error *err) {
-    const char *name = run->pipeline.name;
-    for (bool told = false;; told = true) {
+static bool win_lease(Tenure *run, Arena *arena, Error *err) {
+    bool once = run->options->once;
+    for (bool told = false; event_check_stop(run->options->stop, err);
+         event_wait(run->options->stop, NULL, STANDBY_POLL_MS)) {
         const char *holder = NULL;
         arena_reset(arena);
-        bool asked = check_still_wanted(run, err) &&
-                     lease_acquire(run->store, arena, name, false, &run->lease, &holder, err);
-        if (asked && holder == NULL)
-            return true;
-        if (!asked &&
-            (run->options->once || (err->code != ERR_TRANSIENT && err->code != ERR_FENCED)))
+        bool asked = read_want(run, err),
+             wanted = run->want == WANT_RUN || (run->want == WANT_GUARD && !once);
+        asked = asked && (!wanted || lease_acquire(run->store, arena, run->pipeline.name, false,
+                                                   &run->lease, &holder, err));
+        if (!asked && (once || (err->code != ERR_TRANSIENT && err->code != ERR_FENCED)))
             return false;
-        if (run->options->once) {
-            error_set(err, ERR_CONFIG, "pipeline %s is being run by %s", name, holder);
-            return error_hint(err, "Stop that process, or leave out --once to stand by for it.");
-        }
-        if (asked && !told)
+        if (!asked)
+            continue;
+        if (run->want == WANT_END)
+            return error_set(err, ERR_STOPPED, "pipeline %s is being deleted", run->pipeline.name);
+        if (once && (holder != NULL || !wanted))
+            return refuse_to_wait(run, holder, err);
+        if (!told && run->want != WANT_RUN)
+            log_info("paused; waiting for tailrace resume %s", run->pipeline.name);
+        else if (!told && holder != NULL)
             log_info("standing by, since %s is running this pipeline", holder);
-        if (event_wait(run->options->stop, NULL, STANDBY_POLL_MS))
-            return event_check_stop(run->options->stop, err);
+        if (wanted && holder == NULL)
+            return true;
+        told = true;
     }
+    return false;
 }
 
 /* A store that is away is no reason to stop: the runner cannot checkpoint then, and says so. */
-static void report(Run *run, Runner *runner, bool *fenced) {
+static void report(Tenure *run, Runner *runner, bool *fenced) {
     Arena arena = {0};
     Error err = {0};
     json_t *status = runner_status(runner);
-    run->options->show(run->options->context, status);
+    if (run->options->show != NULL)
+        run->options->show(run->options->context, status);
     *fenced |=
-        !lease_report(&run->lease, definition_text(&arena, status), &err) && err.code == ERR_FENCED;
+        !lease_report(&run->lease, json_text(&arena, status), &err) && err.code == ERR_FENCED;
     json_decref(status);
     arena_free(&arena);
 }
 
-static bool supervise(Run *run, Runner *runner, Event *news, Error *err) {
+static bool supervise(Tenure *run, Runner *runner, Event *news, Error *err) {
     int64_t abort_at_ms = 0;
-    for (bool fenced = false, ended = false; !ended;) {
+    Want want = run->want;
+    bool fenced = false;
+    for (bool ended = false; !ended;) {
         event_clear(news);
         ended = runner_has_ended(runner);
         report(run, runner, &fenced);
-        bool unwanted = !ended && !check_still_wanted(run, err) && run->deleted;
+        bool unwanted = !ended && read_want(run, err) && run->want != want;
         if (abort_at_ms == 0 && (unwanted || event_is_set(run->options->stop))) {
             runner_stop(runner);
             abort_at_ms = clock_monotonic_ms() + STOP_GRACE_MS;
@@ -110,50 +148,76 @@ static bool supervise(Run *run, Runner *runner, Event *news, Error *err) {
             runner_abort(runner);
         if (!ended)
             event_wait(news, abort_at_ms ? NULL : run->options->stop, REPORT_MS);
-        else if (!runner_finish(runner, err))
-            return false;
-        else if (fenced)
-            return error_set(err, ERR_FENCED, "another process has taken over pipeline %s",
-                             run->pipeline.name);
     }
-    return true;
+    return runner_finish(runner, err) ||
+           (fenced && error_set(err, ERR_FENCED, "another process has taken over pipeline %s",
+                                run->pipeline.name));
 }
 
-static bool has_run(Run *run, bool *answer, Error *err) {
+static bool has_run(Tenure *run, bool *answer, Error *err) {
     PipelineState state;
     bool loaded = state_load(run->store, &run->arena, run->pipeline.name, &state, err);
     *answer = !loaded || state_has_run(&state);
     return loaded;
 }
 
-static bool own(Run *run, Error *err) {
+/* Another address may be the same server, so its slot cannot be dropped unasked. */
+static void warn_of_former_source(Tenure *run) {
+    const Node *node = plan_node(&run->definition->plan, ROLE_SOURCE);
+    json_t *former = json_loads(run->pipeline.definition, 0, NULL);
+    if (!text_equal(control_end_of(former, "from", "identity"), node->address.identity))
+        log_warning("the source was %s; if that is another server, %s",
+                    control_end_of(former, "from", "address"),
+                    source_driver_of(node)->leftovers(&run->arena, run->pipeline.name));
+    json_decref(former);
+}
+
+/* A pipeline that was refused at its first start leaves no trace. */
+static void clear_up_failure(Tenure *run) {
+    Error err;
+    bool ran;
+    if (has_run(run, &ran, &err) && !ran && !registry_remove(run->store, run->pipeline.name, &err))
+        log_warning("%s", err.message);
+    if (ran)
+        log_info("the source keeps its log for this pipeline until it runs again, or is paused or "
+                 "deleted");
+}
+
+static bool own(Tenure *run, Error *err) {
     Pipeline *stored = &run->pipeline;
     int version = stored->version;
     bool ran;
     if (!registry_get(run->store, &run->arena, stored->name, stored, err) ||
-        !has_run(run, &ran, err) ||
-        ((!run->is_published || stored->version != version) &&
-         !control_publish(run->store, &run->arena, run->definition, stored, err)))
+        !has_run(run, &ran, err))
         return false;
+    bool is_changed = !run->is_published || stored->version != version;
+    if (is_changed && ran)
+        warn_of_former_source(run);
+    if (is_changed && !control_publish(run->store, &run->arena, run->definition, stored, err))
+        return false;
+    run->is_published = true;
     Event news;
     event_init(&news);
     json_t *last_status = stored->status ? json_loads(stored->status, 0, NULL) : NULL;
-    Job job = {&run->definition->plan, &run->lease, stored->uid, last_status,
-               run->options->once,     !ran,        &news};
+    Job job = {&run->definition->plan,
+               &run->lease,
+               stored->uid,
+               last_status,
+               .once = run->options->once,
+               .is_new = !ran,
+               .is_changed = is_changed,
+               .is_paused = run->want == WANT_GUARD,
+               .news = &news};
     bool succeeded = supervise(run, runner_start(&job), &news, err);
     json_decref(last_status);
     event_destroy(&news);
-    /* A pipeline that was refused at its first start leaves no trace. */
-    Error ignored;
-    if (!succeeded && err->code != ERR_FENCED && has_run(run, &ran, &ignored) && !ran &&
-        !registry_remove(run->store, stored->name, &ignored))
-        log_warning("%s", ignored.message);
+    if (!succeeded && err->code != ERR_FENCED && err->code != ERR_STOPPED)
+        clear_up_failure(run);
     return succeeded;
 }
 
-static bool run_while_wanted(Run *run, Error *err) {
+static bool run_while_wanted(Tenure *run, Error *err) {
     const Plan *plan = &run->definition->plan;
-
     log_info("pipeline %s: %s to %s", plan->name, plan_node(plan, ROLE_SOURCE)->address.shown,
              plan_node(plan, ROLE_SINK)->address.shown);
     Arena arena = {0};
@@ -161,9 +225,11 @@ static bool run_while_wanted(Run *run, Error *err) {
     while (win_lease(run, &arena, err)) {
         succeeded = own(run, err);
         lease_release(&run->lease);
-        if (succeeded || err->code != ERR_FENCED || run->options->once)
+        if (succeeded ||
+            (err->code != ERR_STOPPED && (err->code != ERR_FENCED || run->options->once)))
             break;
-        log_warning("%s", err->message);
+        if (err->code == ERR_FENCED)
+            log_warning("%s", err->message);
     }
     arena_free(&arena);
     return succeeded;
@@ -171,10 +237,13 @@ static bool run_while_wanted(Run *run, Error *err) {
 
 bool control_run(Store *store, const Definition *definition, const RunOptions *options,
                  Error *err) {
-    Run run = {.store = store, .definition = definition, .options = options};
-    bool succeeded = (admit(&run, err) && run_while_wanted(&run, err)) || err->code == ERR_STOPPED;
-    if (run.deleted)
-        log_info("pipeline %s is being deleted", definition->plan.name);
+    Tenure run = {.store = store, .definition = definition, .options = options};
+    bool finished = admit(&run, err) && run_while_wanted(&run, err);
     arena_free(&run.arena);
-    return succeeded || run.deleted;
+    if (finished || err->code != ERR_STOPPED)
+        return finished;
+    if (options->once)
+        return error_wrap(err, "not all was delivered");
+    log_info("%s", err->message);
+    return true;
 }

@@ -1,4 +1,6 @@
 /* Definitions on their way into the store and out of it. */
+#include "base/json.h"
+#include "base/text.h"
 #include "control/control.h"
 #include "store/secret.h"
 
@@ -15,8 +17,8 @@ bool control_load(Store *store, const Pipeline *pipeline, Definition *definition
 bool control_publish(Store *store, Arena *arena, const Definition *definition, Pipeline *pipeline,
                      Error *err) {
     pipeline->name = definition->plan.name;
-    pipeline->definition = definition_text(arena, definition->json);
-    return secret_seal(store, arena, definition_text(arena, definition->secrets),
+    pipeline->definition = json_text(arena, definition->json);
+    return secret_seal(store, arena, json_text(arena, definition->secrets),
                        &pipeline->sealed_secrets, err) &&
            registry_publish(store, arena, pipeline, err);
 }
@@ -29,4 +31,14 @@ bool control_is_published(Store *store, const Definition *definition, const Pipe
                 json_equal(stored.secrets, definition->secrets);
     definition_free(&stored);
     return same;
+}
+
+const char *control_end_of(const json_t *definition, const char *end, const char *member) {
+    const char *id = field_text(json_array_get(json_object_get(definition, "edges"), 0), end);
+    size_t i;
+    json_t *node;
+    json_array_foreach(json_object_get(definition, "nodes"), i, node)
+        if (text_equal(field_text(node, "id"), id))
+            return field_text(node, member);
+    return "";
 }

@@ -29,9 +29,7 @@ static void resize_vectors(const Batch *batch, Vector *vectors) {
     }
 }
 
-void batch_reserve(Batch *batch, size_t row_count) {
-    if (row_count <= batch->capacity)
-        return;
+static void batch_reserve(Batch *batch, size_t row_count) {
     batch->capacity = row_count;
     batch->ops = resized(batch, batch->ops, 1);
     batch->versions = resized(batch, batch->versions, sizeof(Version));
@@ -39,6 +37,14 @@ void batch_reserve(Batch *batch, size_t row_count) {
     resize_vectors(batch, batch->after);
     if (batch->before != NULL)
         resize_vectors(batch, batch->before);
+}
+
+Batch *batch_for_bulk(Arena *arena, const Table *table, size_t most_rows) {
+    size_t fitting = BATCH_BULK_BYTES / 2 / (table->column_count * (sizeof(Value) + 1) + 32);
+    arena_reset(arena);
+    Batch *batch = batch_new(arena, table);
+    batch_reserve(batch, fitting < most_rows ? fitting : most_rows);
+    return batch;
 }
 
 size_t batch_add_row(Batch *batch, Op op, Version version, uint32_t transaction) {
@@ -93,6 +99,13 @@ bool batch_row_has_gaps(const Batch *batch, size_t row) {
     return false;
 }
 
+bool batch_row_lacks_inputs(const Batch *batch, size_t row) {
+    for (size_t i = 0; op_has_new_image(batch->ops[row]) && i < batch->table->column_count; i++)
+        if (batch->after[i].states[row] == CELL_UNSENT && batch->table->columns[i].feeds_derived)
+            return true;
+    return false;
+}
+
 bool batch_row_moves(const Batch *batch, size_t row) {
     if (batch->ops[row] != OP_UPDATE)
         return false;
@@ -100,6 +113,19 @@ bool batch_row_moves(const Batch *batch, size_t row) {
     return batch->table->key_count == 0 ||
            (old.columns != batch->after &&
             !key_equal(batch->table, old, batch_new_image(batch, row)));
+}
+
+void batch_map_column(Batch *batch, size_t column,
+                      bool (*map)(const void *context, const Column *column, Value *value),
+                      const void *context) {
+    Vector *images[] = {batch->after, batch->before};
+    for (size_t i = 0; i < COUNT_OF(images) && images[i] != NULL; i++) {
+        Vector *vector = &images[i][column];
+        for (size_t row = 0; row < batch->row_count; row++)
+            if (vector->states[row] == CELL_PRESENT &&
+                !map(context, &batch->table->columns[column], &vector->values[row]))
+                vector->states[row] = CELL_NULL;
+    }
 }
 
 size_t image_size_bytes(const Table *table, Image image) {

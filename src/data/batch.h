@@ -9,6 +9,8 @@ typedef enum { OP_SNAPSHOT, OP_INSERT, OP_UPDATE, OP_DELETE, OP_TRUNCATE } Op;
 
 typedef enum { CELL_UNSENT, CELL_NULL, CELL_PRESENT } CellState;
 
+enum { BATCH_BULK_BYTES = 1 << 20, BATCH_BULK_ROWS = 8192 };
+
 /* One column. A value means something only where its state is CELL_PRESENT. */
 typedef struct {
     uint8_t *states;
@@ -32,15 +34,22 @@ typedef struct {
     size_t row;
 } Image;
 
+/* Borrows a batch for the call. */
+typedef bool BatchVisitor(void *context, Batch *batch, Error *err);
+
 const char *op_name(Op op);
 
 Batch *batch_new(Arena *arena, const Table *table);
-/* For a caller that knows roughly how many rows will come. */
-void batch_reserve(Batch *batch, size_t row_count);
+/* Resets the arena, and starts a batch that is to be filled until batch_is_full. */
+Batch *batch_for_bulk(Arena *arena, const Table *table, size_t most_rows);
 /* Appends a row with every cell unsent, and returns its index. Moves the vectors' arrays. */
 size_t batch_add_row(Batch *batch, Op op, Version version, uint32_t transaction);
 /* Appends a row of another batch of the same table, whose blobs it borrows. */
 size_t batch_borrow_row(Batch *batch, const Batch *from, size_t row);
+static inline bool batch_is_full(const Batch *batch) {
+    return batch->row_count == batch->capacity || batch->arena->used_bytes >= BATCH_BULK_BYTES;
+}
+
 /* batch->before, created if need be. */
 Vector *batch_before(Batch *batch);
 
@@ -69,7 +78,14 @@ static inline bool op_has_new_image(Op op) {
 Image batch_old_image(const Batch *batch, size_t row);
 /* True if the row has a new image in which a column that is not derived is unsent. */
 bool batch_row_has_gaps(const Batch *batch, size_t row);
+/* True if one of those gaps is in a column that feeds a derived one. */
+bool batch_row_lacks_inputs(const Batch *batch, size_t row);
 /* True for an update after which the old key is gone. Every update of a keyless table is one. */
 bool batch_row_moves(const Batch *batch, size_t row);
+/* Passes each present value of a column, old and new, to map. One for which it is false becomes
+ * NULL. */
+void batch_map_column(Batch *batch, size_t column,
+                      bool (*map)(const void *context, const Column *column, Value *value),
+                      const void *context);
 /* The size of the image's values. */
 size_t image_size_bytes(const Table *table, Image image);

@@ -35,6 +35,14 @@ static void push_digit(Int256 *number, size_t word_count, char digit) {
     }
 }
 
+static void negate(Int256 *number) {
+    bool carry = true;
+    for (size_t i = 0; i < COUNT_OF(number->words); i++) {
+        number->words[i] = ~number->words[i] + carry;
+        carry = carry && number->words[i] == 0;
+    }
+}
+
 bool decimal_to_scaled(Slice text, int precision, int scale, Int256 *scaled) {
     DecimalParts parts = decimal_split(text);
     Slice whole = parts.whole, fraction = parts.fraction;
@@ -52,10 +60,39 @@ bool decimal_to_scaled(Slice text, int precision, int scale, Int256 *scaled) {
         push_digit(scaled, word_count, whole.data[i]);
     for (size_t i = 0; i < (size_t)scale; i++)
         push_digit(scaled, word_count, (char)(i < fraction.size_bytes ? fraction.data[i] : '0'));
-    bool carry = true;
-    for (size_t i = 0; parts.negative && i < COUNT_OF(scaled->words); i++) {
-        scaled->words[i] = ~scaled->words[i] + carry;
-        carry = carry && scaled->words[i] == 0;
-    }
+    if (parts.negative)
+        negate(scaled);
     return true;
+}
+
+static char pop_digit(Int256 *number) {
+    uint64_t *words = number->words;
+    if ((words[1] | words[2] | words[3]) == 0) {
+        char digit = (char)('0' + words[0] % 10);
+        words[0] /= 10;
+        return digit;
+    }
+    Uint128 rest = 0;
+    for (size_t i = COUNT_OF(number->words); i-- > 0; rest %= 10) {
+        rest = rest << 64 | words[i];
+        words[i] = (uint64_t)(rest / 10);
+    }
+    return (char)('0' + rest);
+}
+
+Slice decimal_from_scaled(Int256 scaled, int scale, char out[DECIMAL_TEXT_BYTES]) {
+    const uint64_t *words = scaled.words;
+    bool negative = words[3] >> 63;
+    if (negative)
+        negate(&scaled);
+    char *end = out + DECIMAL_TEXT_BYTES, *at = end;
+    for (int place = 0; place <= scale || (words[0] | words[1] | words[2] | words[3]) != 0;
+         place++) {
+        if (place == scale && place > 0)
+            *--at = '.';
+        *--at = pop_digit(&scaled);
+    }
+    if (negative)
+        *--at = '-';
+    return (Slice){at, (size_t)(end - at)};
 }

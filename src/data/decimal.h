@@ -21,3 +21,7 @@ typedef struct {
 
 /* The value times 10^scale. False unless it is exact in precision digits, 76 at most. */
 MUST_USE bool decimal_to_scaled(Slice text, int precision, int scale, Int256 *scaled);
+
+/* The text of scaled / 10^scale, with scale digits after the point. It ends at the end of out. */
+enum { DECIMAL_TEXT_BYTES = 96 };
+Slice decimal_from_scaled(Int256 scaled, int scale, char out[DECIMAL_TEXT_BYTES]);

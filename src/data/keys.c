@@ -34,14 +34,11 @@ int key_compare(const Table *table, Image a, Image b) {
     return 0;
 }
 
-void key_format(Buffer *out, const Table *table, Image image) {
+uint64_t key_hash(const Table *table, Image image) {
+    uint64_t hash = 0;
     for (size_t i = 0; i < table->key_count; i++)
-        buffer_printf(out, "%s%s", i ? ", " : "(", table->columns[table->key[i]].name);
-    for (size_t i = 0; i < table->key_count; i++) {
-        buffer_add_text(out, i ? ", " : ") = (");
-        value_format(out, table->columns[table->key[i]].kind, *image_value(image, table->key[i]));
-    }
-    buffer_add_char(out, ')');
+        hash = hash64(key_part(table, image, i), hash);
+    return hash;
 }
 
 Uint128 row_hash(const Table *table, Image image, Buffer *scratch) {
@@ -83,10 +80,7 @@ static KeyIndex index_new(Arena *arena, const Batch *batch, size_t first_row) {
 }
 
 static uint32_t *index_slot(const KeyIndex *index, Image image) {
-    uint64_t hash = 0;
-    for (size_t i = 0; i < index->table->key_count; i++)
-        hash = hash64(key_part(index->table, image, i), hash);
-    for (;; hash++) {
+    for (uint64_t hash = key_hash(index->table, image);; hash++) {
         uint32_t *slot = &index->slots[hash & index->slot_mask];
         if (*slot == 0 || key_equal(index->table, index->found.effects[*slot - 1].image, image))
             return slot;

@@ -6,8 +6,7 @@
 bool key_equal(const Table *table, Image a, Image b);
 /* An order that puts keys which are close in an index close together. */
 int key_compare(const Table *table, Image a, Image b);
-/* Appends the key as (a, b) = (1, x). */
-void key_format(Buffer *out, const Table *table, Image image);
+uint64_t key_hash(const Table *table, Image image);
 /* Identifies a row of a keyless table by all its columns that are not derived. */
 Uint128 row_hash(const Table *table, Image image, Buffer *scratch);
 

@@ -28,10 +28,14 @@ typedef struct {
     const char *name;
     int number; /* the source's own id for the column, which outlasts a rename */
     TypeKind kind;
-    int precision, scale; /* of a decimal; precision 0 is unbounded */
-    const char *sql_type; /* as PostgreSQL spells it, with its schema if it is not built in */
+    int precision, scale;   /* of a decimal; precision 0 is unbounded */
+    const char *sql_type;   /* as PostgreSQL spells it, with its schema if it is not built in */
+    const char *comparable; /* a cast that PostgreSQL needs before it compares two values, or "" */
     bool is_key;
-    bool is_derived; /* computed from the row's other columns, and absent from the log */
+    bool feeds_derived;
+    bool is_derived;    /* computed from the row's other columns, and absent from the log */
+    const char *fill;   /* as text: its value in rows that are older than it; NULL for NULL */
+    const void *detail; /* the source driver's own */
 } Column;
 
 /* What a PostgreSQL destination needs before it can have a column of a type not built in. */
@@ -44,7 +48,8 @@ typedef struct {
 } UserType;
 
 typedef struct {
-    size_t index; /* among the tables that the pipeline carries */
+    size_t index;   /* among the tables that the pipeline carries */
+    const char *id; /* the source's own, which outlasts a rename */
     const char *schema, *name;
     const char *label; /* schema.name, for people */
     bool in_default_schema;

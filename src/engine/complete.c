@@ -12,21 +12,21 @@ typedef struct {
     bool **wanted; /* by table and row: to be looked up */
 } Slicer;
 
-static bool has_moving_gap(const Batch *batch) {
-    for (size_t row = 0; row < batch->row_count; row++)
-        if (batch_row_moves(batch, row) && batch_row_has_gaps(batch, row))
-            return true;
-    return false;
-}
-
 static bool needs_whole_rows(const Session *session, const Batch *batch) {
     const Carried *carried = &session->tables[batch->table->index];
-    if (!session->sink_driver->updates_in_place || table_has_derived(batch->table))
+    bool was_resumed = target_was_resumed(carried->target);
+    /* The destination's own values cannot be kept where its row may be missing or wrong. A resumed
+     * copy lacks rows that moved between its snapshots. Looking those up finds nothing, or another
+     * row, if keys have changed since; and those changes have to mend it. */
+    if (!session->sink_driver->updates_in_place || atomic_load(&carried->refused) > 0 ||
+        repair_concerns(session, batch->table) ||
+        (was_resumed && carried->state->phase == PHASE_COPYING))
         return true;
-    /* A resumed copy lacks rows that moved between its snapshots, so they are looked up. That finds
-     * nothing, or another row, if keys have changed since; and those changes have to mend it. */
-    return target_was_resumed(carried->target) &&
-           (carried->state->phase == PHASE_COPYING || has_moving_gap(batch));
+    for (size_t row = 0; row < batch->row_count; row++)
+        if (batch_row_lacks_inputs(batch, row) ||
+            (was_resumed && batch_row_moves(batch, row) && batch_row_has_gaps(batch, row)))
+            return true;
+    return false;
 }
 
 static bool has_gaps(const Batch *batch) {
@@ -53,14 +53,18 @@ static bool *choose_lookups(const Session *session, Batch *batch) {
     return wanted;
 }
 
-static bool derive_and_write(Session *session, Changes *changes, Error *err) {
+bool complete_derive(Session *session, Changes *changes, Error *err) {
     for (size_t i = 0; i < changes->batch_count; i++)
         if (table_has_derived(changes->batches[i]->table) &&
             !session->source_driver->derive(session->source, changes->batches[i], err))
             return error_wrap(err, "computing the generated columns of %s",
                               changes->batches[i]->table->label);
+    return true;
+}
+
+static bool derive_and_write(Session *session, Changes *changes, Error *err) {
     return changes->run_count == 0 ||
-           of_sink(session->sink_driver->write(session->sink, changes, err), err);
+           (complete_derive(session, changes, err) && refusal_write(session, changes, false, err));
 }
 
 static bool flush_slice(Slicer *slicer, Error *err) {
@@ -90,8 +94,9 @@ static bool slice_run(Slicer *slicer, const Run *run, Error *err) {
     for (size_t from = run->first_row; from < run->first_row + run->row_count; from++) {
         Batch *batch = changes_next(&slicer->slice, table);
         size_t row = batch_borrow_row(batch, run->batch, from);
+        bool found;
         if (wanted && wanted[from] &&
-            !session->source_driver->lookup_next(session->source, batch, row, err))
+            !session->source_driver->lookup_next(session->source, batch, row, &found, err))
             return error_wrap(err, "reading large values of %s", table->label);
         slicer->size_bytes += image_size_bytes(table, batch_new_image(batch, row));
         /* The tables of one TRUNCATE stay together. */

@@ -4,17 +4,20 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/log.h"
-#include "base/memory.h"
+#include "engine/throttle.h"
+
 #include "base/text.h"
 #include "base/thread.h"
 #include "engine/session.h"
 
-enum { BATCH_BYTES = 1 << 20, MAX_BATCH_ROWS = 8192, MIN_BATCH_ROWS = 16 };
+/* Ranges are made durable a few at a time, since for some destinations larger writes are better. */
+enum { FLUSH_MS = 2000, MAX_UNFLUSHED = 64 };
 
 /* A range to copy, or with none, a table that only needs its seal. */
 typedef struct {
     Carried *carried;
     Range *range;
+    uint64_t row_count;
 } Task;
 
 typedef struct {
@@ -23,6 +26,9 @@ typedef struct {
     Copier *copier; /* NULL if there is no range to copy */
     Loader *loader;
     Arena arena;
+    Task *unflushed[MAX_UNFLUSHED]; /* of one table */
+    size_t unflushed_count;
+    int64_t flushed_ms;
 } Worker;
 
 struct Copy {
@@ -32,88 +38,143 @@ struct Copy {
     atomic_size_t *tasks_left; /* by Table.index */
     Worker *workers;
     size_t worker_count;
-    bool has_snapshot;
-    atomic_size_t unopened_count; /* of the copiers */
+    bool has_snapshot, is_careful;
+    atomic_size_t unopened_count, working_count; /* of copiers, and of workers */
+    atomic_bool has_void_table;
+    Throttle throttle;
     Position live_from;
 };
 
-static size_t rows_per_batch(const Table *table) {
-    size_t row_count = BATCH_BYTES / 2 / (table->column_count * (sizeof(Value) + 1) + 32);
-    return row_count < MIN_BATCH_ROWS   ? MIN_BATCH_ROWS
-           : row_count > MAX_BATCH_ROWS ? MAX_BATCH_ROWS
-                                        : row_count;
+static bool open_loader(Worker *worker, Error *err) {
+    if (worker->loader == NULL)
+        worker->loader = worker->session->sink_driver->loader_open(worker->session->sink, err);
+    return worker->loader != NULL;
 }
 
-static bool note_range_done(Session *session, const Task *task, uint64_t row_count, Error *err) {
-    const Lease *lease = session->job->lease;
-    TableState *state = task->carried->state;
-    fault_point("after_range");
-    if (!lease_begin(lease, err))
+/* A loader is of no use after an error. */
+static bool load_at_once(void *context, const Changes *changes, Error *err) {
+    Worker *worker = context;
+    const SinkDriver *sink = worker->session->sink_driver;
+    if (!open_loader(worker, err))
         return false;
-    /* The store's lock keeps the workers in line here. */
-    task->range->done = true;
-    state->rows_copied += row_count;
-    bool noted = state_put_range_done(lease, state->id, (size_t)(task->range - state->ranges),
-                                      row_count, err) &&
-                 state_put_substitutions(lease, state->id,
-                                         atomic_load(&task->carried->target->substitutions), err);
-    return store_end(lease->store, noted, err);
+    if (sink->loader_write(worker->loader, changes->runs[0].batch, err) &&
+        sink->loader_flush(worker->loader, err))
+        return true;
+    sink->loader_close(worker->loader);
+    worker->loader = NULL;
+    return false;
 }
 
-static bool copy_range(Worker *worker, const Task *task, Error *err) {
+static bool load(Worker *worker, Batch *batch, Error *err) {
     Session *session = worker->session;
-    const SourceDriver *source = session->source_driver;
-    const SinkDriver *sink = session->sink_driver;
+    if (!session->copy->is_careful)
+        return session->sink_driver->loader_write(worker->loader, batch, err);
+    Changes all = {.runs = &(Run){batch, 0, (uint32_t)batch->row_count}, .run_count = 1};
+    return load_at_once(worker, &all, err) ||
+           (err->code == ERR_DATA && refusal_isolate(session, &all, load_at_once, worker, err) &&
+            open_loader(worker, err));
+}
+
+/* Under a policy that sets rows aside, a refusal calls for a second try, a batch at a time. */
+static bool of_loader(Worker *worker, bool succeeded, Error *err) {
+    Session *session = worker->session;
+    if (!succeeded && err->code == ERR_DATA && !session->copy->is_careful &&
+        !session_setting_is(session, "error_policy", "fail")) {
+        atomic_store(&session->lessons->copies_carefully, true);
+        err->code = ERR_OUTDATED;
+    }
+    return refusal_explain(succeeded, err);
+}
+
+static bool copy_range(Worker *worker, Task *task, Error *err) {
+    Session *session = worker->session;
+    Throttle *throttle = &session->copy->throttle;
     Carried *carried = task->carried;
     Version version = version_make(carried->state->generation, carried->state->first_snapshot, 0);
-    if (!of_source(source->copier_start(worker->copier, carried->table, task->range->spec, err),
-                   err))
-        return false;
-    uint64_t row_count = 0;
     for (bool done = false; !done;) {
-        arena_reset(&worker->arena);
-        Batch *batch = batch_new(&worker->arena, carried->table);
-        batch_reserve(batch, rows_per_batch(carried->table));
-        if (!event_check_stop(session->abort, err) ||
-            !of_source(source->copier_read(worker->copier, batch, version, BATCH_BYTES, &done, err),
-                       err) ||
-            !of_sink(batch->row_count == 0 || sink->loader_write(worker->loader, batch, err), err))
+        Batch *batch =
+            batch_for_bulk(&worker->arena, carried->table, throttle_batch_rows(throttle));
+        if (!of_source(
+                session->source_driver->copier_read(worker->copier, batch, version, &done, err),
+                err) ||
+            !throttle_pay(throttle, batch, session->abort, err) ||
+            !of_loader(worker, batch->row_count == 0 || load(worker, batch, err), err))
             return false;
         fault_point("mid_copy");
-        row_count += batch->row_count;
+        task->row_count += batch->row_count;
         atomic_fetch_add(&carried->rows_copied, batch->row_count);
     }
-    return of_sink(sink->loader_flush(worker->loader, err), err) &&
-           note_range_done(session, task, row_count, err);
+    return true;
 }
 
-static bool do_task(Worker *worker, const Task *task, Error *err) {
+static bool put_ranges(Worker *worker, Carried *carried, Error *err) {
+    const Lease *lease = worker->session->job->lease;
+    TableState *state = carried->state;
+    for (size_t i = 0; i < worker->unflushed_count; i++) {
+        const Task *task = worker->unflushed[i];
+        if (task->range == NULL)
+            continue;
+        /* The store's lock keeps the workers in line here. */
+        task->range->done = true;
+        state->rows_copied += task->row_count;
+        if (!state_put_range_done(lease, state->id, (size_t)(task->range - state->ranges),
+                                  task->row_count, err))
+            return false;
+    }
+    return session_put_counts(worker->session, carried, err);
+}
+
+static bool seal(Worker *worker, Carried *carried, Error *err) {
     Session *session = worker->session;
-    Copy *copy = session->copy;
     const SinkDriver *sink = session->sink_driver;
-    Carried *carried = task->carried;
-    if (task->range != NULL && !copy_range(worker, task, err))
-        return false;
-    if (atomic_fetch_sub(&copy->tasks_left[carried->table->index], 1) > 1)
-        return true;
     if (!of_sink(!sink->loader_seal || sink->loader_seal(worker->loader, carried->target, err),
                  err))
         return false;
     uint64_t row_count = atomic_load(&carried->rows_copied);
     log_info("copied %s: %s row%s", carried->table->label, text_count(row_count).text,
              row_count == 1 ? "" : "s");
-    atomic_fetch_sub(&copy->unsealed_count, 1);
+    atomic_fetch_sub(&session->copy->unsealed_count, 1);
     event_set(&session->wake);
     return true;
 }
 
-static void close_worker(Worker *worker) {
-    if (worker->copier != NULL)
-        worker->session->source_driver->copier_close(worker->copier);
-    if (worker->loader != NULL)
-        worker->session->sink_driver->loader_close(worker->loader);
+static bool flush(Worker *worker, Error *err) {
+    Session *session = worker->session;
+    const Lease *lease = session->job->lease;
+    size_t count = worker->unflushed_count;
+    if (count == 0)
+        return true;
+    Carried *carried = worker->unflushed[0]->carried;
+    if (!of_loader(worker, session->sink_driver->loader_flush(worker->loader, err), err))
+        return error_wrap(err, "copying %s", carried->table->label);
+    fault_point("after_range");
+    if (!lease_begin(lease, err) || !store_end(lease->store, put_ranges(worker, carried, err), err))
+        return false;
+    worker->unflushed_count = 0;
+    worker->flushed_ms = clock_monotonic_ms();
+    return atomic_fetch_sub(&session->copy->tasks_left[carried->table->index], count) > count ||
+           seal(worker, carried, err) || error_wrap(err, "copying %s", carried->table->label);
+}
 
-    arena_free(&worker->arena);
+static bool do_task(Worker *worker, Task *task, Error *err) {
+    Session *session = worker->session;
+    const Table *table = task->carried->table;
+    if (worker->unflushed_count > 0 && worker->unflushed[0]->carried != task->carried &&
+        !flush(worker, err))
+        return false;
+    if (task->range != NULL &&
+        !session->source_driver->copier_start(worker->copier, table, task->range->spec, err)) {
+        /* The others are finished first, or a table that is often truncated would starve them. */
+        if (err->code == ERR_OUTDATED)
+            atomic_store(&session->copy->has_void_table, true);
+        return err->code == ERR_OUTDATED || error_wrap(err, "copying %s: the source", table->label);
+    }
+    if (task->range != NULL && !copy_range(worker, task, err))
+        return error_wrap(err, "copying %s", table->label);
+    worker->unflushed[worker->unflushed_count++] = task;
+    return (worker->unflushed_count < MAX_UNFLUSHED &&
+            clock_monotonic_ms() - worker->flushed_ms < FLUSH_MS) ||
+           flush(worker, err);
 }
 
 static bool do_tasks(Worker *worker, Error *err) {
@@ -126,84 +187,28 @@ static bool do_tasks(Worker *worker, Error *err) {
         if (atomic_fetch_sub(&copy->unopened_count, 1) == 1)
             session->source_driver->snapshot_done(session->source);
     }
-    worker->loader = session->sink_driver->loader_open(session->sink, err);
-    if (!of_sink(worker->loader != NULL, err))
+    if (!of_sink(open_loader(worker, err), err))
         return false;
+    worker->flushed_ms = clock_monotonic_ms();
     for (size_t i; (i = atomic_fetch_add(&copy->next_task, 1)) < copy->task_count;)
         if (!do_task(worker, &copy->tasks[i], err))
-            return error_wrap(err, "copying %s", copy->tasks[i].carried->table->label);
-    return true;
+            return false;
+    return flush(worker, err) &&
+           (atomic_fetch_sub(&copy->working_count, 1) > 1 || !atomic_load(&copy->has_void_table) ||
+            error_set(err, ERR_OUTDATED, "a table was truncated or rewritten during its copy"));
 }
 
 static void run_worker(void *argument) {
     Worker *worker = argument;
+    Session *session = worker->session;
     Error err;
     if (!do_tasks(worker, &err))
-        session_fail(worker->session, &err);
-    close_worker(worker);
-}
-
-static size_t most_workers(const Session *session) {
-    size_t count = (size_t)config_int(&session->job->plan->settings, "copy_workers");
-    size_t limit = session->sink_driver->max_loaders;
-    return limit != 0 && limit < count ? limit : count;
-}
-
-static bool begin_table(Session *session, Carried *carried, Position snapshot, Error *err) {
-    TableState *state = carried->state;
-    const char **specs;
-    if (!of_source(session->source_driver->plan_ranges(session->source, &session->arena,
-                                                       carried->table, most_workers(session),
-                                                       &specs, &state->range_count, err),
-                   err) ||
-        !of_sink(session->sink_driver->copy_begin(session->sink, carried->target,
-                                                  &state->generation, err),
-                 err))
-        return false;
-    if (state->generation >= VERSION_MAX_GENERATION) {
-        error_set(err, ERR_CONFIG, "%s holds versions that no copy can outrank",
-                  carried->target->name);
-        return error_hint(err, "Drop that table in the destination.");
-    }
-    state->generation++;
-    state->phase = PHASE_COPYING;
-    state->first_snapshot = state->last_snapshot = snapshot;
-    state->origin = carried->table->origin;
-    state->rows_copied = state->substitutions = 0;
-    state->ranges = ARENA_NEW(&session->arena, Range, state->range_count);
-    for (size_t i = 0; i < state->range_count; i++)
-        state->ranges[i].spec = specs[i];
-    return true;
-}
-
-/* The tables were surveyed before the snapshot. If they are the same after it, it shows those. */
-static bool take_snapshot(Session *session, Error *err) {
-    Checkpoint *checkpoint = &session->state.checkpoint;
-    const SinkDriver *sink = session->sink_driver;
-    bool restart_log = checkpoint->position == 0;
-    Position snapshot;
-    fault_point("after_publication");
-    if (!of_source(session->source_driver->snapshot(session->source, restart_log, &snapshot, err),
-                   err) ||
-        !session_watch_catalog(session, err))
-        return false;
-    EACH_TABLE (session, carried) {
-        if (carried->state->phase == PHASE_PENDING && !begin_table(session, carried, snapshot, err))
-            return false;
-        if (table_state_has_ranges_left(carried->state))
-            carried->state->last_snapshot = snapshot;
-    }
-    if (session->job->once)
-        session->goal = snapshot;
-    if (restart_log) {
-        /* The destination may hold a position in another log. */
-        if (!of_sink(sink->commit(session->sink, snapshot, err), err))
-            return false;
-        checkpoint->position = snapshot;
-        checkpoint->delivered = session->sink_position = sink->stores_position ? snapshot : 0;
-        checkpoint->epoch++;
-    }
-    return state_save(session->job->lease, &session->state, err);
+        session_fail(session, &err);
+    if (worker->copier != NULL)
+        session->source_driver->copier_close(worker->copier);
+    if (worker->loader != NULL)
+        session->sink_driver->loader_close(worker->loader);
+    arena_free(&worker->arena);
 }
 
 static int larger_first(const void *a, const void *b) {
@@ -218,7 +223,7 @@ static void list_tasks(Session *session, Copy *copy) {
     Arena *arena = &session->arena;
     copy->tasks_left = ARENA_NEW(arena, atomic_size_t, session->survey.table_count);
     copy->live_from = session->sink_position;
-    EACH_TABLE (session, carried) {
+    EACH_TABLE(session, carried) {
         TableState *state = carried->state;
         if (state->phase != PHASE_COPYING)
             continue;
@@ -226,9 +231,9 @@ static void list_tasks(Session *session, Copy *copy) {
         for (size_t i = 0; i < state->range_count; i++)
             if (!state->ranges[i].done)
                 ARENA_PUSH(arena, copy->tasks, copy->task_count,
-                           ((Task){carried, &state->ranges[i]}));
+                           ((Task){carried, &state->ranges[i], 0}));
         if (copy->task_count == first)
-            ARENA_PUSH(arena, copy->tasks, copy->task_count, ((Task){carried, NULL}));
+            ARENA_PUSH(arena, copy->tasks, copy->task_count, ((Task){carried, NULL, 0}));
         copy->tasks_left[carried->table->index] = copy->task_count - first;
         copy->unsealed_count++;
         if (state->last_snapshot > copy->live_from)
@@ -239,25 +244,27 @@ static void list_tasks(Session *session, Copy *copy) {
 }
 
 bool copy_prepare(Session *session, Error *err) {
-    bool needs_snapshot = false;
-    EACH_TABLE (session, carried)
-        needs_snapshot |=
-            carried->state->phase == PHASE_PENDING || table_state_has_ranges_left(carried->state);
-    if (needs_snapshot && !take_snapshot(session, err))
+    bool needs_snapshot = !session->copy_is_put_off && session_needs_snapshot(session);
+    if (needs_snapshot && !snapshot_take(session, err))
         return false;
-    EACH_TABLE (session, carried) {
+    EACH_TABLE(session, carried) {
         carried->live = carried->state->phase == PHASE_LIVE;
         carried->rows_copied = carried->state->rows_copied;
-        carried->saved_substitutions = carried->state->substitutions;
+        carried->refused = carried->state->refused;
+        carried->saved_total = carried->state->substitutions + carried->state->refused;
         carried->target->substitutions = carried->state->substitutions;
     }
+    if (session->copy_is_put_off)
+        return true;
     Copy *copy = ARENA_NEW(&session->arena, Copy, 1);
     list_tasks(session, copy);
-    size_t count = most_workers(session);
+    size_t count = snapshot_copier_count(session);
     copy->worker_count = count < copy->task_count ? count : copy->task_count;
     copy->workers = ARENA_NEW(&session->arena, Worker, copy->worker_count);
     copy->has_snapshot = needs_snapshot;
-    copy->unopened_count = copy->worker_count;
+    copy->unopened_count = copy->working_count = copy->worker_count;
+    copy->is_careful = session->lessons->copies_carefully;
+    throttle_init(&copy->throttle, &session->job->plan->settings);
     session->copy = copy->task_count > 0 ? copy : NULL;
     return true;
 }

@@ -65,8 +65,8 @@ static bool start_parcel(Reader *reader, Error *err) {
 
 static bool send_parcel(Reader *reader, Error *err) {
     reader->sent_a_part = reader->place.in_transaction;
-    reader->filling->is_whole = !reader->sent_a_part;
-    reader->filling->position = reader->sent_position = reader->place.position;
+    reader->filling->place = reader->place;
+    reader->sent_position = reader->place.position;
     reader->sent_ms = clock_monotonic_ms();
     pthread_mutex_lock(&reader->lock);
     reader->sent_count++;
@@ -134,30 +134,31 @@ static bool read_stream(Reader *reader, Error *err) {
 static void run(void *argument) {
     Reader *reader = argument;
     Error err;
-    if (!of_source(read_stream(reader, &err), &err))
-        session_fail(reader->session, &err);
+    Session *session = reader->session;
+    if (of_source(read_stream(reader, &err), &err))
+        return;
+    if (reader->place.misfit != NULL) {
+        session->lessons->has_misfit = true;
+        session->lessons->misfit_id = session->tables[reader->place.misfit->index].state->id;
+    }
+    session_fail(session, &err);
 }
 
 Reader *reader_start(Session *session, Error *err) {
-    size_t count = session->survey.table_count;
-    StreamTable *tables = ARENA_NEW(&session->arena, StreamTable, count);
-    for (size_t i = 0; i < count; i++) {
-        const TableState *state = session->tables[i].state;
-        bool is_ahead =
-            state->phase == PHASE_LIVE && session->sink_position > state->first_snapshot;
-        tables[i] = (StreamTable){session->tables[i].table, state->generation,
-                                  is_ahead ? session->sink_position : state->first_snapshot};
-    }
-    Position from = session->state.checkpoint.position;
-    Stream *stream = session->source_driver->stream_open(session->source, tables, count, from, err);
+    const Checkpoint *checkpoint = &session->state.checkpoint;
+    StreamPlace from = {checkpoint->position, checkpoint->witness, .transaction = 0};
+    Stream *stream = session->source_driver->stream_open(
+        session->source, session_stream_tables(session, from.position), session->survey.table_count,
+        &from, err);
     if (!of_source(stream != NULL, err))
         return NULL;
     Reader *reader = memory_zeroed(sizeof *reader);
     reader->session = session;
     reader->stream = stream;
-    reader->place.position = reader->sent_position = from;
+    reader->place = from;
+    reader->sent_position = from.position;
     reader->sent_ms = clock_monotonic_ms();
-    atomic_init(&reader->durable, from);
+    atomic_init(&reader->durable, from.position);
     event_init(&reader->wake);
     pthread_mutex_init(&reader->lock, NULL);
     thread_start(&reader->thread, "reader", run, reader);

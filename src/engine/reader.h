@@ -6,8 +6,8 @@
 
 typedef struct {
     Changes changes;
-    bool is_whole;     /* it does not end inside a transaction */
-    Position position; /* if it is whole: all before this is in it, or in an earlier one */
+
+    StreamPlace place; /* where it ends */
     int64_t oldest_us; /* when its first change was committed; 0 if it has none */
 } Parcel;
 

@@ -11,4 +11,7 @@ void report_follow(Report *report, const Session *session);
 void report_state(Report *report, const char *state, const Error *error);
 /* Logs and lists a warning, unless it has been given before. hint may be empty. */
 void report_warning(Report *report, const char *message, const char *hint);
+void report_retention(Report *report, int64_t retained_bytes, int64_t limit_bytes);
+void report_reset(Report *report, const char *reason);
+bool report_is_streaming(Report *report);
 json_t *report_status(Report *report);

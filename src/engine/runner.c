@@ -8,8 +8,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "engine/guard.h"
 #include "engine/reader.h"
-#include "engine/report.h"
 
 enum { FIRST_BACKOFF_MS = 100, MAX_BACKOFF_MS = 10000, ONCE_PATIENCE_MS = 60000 };
 
@@ -22,24 +22,50 @@ struct Runner {
     unsigned attempt;
     int64_t failing_since_ms;
     Error suspect; /* ended the last session, and ends the run unless the next finds its cause */
+    Lessons lessons;
+    Guard *guard;
+    pthread_mutex_t lock;
+    Error interruption; /* by the guard */
     Error outcome;
 };
 
-bool runner_preflight(const Plan *plan, Store *store, const char *uid, const Event *stop,
-                      Error *err) {
-    Job job = {.plan = plan};
-    Session session = {.job = &job, .owner = {.pipeline = plan->name, .uid = uid}};
-    session_init(&session);
-    session.owner.stop = stop;
-    bool passed = session_examine(&session, store, err);
-    session_close(&session);
-    return passed;
+static void interrupt(void *context, const Error *why) {
+    Runner *runner = context;
+    pthread_mutex_lock(&runner->lock);
+    if (runner->interruption.code != ERR_CONFIG)
+        runner->interruption = *why;
+    event_set(&runner->abort);
+    pthread_mutex_unlock(&runner->lock);
+}
+
+/* True if there was one. */
+static bool take_interruption(Runner *runner, Error *err) {
+    pthread_mutex_lock(&runner->lock);
+    bool interrupted = runner->interruption.code != ERR_NONE;
+    if (interrupted)
+        *err = runner->interruption;
+    runner->interruption.code = ERR_NONE;
+    pthread_mutex_unlock(&runner->lock);
+    return interrupted;
+}
+
+/* Our own limit holds only while we run. */
+static void warn_of_no_cap(Session *session) {
+    for (size_t i = 0; i < session->findings.count; i++)
+        if (session->findings.items[i].severity == FINDING_WHILE_STOPPED)
+            session_warn(session, session->findings.items[i].message,
+                         session->findings.items[i].hint);
 }
 
 static bool start_session(Runner *runner, Session *session, Error *err) {
     if (!session_examine(session, runner->job.lease->store, err) || !session_attach(session, err))
         return false;
-    runner->job.is_new = false;
+    if (runner->job.is_new)
+        runner->guard = guard_start(&runner->job, runner->report, false, interrupt, runner);
+    runner->job.is_new = runner->job.is_changed = false;
+    session->owner.is_settled = true;
+    if (runner->job.once)
+        warn_of_no_cap(session);
     if (runner->suspect.code != ERR_NONE && !session->found_news) {
         *err = runner->suspect;
         return false;
@@ -64,27 +90,27 @@ static bool deliver(Runner *runner, Session *session, Error *err) {
     return done;
 }
 
-/* A lasting error once the start-up has passed may only mean that something has changed since. */
-static bool run_session(Runner *runner, bool *look_again, Error *err) {
+static bool run_session(Runner *runner, bool *started, Error *err) {
     const Job *job = &runner->job;
     Session session = {
         .job = job,
-        .owner = {job->plan->name, job->uid, job->lease->token, .attempt = runner->attempt},
+        .owner = {job->plan->name, job->uid, job->lease->token, .attempt = runner->attempt,
+                  .stop = &runner->abort, .is_settled = !job->is_changed},
+        .lessons = &runner->lessons,
         .report = runner->report,
         .stopping = &runner->stopping,
         .abort = &runner->abort,
         .failure.code = ERR_STOPPED,
     };
     session_init(&session);
-    bool started = start_session(runner, &session, err);
-    bool done = started && deliver(runner, &session, err);
+    *started = start_session(runner, &session, err);
+    bool done = *started && deliver(runner, &session, err);
     if (!done) {
         session_fail(&session, err);
         *err = session.failure;
     }
     session_close(&session);
-    *look_again =
-        started && (err->code == ERR_SCHEMA || err->code == ERR_DATA || err->code == ERR_CONFIG);
+
     if (session.advanced)
         runner->attempt = 0;
     return done;
@@ -108,13 +134,20 @@ static bool back_off(Runner *runner, Error *err) {
 
 static bool run_sessions(Runner *runner, Error *err) {
     for (;;) {
-        /* In this order, since runner_abort sets them in the other. */
+        /* In this order, since the others set them in the opposite one. */
         event_clear(&runner->abort);
-        bool look_again;
-        if (event_is_set(&runner->stopping) || run_session(runner, &look_again, err) ||
-            err->code == ERR_STOPPED)
+        if (!event_check_stop(&runner->stopping, err) ||
+            (take_interruption(runner, err) && err->code != ERR_TRANSIENT))
+            return false;
+        bool started;
+        if (run_session(runner, &started, err))
             return true;
-        if (look_again)
+        if (take_interruption(runner, err))
+            started = false;
+        if (err->code == ERR_DIVERGED)
+            runner->lessons.divergence = *err;
+        else if (started &&
+                 (err->code == ERR_SCHEMA || err->code == ERR_DATA || err->code == ERR_CONFIG))
             runner->suspect = *err;
         else if (err->code != ERR_OUTDATED &&
                  (err->code != ERR_TRANSIENT || runner->job.is_new || !back_off(runner, err)))
@@ -122,15 +155,24 @@ static bool run_sessions(Runner *runner, Error *err) {
     }
 }
 
+static bool stay_paused(Runner *runner, Error *err) {
+    report_state(runner->report, "paused", NULL);
+    while (event_check_stop(&runner->stopping, err))
+        event_wait(&runner->stopping, NULL, -1);
+    return false;
+}
+
 static void run(void *argument) {
     Runner *runner = argument;
-    Error err = {0};
-    if (run_sessions(runner, &err)) {
-        report_state(runner->report, "idle", NULL);
-    } else {
-        runner->outcome = err;
-        report_state(runner->report, "failed", &err);
-    }
+    Error *err = &runner->outcome;
+    if (!runner->job.is_new)
+        runner->guard = guard_start(&runner->job, runner->report, true, interrupt, runner);
+    if (runner->job.is_paused ? stay_paused(runner, err) : run_sessions(runner, err))
+        err->code = ERR_NONE;
+    bool failed = err->code != ERR_NONE && err->code != ERR_STOPPED;
+    /* What ended the run may be a table that has to be unpublished. */
+    guard_stop(runner->guard, failed && err->code != ERR_FENCED);
+    report_state(runner->report, failed ? "failed" : "idle", failed ? err : NULL);
     atomic_store(&runner->ended, true);
     event_set(runner->job.news);
 }
@@ -139,6 +181,7 @@ Runner *runner_start(const Job *job) {
     Runner *runner = memory_zeroed(sizeof *runner);
     runner->job = *job;
     runner->report = report_new(job);
+    pthread_mutex_init(&runner->lock, NULL);
     event_init(&runner->stopping);
     event_init(&runner->abort);
     thread_start(&runner->thread, "writer", run, runner);
@@ -168,6 +211,7 @@ bool runner_finish(Runner *runner, Error *err) {
     thread_join(&runner->thread);
     *err = runner->outcome;
     report_free(runner->report);
+    pthread_mutex_destroy(&runner->lock);
     event_destroy(&runner->stopping);
     event_destroy(&runner->abort);
     free(runner);

@@ -13,14 +13,11 @@ typedef struct {
     const char *uid;
     const json_t *last_status; /* of an earlier run, whose counts go on; may be NULL */
     bool once;                 /* end when all that has been committed so far is delivered */
-    bool is_new; /* an end that cannot be reached at first is a mistake, and not an outage */
-    Event *news; /* set when the state changes, and at the end */
+    bool is_new;     /* an end that cannot be reached at first is a mistake, and not an outage */
+    bool is_changed; /* the definition is new to it */
+    bool is_paused;  /* only the source is guarded */
+    Event *news;     /* set when the state changes, and at the end */
 } Job;
-
-/* Looks at both ends as a run would, and changes nothing.
- */
-MUST_USE bool runner_preflight(const Plan *plan, Store *store, const char *uid, const Event *stop,
-                               Error *err);
 
 Runner *runner_start(const Job *job);
 /* Asks it to end at a checkpoint. */
@@ -28,7 +25,7 @@ void runner_stop(Runner *runner);
 /* Makes it end now. What is not checkpointed is read again by the next run. */
 void runner_abort(Runner *runner);
 bool runner_has_ended(const Runner *runner);
-/* The caller owns the object: state, lag_seconds, last_error, warnings, substitutions, tables. */
+/* The caller owns the object. */
 json_t *runner_status(Runner *runner);
-/* Waits for the end, and frees the runner. A run that was stopped has succeeded. */
+/* Waits for the end, and frees the runner. One that was stopped fails with ERR_STOPPED. */
 MUST_USE bool runner_finish(Runner *runner, Error *err);

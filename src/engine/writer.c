@@ -10,18 +10,21 @@
 enum {
     TICK_MS = 100,
     CHECKPOINT_MS = 1000,
-    WATCH_CATALOG_MS = 5000,
+    WATCH_MS = 1000,
+    MAX_WATCH_MS = 30000,
+    REQUESTS_MS = 500,
+    WATCH_REST = 50, /* the pause after a look at the catalog, as a multiple of what it took */
     SPOOL_ENTRY_BYTES = 1 << 20,
 };
 
 typedef struct {
     Session *session;
-    Position reached; /* all before it has been written or spooled */
+    StreamPlace reached; /* all before it has been written or spooled */
     bool in_transaction;
     bool uncommitted;
     Buffer unspooled;
     int64_t spool_count;
-    int64_t committed_ms, checkpointed_ms, watched_ms;
+    int64_t committed_ms, checkpointed_ms, watch_due_ms, requests_due_ms;
 } Writer;
 
 static bool flush_spool(Writer *writer, Error *err) {
@@ -65,17 +68,18 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
     for (size_t i = 0; i < changes->batch_count; i++)
         atomic_fetch_add(&session->tables[changes->batches[i]->table->index].changes,
                          changes->batches[i]->row_count);
-    if (fault_has_bug("acknowledge_early") && parcel->is_whole)
-        reader_acknowledge(session->reader, parcel->position);
+    if (fault_has_bug("acknowledge_early"))
+        reader_acknowledge(session->reader, parcel->place.position);
     if (changes->run_count > 0)
         fault_point("batch_built");
-    if ((session->copy != NULL && !set_aside(writer, changes, err)) ||
+    repair_note(session, changes);
+    if (((session->copy != NULL || session->copy_is_put_off) && !set_aside(writer, changes, err)) ||
         (changes->run_count > 0 && !complete_and_write(session, changes, err)))
         return false;
     writer->uncommitted |= changes->run_count > 0;
-    writer->in_transaction = !parcel->is_whole;
-    if (parcel->is_whole)
-        writer->reached = parcel->position;
+    writer->in_transaction = parcel->place.in_transaction;
+    if (!writer->in_transaction)
+        writer->reached = parcel->place;
     reader_recycle(session->reader);
     if (!writer->uncommitted)
         reader_note_delivered(session->reader);
@@ -85,11 +89,11 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
 static bool commit(Writer *writer, Error *err) {
     Session *session = writer->session;
     fault_point("before_commit");
-    if (!of_sink(session->sink_driver->commit(session->sink, writer->reached, err), err))
+    if (!of_sink(session->sink_driver->commit(session->sink, writer->reached.position, err), err))
         return false;
     fault_point("after_commit");
     if (session->sink_driver->stores_position)
-        session->state.checkpoint.delivered = writer->reached;
+        session->state.checkpoint.delivered = writer->reached.position;
     writer->uncommitted = false;
     writer->committed_ms = clock_monotonic_ms();
     reader_note_delivered(session->reader);
@@ -98,32 +102,38 @@ static bool commit(Writer *writer, Error *err) {
 
 static bool put_checkpoint(Session *session, Error *err) {
     const Lease *lease = session->job->lease;
-    EACH_TABLE (session, carried) {
-        uint64_t count = atomic_load(&carried->target->substitutions);
-        if (count != carried->saved_substitutions &&
-            !state_put_substitutions(lease, carried->state->id, count, err))
+    EACH_TABLE(session, carried) {
+        uint64_t total =
+            atomic_load(&carried->target->substitutions) + atomic_load(&carried->refused);
+        if (total != carried->saved_total && !session_put_counts(session, carried, err))
             return false;
-        carried->saved_substitutions = count;
+        carried->saved_total = total;
     }
     return state_put_checkpoint(lease, &session->state.checkpoint, err);
+}
+
+static void move_checkpoint(Writer *writer) {
+    Checkpoint *checkpoint = &writer->session->state.checkpoint;
+    checkpoint->position = writer->reached.position;
+    checkpoint->witness = writer->reached.witness;
+    checkpoint->spool_count = writer->spool_count;
 }
 
 static void note_checkpoint(Writer *writer) {
     fault_point("before_acknowledge");
     writer->session->advanced = true;
     writer->checkpointed_ms = clock_monotonic_ms();
-    reader_acknowledge(writer->session->reader, writer->reached);
+    reader_acknowledge(writer->session->reader, writer->reached.position);
 }
 
 static bool checkpoint(Writer *writer, Error *err) {
     Session *session = writer->session;
     const Lease *lease = session->job->lease;
-    if (writer->reached == session->state.checkpoint.position)
+    if (writer->reached.position == session->state.checkpoint.position)
         return true;
     if (!flush_spool(writer, err))
         return false;
-    session->state.checkpoint.position = writer->reached;
-    session->state.checkpoint.spool_count = writer->spool_count;
+    move_checkpoint(writer);
     if (!lease_begin(lease, err) || !store_end(lease->store, put_checkpoint(session, err), err))
         return false;
     note_checkpoint(writer);
@@ -131,7 +141,7 @@ static bool checkpoint(Writer *writer, Error *err) {
 }
 
 static const Table *find_copying(void *context, uint32_t table_id, uint32_t generation) {
-    EACH_TABLE ((const Session *)context, carried) {
+    EACH_TABLE((const Session *)context, carried) {
         const TableState *state = carried->state;
         if (state->id == table_id)
             return state->phase == PHASE_COPYING && state->generation == generation ? carried->table
@@ -156,8 +166,9 @@ static bool replay_spool(Writer *writer, Error *err) {
 }
 
 static void report_phase(const Session *session) {
-    report_state(session->report, session->copy ? "copying" : "streaming", NULL);
-    if (session->copy == NULL && !session->job->once)
+    bool copying = session->copy != NULL || session->copy_is_put_off;
+    report_state(session->report, copying ? "copying" : "streaming", NULL);
+    if (!copying && !session->job->once)
         log_info("streaming the changes of %zu table%s", session->survey.table_count,
                  session->survey.table_count == 1 ? "" : "s");
 }
@@ -167,20 +178,30 @@ static void report_phase(const Session *session) {
 static bool go_live(Writer *writer, Error *err) {
     Session *session = writer->session;
     const SinkDriver *driver = session->sink_driver;
+    Refusals refusals = {refusal_take, session};
     copy_close(session);
     fault_point("before_handover");
     if (!session_watch_catalog(session, err) || !replay_spool(writer, err) ||
-        !of_sink(driver->copy_publish == NULL || driver->copy_publish(session->sink, err), err) ||
+        !lease_check(session->job->lease, err) ||
+        !refusal_explain(
+            driver->copy_publish == NULL ||
+                driver->copy_publish(
+                    session->sink,
+                    session_setting_is(session, "error_policy", "fail") ? NULL : &refusals, err),
+            err) ||
         !commit(writer, err))
         return false;
-    EACH_TABLE (session, carried) {
+    EACH_TABLE(session, carried) {
         if (carried->state->phase == PHASE_COPYING)
             table_state_publish(carried->state);
+        if (carried->target->reshape != NULL)
+            carried->state->shape = shape_of(&session->arena, carried->table);
+        carried->state->refused = atomic_load(&carried->refused);
         carried->state->substitutions = atomic_load(&carried->target->substitutions);
         atomic_store(&carried->live, true);
     }
-    session->state.checkpoint.position = writer->reached;
-    session->state.checkpoint.spool_count = writer->spool_count = 0;
+    writer->spool_count = 0;
+    move_checkpoint(writer);
     if (!state_save(session->job->lease, &session->state, err))
         return false;
     note_checkpoint(writer);
@@ -194,32 +215,67 @@ static int ms_until_commit(const Writer *writer) {
     return left_ms > 0 ? (int)left_ms : 0;
 }
 
+static bool look_around(Writer *writer, Error *err) {
+    Session *session = writer->session;
+    int64_t start_ms = clock_monotonic_ms();
+    if (!session_watch_catalog(session, err))
+        return false;
+    int64_t rest_ms = (clock_monotonic_ms() - start_ms) * WATCH_REST;
+    writer->watch_due_ms = start_ms + (rest_ms < WATCH_MS       ? WATCH_MS
+                                       : rest_ms > MAX_WATCH_MS ? MAX_WATCH_MS
+                                                                : rest_ms);
+    const char *obstacle;
+    bool is_lasting;
+    return !session->copy_is_put_off ||
+           (of_source(session->source_driver->snapshot_obstacle(session->source, &obstacle,
+                                                                &is_lasting, err),
+                      err) &&
+            ((obstacle != NULL && session_may_put_off(session, is_lasting)) ||
+             error_set(err, ERR_OUTDATED, "the copy can start")));
+}
+
+static bool serve_requests(Writer *writer, bool is_urgent, Error *err) {
+    Session *session = writer->session;
+    if (repair_is_ready(session, writer->reached.position)) {
+        if (!repair_write(session, writer->reached.position, err) || !commit(writer, err) ||
+            !checkpoint(writer, err) || !repair_finish(session, err))
+            return false;
+        is_urgent = true;
+    }
+    if (session->repair != NULL || (!is_urgent && clock_monotonic_ms() < writer->requests_due_ms))
+        return true;
+    writer->requests_due_ms = clock_monotonic_ms() + REQUESTS_MS;
+    return repair_begin(session, writer->reached.transaction, err);
+}
+
 /* All that can be done only between the source's transactions. */
 static bool settle(Writer *writer, bool *done, Error *err) {
     Session *session = writer->session;
-    if (copy_is_ready(session, writer->reached) && !go_live(writer, err))
+    if (copy_is_ready(session, writer->reached.position) && !go_live(writer, err))
         return false;
-    *done = event_is_set(session->stopping) ||
-            (session->job->once && session->copy == NULL && writer->reached >= session->goal);
-    if (writer->uncommitted && !*done && ms_until_commit(writer) > 0)
+    bool stopping = event_is_set(session->stopping);
+    bool at_goal =
+        session->job->once && session->copy == NULL && writer->reached.position >= session->goal;
+    if (writer->uncommitted && !stopping && !at_goal && ms_until_commit(writer) > 0)
         return true;
     int64_t now_ms = clock_monotonic_ms();
-    bool watch = !*done && now_ms - writer->watched_ms >= WATCH_CATALOG_MS;
+    bool checkpoint_is_due =
+        stopping || at_goal || now_ms - writer->checkpointed_ms >= CHECKPOINT_MS;
     if ((writer->uncommitted && !commit(writer, err)) ||
-        ((*done || watch || now_ms - writer->checkpointed_ms >= CHECKPOINT_MS) &&
-         !checkpoint(writer, err)) ||
-        (watch && !session_watch_catalog(session, err)))
+        (checkpoint_is_due && !checkpoint(writer, err)) ||
+        (!at_goal && !event_check_stop(session->stopping, err)) ||
+        !serve_requests(writer, at_goal, err))
         return false;
-    if (watch)
-        writer->watched_ms = clock_monotonic_ms();
-    return true;
+    *done = at_goal && session->repair == NULL;
+    return *done || now_ms < writer->watch_due_ms || look_around(writer, err);
 }
 
 static bool step(Writer *writer, bool *done, Error *err) {
     Session *session = writer->session;
     event_clear(&session->wake);
     int wait_ms = ms_until_commit(writer);
-    Parcel *parcel = reader_take(session->reader, wait_ms == 0 || session->copy != NULL);
+    Parcel *parcel = reader_take(session->reader,
+                                 wait_ms == 0 || session->copy != NULL || session->repair != NULL);
     if (!event_check_stop(session->abort, err) || (parcel && !write_parcel(writer, parcel, err)) ||
         (!writer->in_transaction && !settle(writer, done, err)))
         return false;
@@ -232,10 +288,10 @@ static bool step(Writer *writer, bool *done, Error *err) {
 bool writer_run(Session *session, Error *err) {
     Writer writer = {
         .session = session,
-        .reached = session->state.checkpoint.position,
+        .reached = {session->state.checkpoint.position, session->state.checkpoint.witness},
         .spool_count = session->state.checkpoint.spool_count,
         .checkpointed_ms = clock_monotonic_ms(),
-        .watched_ms = clock_monotonic_ms(),
+        .watch_due_ms = clock_monotonic_ms() + WATCH_MS,
     };
     report_phase(session);
     bool going = true;

@@ -14,5 +14,3 @@ typedef struct {
 MUST_USE bool definition_build(Definition *definition, Error *err);
 /* Also of a zeroed or half-built one. */
 void definition_free(Definition *definition);
-/* Equal values give equal text. */
-const char *definition_text(Arena *arena, const json_t *json);

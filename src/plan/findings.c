@@ -29,6 +29,15 @@ void findings_hint(Findings *findings, const char *fmt, ...) {
     va_end(args);
 }
 
+void findings_add_error(Findings *findings, const Error *err) {
+    findings_add(findings, FINDING_PROBLEM, "%s", err->message);
+    findings_hint(findings, "%s", err->hint);
+}
+
+const char *finding_label(const Finding *finding) {
+    return finding->severity == FINDING_PROBLEM ? "error" : "warning";
+}
+
 bool findings_have_problem(const Findings *findings) {
     for (size_t i = 0; i < findings->count; i++)
         if (findings->items[i].severity == FINDING_PROBLEM)
@@ -37,8 +46,7 @@ bool findings_have_problem(const Findings *findings) {
 }
 
 void finding_log(const Finding *finding) {
-    log_info("%s: %s", finding->severity == FINDING_PROBLEM ? "error" : "warning",
-             finding->message);
+    log_info("%s: %s", finding_label(finding), finding->message);
     if (finding->hint[0] != '\0')
         log_info("hint: %s", finding->hint);
 }

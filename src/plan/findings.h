@@ -4,7 +4,12 @@
 
 #include "base/arena.h"
 
-typedef enum { FINDING_WARNING, FINDING_PROBLEM } Severity;
+typedef enum {
+    FINDING_ADVICE, /* only a check shows it */
+    FINDING_WHILE_STOPPED,
+    /* the same, and a run that is meant to end */ FINDING_WARNING,
+    FINDING_PROBLEM
+} Severity;
 
 typedef struct {
     Severity severity;
@@ -20,6 +25,8 @@ typedef struct {
 void findings_add(Findings *findings, Severity severity, const char *fmt, ...) PRINTF(3);
 /* Says what to do about the last one. */
 void findings_hint(Findings *findings, const char *fmt, ...) PRINTF(2);
+void findings_add_error(Findings *findings, const Error *err);
+const char *finding_label(const Finding *finding);
 bool findings_have_problem(const Findings *findings);
 void finding_log(const Finding *finding);
 /* Fails if there are problems: err gets the last, and the others are logged. */

@@ -21,8 +21,16 @@ static bool is_choice(const char *choices, const char *text) {
     return false;
 }
 
+static bool parse_amount(OptionKind kind, const char *text, int64_t *amount, bool *is_bytes) {
+    Slice number = slice_of(text ? text : "");
+    if (kind == OPTION_RATE && text_matches(number.data, "*/s"))
+        number.size_bytes -= strlen("/s");
+    return text_to_size(number, amount, is_bytes);
+}
+
 static bool check_value(const Option *option, const json_t *value, Error *err) {
     bool valid = json_is_array(value);
+    int64_t amount;
     switch (option->kind) {
     case OPTION_SWITCH:
         return json_is_boolean(value) || error_set(err, ERR_USAGE, "takes no value");
@@ -36,6 +44,13 @@ static bool check_value(const Option *option, const json_t *value, Error *err) {
                 json_integer_value(value) <= option->highest) ||
                error_set(err, ERR_USAGE, "takes a number from %" PRId64 " to %" PRId64,
                          option->lowest, option->highest);
+    case OPTION_SIZE:
+    case OPTION_RATE:
+        return parse_amount(option->kind, json_string_value(value), &amount, NULL) ||
+               error_set(err, ERR_USAGE, "takes %s",
+                         option->kind == OPTION_SIZE
+                             ? "a size, such as 512MB or 10GiB"
+                             : "rows a second, such as 5000, or bytes, such as 20MB");
     case OPTION_LIST:
         for (size_t i = 0; i < json_array_size(value); i++)
             valid &= json_is_string(json_array_get(value, i));
@@ -81,7 +96,7 @@ bool option_parse(const Option *option, const char *text, json_t *values, Error 
 bool config_validate(const Config *config, Error *err) {
     const char *name;
     json_t *value;
-    json_object_foreach ((json_t *)config->values, name, value) {
+    json_object_foreach((json_t *)config->values, name, value) {
         const Option *option = option_find(config->options, name);
         if (option == NULL)
             return error_set(err, ERR_CONFIG, "there is no setting \"%s\"", name);
@@ -104,6 +119,11 @@ const char *config_text(const Config *config, const char *name) {
 int64_t config_int(const Config *config, const char *name) {
     const json_t *value = json_object_get(config->values, name);
     return value ? json_integer_value(value) : strtoll(config_text(config, name), NULL, 10);
+}
+
+int64_t config_size(const Config *config, const char *name, bool *is_bytes) {
+    int64_t amount;
+    return parse_amount(OPTION_RATE, config_text(config, name), &amount, is_bytes) ? amount : 0;
 }
 
 const json_t *config_list(const Config *config, const char *name) {

@@ -5,7 +5,16 @@
 
 #include "base/arena.h"
 
-typedef enum { OPTION_SWITCH, OPTION_TEXT, OPTION_LIST, OPTION_CHOICE, OPTION_INT } OptionKind;
+typedef enum {
+    OPTION_SWITCH,
+    OPTION_TEXT,
+    OPTION_LIST,
+    OPTION_CHOICE,
+    OPTION_INT,
+    OPTION_SIZE, /* of bytes, kept as it was typed */
+    OPTION_RATE,
+    /* a second: rows, or with a unit, bytes */
+} OptionKind;
 
 /* A table of these ends with a NULL name. */
 typedef struct {
@@ -31,4 +40,7 @@ MUST_USE bool config_validate(const Config *config, Error *err);
 /* These read a valid config. */
 const char *config_text(const Config *config, const char *name); /* "" if it is not set */
 int64_t config_int(const Config *config, const char *name);
+/* Of a size or rate; 0 if it is not set. *is_bytes may be NULL. */
+int64_t config_size(const Config *config, const char *name, bool *is_bytes);
+
 const json_t *config_list(const Config *config, const char *name); /* of strings; may be NULL */

@@ -1,29 +1,37 @@
 #include "plan/plan.h"
 
+#include "base/json.h"
 #include "base/text.h"
 
 const Option plan_options[] = {
     {"on_full_load", OPTION_CHOICE, "fail|clear|append", "fail",
      "What to do about a destination table that holds rows from elsewhere", 0, 0},
     {"copy_workers", OPTION_INT, "N", "3", "How many ranges to copy at once", 1, 64},
+    {"copy_rate", OPTION_RATE, "RATE", NULL,
+     "Copy no faster than this many rows a second, or with a unit, bytes: 5000, 20MB", 0, 0},
+    {"ddl", OPTION_CHOICE, "apply|fail|ignore", "apply",
+     "What to do when a table's columns, key or name change", 0, 0},
+    {"error_policy", OPTION_CHOICE, "fail|skip|dead_letter", "fail",
+     "What to do about a row that the destination refuses", 0, 0},
+    {"slot_limit", OPTION_SIZE, "SIZE", NULL,
+     "Drop the slot, and copy again, rather than retain more log than this (default: a tenth of "
+     "--volume-size, else the server's max_slot_wal_keep_size, else 10GiB)",
+     0, 0},
+    {"volume_size", OPTION_SIZE, "SIZE", NULL, "The size of the disk that holds the source's log",
+     0, 0},
     {0},
 };
 
-static const char *member(const json_t *object, const char *name) {
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
-}
-
 static bool build_node(const Driver *const *drivers, const json_t *json, const json_t *secrets,
                        Node *node, Error *err) {
-    node->id = member(json, "id");
-    while (*drivers != NULL && !text_equal((*drivers)->name, member(json, "type")))
+    node->id = field_text(json, "id");
+    while (*drivers != NULL && !text_equal((*drivers)->name, field_text(json, "type")))
         drivers++;
     if (*drivers == NULL)
-        return error_set(err, ERR_CONFIG, "there is no type \"%s\"", member(json, "type"));
+        return error_set(err, ERR_CONFIG, "there is no type \"%s\"", field_text(json, "type"));
     node->driver = *drivers;
-    node->address =
-        (Address){member(secrets, node->id), member(json, "address"), member(json, "identity")};
+    node->address = (Address){field_text(secrets, node->id), field_text(json, "address"),
+                              field_text(json, "identity")};
     node->config = (Config){node->driver->options, json_object_get(json, "config")};
     return config_validate(&node->config, err);
 }
@@ -41,7 +49,7 @@ bool plan_build(Arena *arena, const Driver *const *drivers, const json_t *defini
     const json_t *nodes = json_object_get(definition, "nodes");
     const json_t *edges = json_object_get(definition, "edges");
     *plan = (Plan){
-        .name = member(definition, "name"),
+        .name = field_text(definition, "name"),
         .settings = {plan_options, json_object_get(definition, "settings")},
         .nodes = ARENA_NEW(arena, Node, json_array_size(nodes)),
         .node_count = json_array_size(nodes),
@@ -53,8 +61,8 @@ bool plan_build(Arena *arena, const Driver *const *drivers, const json_t *defini
             return error_wrap(err, "node \"%s\"", plan->nodes[i].id);
     for (size_t i = 0; i < plan->edge_count; i++) {
         const json_t *edge = json_array_get(edges, i);
-        if (!find_end(plan, member(edge, "from"), ROLE_SOURCE, &plan->edges[i].from, err) ||
-            !find_end(plan, member(edge, "to"), ROLE_SINK, &plan->edges[i].to, err))
+        if (!find_end(plan, field_text(edge, "from"), ROLE_SOURCE, &plan->edges[i].from, err) ||
+            !find_end(plan, field_text(edge, "to"), ROLE_SINK, &plan->edges[i].to, err))
             return false;
     }
     if (plan->node_count != 2 || plan->edge_count != 1)

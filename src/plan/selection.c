@@ -58,6 +58,13 @@ static bool selects(Selector *selector, const char *schema, const char *name, bo
     return matches;
 }
 
+bool selection_excludes(Selection *selection, const char *schema, const char *name) {
+    bool excluded = false;
+    for (size_t i = 0; i < selection->excluded_count; i++)
+        excluded |= selects(&selection->excluded[i], schema, name, true);
+    return excluded;
+}
+
 Pick selection_pick(Selection *selection, const char *schema, const char *name,
                     bool in_default_schema) {
     Pick best = selection->included_count == 0 ? PICK_BY_DEFAULT : PICK_NONE;
@@ -69,8 +76,5 @@ Pick selection_pick(Selection *selection, const char *schema, const char *name,
         if (selects(selector, schema, name, in_default_schema) && pick > best)
             best = pick;
     }
-    for (size_t i = 0; i < selection->excluded_count; i++)
-        if (selects(&selection->excluded[i], schema, name, true))
-            best = PICK_NONE;
-    return best;
+    return selection_excludes(selection, schema, name) ? PICK_NONE : best;
 }

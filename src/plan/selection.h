@@ -24,6 +24,7 @@ typedef struct {
 typedef enum { PICK_NONE, PICK_BY_DEFAULT, PICK_BY_SCHEMA, PICK_BY_NAME } Pick;
 
 MUST_USE bool selection_parse(Arena *arena, const Config *config, Selection *selection, Error *err);
+bool selection_excludes(Selection *selection, const char *schema, const char *name);
 /* Without a schema, a selector includes from the default schema, and excludes from every one.
  * Marks the selectors that match as used. */
 Pick selection_pick(Selection *selection, const char *schema, const char *name,

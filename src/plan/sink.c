@@ -7,6 +7,57 @@ const Option sink_naming_options[] = {
     {0},
 };
 
+static const char **find_name(const char **names, size_t count, const char *name,
+                              int (*compare)(const char *, const char *)) {
+    for (size_t i = 0; i < count; i++)
+        if (compare(names[i], name) == 0)
+            return &names[i];
+    return NULL;
+}
+
+/* It goes by what the table has, so it can be repeated. Whatever is not as expected costs a copy.
+ */
+ColumnSteps target_plan_columns(Arena *arena, Target *target, const Rows *columns,
+                                int (*compare)(const char *, const char *)) {
+    const Table *table = target->table;
+    const char **former_names = target->reshape->former_names;
+    const char **names = ARENA_NEW(arena, const char *, columns->count);
+    for (size_t i = 0; i < columns->count; i++)
+        names[i] = rows_text(columns, i, 0);
+    ColumnSteps steps = {ARENA_NEW(arena, const char *, table->column_count),
+                         ARENA_NEW(arena, bool, table->column_count)};
+    for (size_t i = 0; i < table->column_count; i++) {
+        const char *name = table->columns[i].name;
+        const char **former = former_names[i] && strcmp(former_names[i], name) != 0
+                                  ? find_name(names, columns->count, former_names[i], compare)
+                                  : NULL;
+        if (former != NULL && find_name(names, columns->count, name, compare) != NULL) {
+            target->needs_copy = true;
+        } else if (former != NULL) {
+            steps.rename_from[i] = *former;
+            *former = name;
+        }
+    }
+    for (size_t i = 0; i < table->column_count; i++) {
+        steps.add[i] = find_name(names, columns->count, table->columns[i].name, compare) == NULL;
+        target->needs_copy |= steps.add[i] != (former_names[i] == NULL);
+    }
+    return steps;
+}
+
+bool target_name_is_taken(const Target *target, Error *err) {
+    error_set(err, ERR_CONFIG, "%s was renamed to %s, but the destination has a table %s already",
+              target->reshape->former->label, target->table->label, target->name);
+    return error_hint(err, "Drop or rename that table, or keep the former name with --ddl ignore.");
+}
+
+bool target_cannot_be_rebuilt(const Target *target, Error *err) {
+    error_set(err, ERR_CONFIG,
+              "%s needs other types or another key, but it holds rows from elsewhere",
+              target->name);
+    return error_hint(err, "Alter it yourself, or give those rows up with --on-full-load clear.");
+}
+
 void target_count_substitution(Target *target, const char *column, const char *what) {
     atomic_fetch_add(&target->substitutions, 1);
     if (!atomic_exchange(&target->warned, true))

@@ -10,6 +10,7 @@
 #include "data/changes.h"
 #include "plan/driver.h"
 #include "plan/findings.h"
+#include "plan/shape.h"
 #include "store/state.h"
 
 typedef struct SinkDriver SinkDriver;
@@ -26,6 +27,8 @@ typedef struct {
     const Table *table;
     TableState *state; /* read-only to the sink */
 
+    const Reshape *reshape; /* if not NULL, attach is to alter the destination's table to fit */
+
     /* Set by inspect. */
     const char *name; /* in the destination, for people */
     bool exists, has_rows;
@@ -35,15 +38,25 @@ typedef struct {
     /* Set by attach, which may also bring the above up to date. */
     uint32_t published_generation; /* of the last copy_publish that committed; 0 if unknown */
 
+    bool needs_copy;    /* altering could not give the rows that it holds their right values */
+    bool needs_rebuild; /* it gets its new types or key as its copy is published */
+
     atomic_uint_fast64_t substitutions;
     atomic_bool warned;
 } Target;
+
+/* Takes a row that the destination has refused, as the error policy says. */
+typedef struct {
+    bool (*take)(void *context, const Batch *batch, size_t row, const char *reason, Error *err);
+    void *context;
+} Refusals;
 
 struct SinkDriver {
     Driver base;
     bool stores_position;   /* commit is atomic, and stores the position with the rows */
     bool updates_in_place;  /* it can keep the value that it holds for an unsent column */
     bool keeps_history;     /* it wants a change even if a later one replaces it */
+    bool hashes_rows;       /* a keyless table's rows are known by all their values */
     int commit_interval_ms; /* commits come no more often */
     size_t max_loaders;     /* 0 for any number */
 
@@ -55,6 +68,8 @@ struct SinkDriver {
     bool (*inspect)(Sink *sink, Target *targets, size_t count, Findings *findings, Error *err);
     /* Shuts out earlier owners. Gives the last committed position, if it stores one, else 0. */
     bool (*attach)(Sink *sink, Position *position, Error *err);
+    /* For a dry run, in place of attach and copy_begin. May be NULL. */
+    bool (*rehearse)(Sink *sink, Error *err);
     /* Removes its bookkeeping and unfinished copies, and leaves the tables. May be NULL. */
     bool (*release)(Sink *sink, Error *err);
 
@@ -68,18 +83,39 @@ struct SinkDriver {
     /* Every range is flushed. May be repeated. May be NULL. */
     bool (*loader_seal)(Loader *loader, Target *target, Error *err);
     void (*loader_close)(Loader *loader);
-    /* With the next commit, every table in PHASE_COPYING takes its place. May be NULL. */
-    bool (*copy_publish)(Sink *sink, Error *err);
+    /* With the next commit, every table in PHASE_COPYING takes its place. Without refusals,
+     * one refused row fails all. May be NULL. */
+    bool (*copy_publish)(Sink *sink, const Refusals *refusals, Error *err);
 
     /* Borrows the changes for this call. Unless the sink updates in place, a row has gaps only if
      * a later change replaces or removes it. */
     bool (*write)(Sink *sink, const Changes *changes, Error *err);
+    /* The same, but after ERR_DATA it can go on: no row is written, or repeating them is harmless.
+     * NULL if it refuses none. */
+    bool (*try_write)(Sink *sink, const Changes *changes, Error *err);
     /* True: all writes are durable. They end on a source commit, behind position. */
     bool (*commit)(Sink *sink, Position position, Error *err);
+
+    /* Reads a table's current rows. A cell that is no value of its column is unsent. May be NULL.
+     */
+    bool (*scan)(Sink *sink, const Target *target, BatchVisitor *visit, void *context, Error *err);
+    /* Changes a source's values to what scan would give for them. From any thread. May be NULL. */
+    void (*approximate)(const Sink *sink, Batch *batch);
+
+    /* Only a sink of versions has these. */
+    bool (*highest_version)(Sink *sink, const Target *target, Version *version, Error *err);
+    /* Removes what would outrank the batch's rows, all of one version, which no change has reached.
+     */
+    bool (*make_way)(Sink *sink, const Batch *batch, Error *err);
 };
 
 static inline const SinkDriver *sink_driver_of(const Node *node) {
     return (const SinkDriver *)node->driver;
+}
+
+/* Its table holds rows from elsewhere too. */
+static inline bool target_is_shared(const Target *target) {
+    return target->state->fill == FILL_APPEND;
 }
 
 /* A resumed copy mixes snapshots, so the changes that waited for it may meet their own results. */
@@ -87,6 +123,19 @@ static inline bool target_was_resumed(const Target *target) {
     return target->state->first_snapshot != target->state->last_snapshot;
 }
 
+/* What it takes to give a destination's table the columns of a target that is reshaped. */
+typedef struct {
+    const char **rename_from; /* by column, or NULL; to be done in order, and first */
+    bool *add;                /* by column */
+} ColumnSteps;
+
+/* columns has the names that the table has now, in its first column. Sets needs_copy. */
+ColumnSteps target_plan_columns(Arena *arena, Target *target, const Rows *columns,
+                                int (*compare)(const char *, const char *));
+/* For a renamed table whose former and new name both exist in the destination. Returns false. */
+bool target_name_is_taken(const Target *target, Error *err);
+/* For a shared table that needs a rebuild. Returns false. */
+bool target_cannot_be_rebuilt(const Target *target, Error *err);
 /* Counts a value or row that the destination does not hold as the source does, and warns once. */
 void target_count_substitution(Target *target, const char *column, const char *what);
 /* The same, for updates and deletes that found no row. */

@@ -27,22 +27,35 @@ typedef struct {
 /* How a table differs from what it was, from the least to the most serious. */
 typedef enum {
     DRIFT_NONE,
+    DRIFT_RECORD,  /* only in what its origin records */
     DRIFT_STORAGE, /* its rows have moved, so ranges that were planned mean nothing now */
     DRIFT_TYPES,   /* a type has new values, which the destination must learn of */
-    DRIFT_ROWS,    /* its rows have changed in a way that the log does not show */
-    DRIFT_SHAPE,   /* its columns or its key have changed */
+    DRIFT_SHAPE,   /* its name or columns have changed, and older changes can be read as new ones */
+    DRIFT_ROWS,    /* it has changed in a way that the log does not show */
 } Drift;
 
 typedef struct {
     const char *id;
     const char *gap; /* why changes since the checkpoint may be missing, or NULL */
-    bool *carries;   /* by table; the caller's array */
+    Position end;    /* what was read past this, the log no longer has */
+    bool has_forked; /* the server is a promoted standby of the one that was read */
 } LogState;
+
+/* What the pipeline makes the source keep. */
+typedef struct {
+    bool exists, is_lost;
+    Position acknowledged;
+    int64_t retained_bytes;
+    int64_t unread_bytes; /* of those, what is not acknowledged; the rest the source will let go */
+    int64_t cap_bytes;    /* the server's own limit, or 0 */
+} Retention;
 
 typedef struct {
     const Table *table;
     uint32_t generation;
-    Position from; /* changes that committed below it are passed over */
+    Position from;             /* changes that committed below it are passed over */
+    const char *logged_origin; /* see TableState */
+    Position logged_until;
 } StreamTable;
 
 typedef enum {
@@ -53,8 +66,11 @@ typedef enum {
 
 typedef struct {
     Position position;
+    Witness witness;      /* of the position */
+    uint32_t transaction; /* the last one before it, or 0 */
     bool in_transaction;
     int64_t committed_at_us; /* of the latest transaction, by this host's clock; 0 at the head */
+    const Table *misfit;     /* with ERR_SCHEMA: the table whose change could not be read */
 } StreamPlace;
 
 struct SourceDriver {
@@ -72,36 +88,47 @@ struct SourceDriver {
                     Drift *drift, const char **what, Error *err);
     /* Ends a predecessor's use of the log, and tells whether it can be read from checkpoint, a
      * position in log_id. */
-    bool (*read_log)(Source *source, const Survey *survey, Position checkpoint, const char *log_id,
-                     LogState *log, Error *err);
+    bool (*read_log)(Source *source, Position checkpoint, const char *log_id, LogState *log,
+                     Error *err);
     /* Makes the log carry the survey's tables, and no others. */
     bool (*attach)(Source *source, const Survey *survey, Error *err);
     /* Removes all that attach and snapshot created. */
     bool (*release)(Source *source, Error *err);
     /* Tells users how to do that by hand. */
     const char *(*leftovers)(Arena *arena, const char *pipeline);
+    bool (*retention)(Source *source, Retention *retention, Error *err);
+    /* Stops keeping the log, if it is lost or more than limit_bytes of it are kept. */
+    bool (*drop_log)(Source *source, int64_t limit_bytes, bool *dropped, Error *err);
+    bool (*is_shutting_down)(const Error *from_open);
+    /* Stops carrying tables whose writes now fail because they are carried. */
+    bool (*protect)(Source *source, Error *err);
+    /* Makes the next stream a bystander's: it starts where the pipeline has acknowledged, and
+     * leaves the pipeline's log alone. */
+    bool (*fork_log)(Source *source, Position *position, Error *err);
     /* A position behind which is everything that has committed so far. */
     bool (*head)(Source *source, Position *position, Error *err);
 
+    /* Tells why a snapshot beside the stream would fail now (*is_lasting) or wait; or NULL. */
+    bool (*snapshot_obstacle)(Source *source, const char **why, bool *is_lasting, Error *err);
     /* Takes a snapshot that sees exactly what is behind *position. With restart_log, the log is
      * kept from there on, in place of what was kept before. */
     bool (*snapshot)(Source *source, bool restart_log, Position *position, Error *err);
     /* Splits a table into ranges, with work for about that many copiers. */
     bool (*plan_ranges)(Source *source, Arena *arena, const Table *table, size_t copier_count,
                         const char ***specs, size_t *count, Error *err);
-    /* These two may be called from any thread. */
+    /* These two may be called from any thread. Without a snapshot, a copier takes its own. */
     Copier *(*copier_open)(Source *source, Error *err);
     /* No more copiers will be opened on the snapshot. */
     void (*snapshot_done)(Source *source);
+    /* After ERR_OUTDATED, which says that the ranges are void, the copier can go on to others. */
     bool (*copier_start)(Copier *copier, const Table *table, const char *spec, Error *err);
-    /* Adds rows of the range until the batch is at its capacity, its arena holds limit_bytes,
-     * or *done. */
-    bool (*copier_read)(Copier *copier, Batch *batch, Version version, size_t limit_bytes,
-                        bool *done, Error *err);
+    /* Adds rows of the range until the batch is full, or *done. */
+    bool (*copier_read)(Copier *copier, Batch *batch, Version version, bool *done, Error *err);
     void (*copier_close)(Copier *copier);
 
+    /* Starts at from's position. Reading fails with ERR_DIVERGED if the log has another witness. */
     Stream *(*stream_open)(Source *source, const StreamTable *tables, size_t table_count,
-                           Position from, Error *err);
+                           const StreamPlace *from, Error *err);
     /* Takes in one message, without waiting. */
     bool (*stream_next)(Stream *stream, Changes *changes, StreamPlace *place, StreamEvent *event,
                         Error *err);
@@ -118,8 +145,8 @@ struct SourceDriver {
     bool (*lookup_start)(Source *source, const Batch *batch, const uint32_t *rows, size_t count,
                          Error *err);
     /* Fills the gaps of a row. They stay if the key is gone: a later change will say so. */
-    bool (*lookup_next)(Source *source, Batch *batch, size_t row, Error *err);
-    /* Computes the derived columns of each row that has a new image and no gaps. */
+    bool (*lookup_next)(Source *source, Batch *batch, size_t row, bool *found, Error *err);
+    /* Computes the derived columns of each new image that has the columns which feed them. */
     bool (*derive)(Source *source, Batch *batch, Error *err);
 };
 

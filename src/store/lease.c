@@ -131,6 +131,10 @@ bool lease_begin(const Lease *lease, Error *err) {
     return held || store_end(lease->store, false, err);
 }
 
+bool lease_check(const Lease *lease, Error *err) {
+    return lease_begin(lease, err) && store_end(lease->store, true, err);
+}
+
 bool lease_report(const Lease *lease, const char *status, Error *err) {
     if (!lease_begin(lease, err))
         return false;

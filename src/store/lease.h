@@ -23,6 +23,8 @@ MUST_USE bool lease_acquire(Store *store, Arena *arena, const char *pipeline, bo
                             Lease *lease, const char **holder, Error *err);
 /* store_begin, and a renewal that fails with ERR_FENCED if the lease has passed to another. */
 MUST_USE bool lease_begin(const Lease *lease, Error *err);
+/* To be called just before a step that the lease cannot guard in the same transaction. */
+MUST_USE bool lease_check(const Lease *lease, Error *err);
 /* Renews the lease and stores the pipeline's status, a JSON object. */
 MUST_USE bool lease_report(const Lease *lease, const char *status, Error *err);
 /* If the store cannot be reached, the lease is left to expire. */

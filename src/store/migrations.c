@@ -21,6 +21,7 @@ static const char *const MIGRATIONS[] = {
     " uid TEXT NOT NULL DEFAULT '',"
     " lease_token BIGINT NOT NULL DEFAULT 0,"
     " deleting BOOLEAN NOT NULL DEFAULT FALSE,"
+    " keeps_slot BOOLEAN NOT NULL DEFAULT TRUE,"
     " sealed_secrets TEXT NOT NULL DEFAULT '');"
 
     "CREATE TABLE x_blueprint_versions ("
@@ -35,14 +36,27 @@ static const char *const MIGRATIONS[] = {
     " key TEXT PRIMARY KEY, mode TEXT NOT NULL, epoch BIGINT NOT NULL, cursor TEXT NOT NULL,"
     " pipeline " OF_PIPELINE ", log_id TEXT NOT NULL DEFAULT '',"
     " destination TEXT NOT NULL DEFAULT '', delivered BIGINT NOT NULL DEFAULT 0,"
-    " spool_count BIGINT NOT NULL DEFAULT 0);"
+    " spool_count BIGINT NOT NULL DEFAULT 0, witness_commit BIGINT NOT NULL DEFAULT 0,"
+    " witness_time BIGINT NOT NULL DEFAULT 0);"
 
     "CREATE TABLE x_pipeline_tables ("
     " pipeline " OF_PIPELINE ", id INTEGER NOT NULL, schema_name TEXT NOT NULL,"
     " table_name TEXT NOT NULL, phase TEXT NOT NULL, fill TEXT NOT NULL,"
     " generation INTEGER NOT NULL, first_snapshot BIGINT NOT NULL, last_snapshot BIGINT NOT NULL,"
     " origin TEXT NOT NULL, rows_copied BIGINT NOT NULL, substitutions BIGINT NOT NULL,"
-    " PRIMARY KEY (pipeline, id));"
+    " refused BIGINT NOT NULL, shape TEXT NOT NULL, logged_origin TEXT NOT NULL,"
+    " logged_until BIGINT NOT NULL, first_generation INTEGER NOT NULL, PRIMARY KEY (pipeline, id));"
+
+    "CREATE TABLE x_requests ("
+    " pipeline " OF_PIPELINE ", table_id INTEGER NOT NULL, key_hash BIGINT NOT NULL,"
+    " key TEXT NOT NULL, PRIMARY KEY (pipeline, table_id, key_hash));"
+
+    "CREATE TABLE x_dead_letters ("
+    " pipeline " OF_PIPELINE ", id BIGINT NOT NULL, table_id INTEGER NOT NULL,"
+    " table_name TEXT NOT NULL, op TEXT NOT NULL, lsn TEXT NOT NULL, key_hash BIGINT NOT NULL,"
+    " key TEXT NOT NULL, old_key TEXT NOT NULL, is_keyed BOOLEAN NOT NULL,"
+    " row_values TEXT NOT NULL, reason TEXT NOT NULL, stored_at_ms BIGINT NOT NULL,"
+    " PRIMARY KEY (pipeline, id), UNIQUE (pipeline, table_id, key_hash, lsn));"
 
     "CREATE TABLE x_copy_ranges ("
     " pipeline " OF_PIPELINE ", table_id INTEGER NOT NULL, number INTEGER NOT NULL,"
@@ -86,11 +100,12 @@ static bool read_version(Db *db, Arena *arena, size_t *version, Error *err) {
     return error_hint(err, "Upgrade Tailrace, or choose another store with --db.");
 }
 
-static bool migrate(Db *db, Arena *arena, Error *err) {
+static bool migrate(Db *db, Arena *arena, bool may_create, bool *exists, Error *err) {
     size_t version;
     if (!read_version(db, arena, &version, err))
         return false;
-    if (version == COUNT_OF(MIGRATIONS))
+    *exists = version > 0 || may_create;
+    if (version == COUNT_OF(MIGRATIONS) || !*exists)
         return true;
 
     /* Another process may be doing the same, so lock and look again. */
@@ -108,9 +123,9 @@ static bool migrate(Db *db, Arena *arena, Error *err) {
     return db_commit(db, err);
 }
 
-bool migrations_apply(Db *db, Error *err) {
+bool migrations_apply(Db *db, bool may_create, bool *exists, Error *err) {
     Arena arena = {0};
-    bool applied = migrate(db, &arena, err);
+    bool applied = migrate(db, &arena, may_create, exists, err);
     arena_free(&arena);
     return applied;
 }

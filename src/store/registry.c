@@ -7,7 +7,8 @@ bool registry_list(Store *store, Arena *arena, const char *name, Pipeline **pipe
     const char *sql = arena_printf(
         arena,
         "SELECT b.name, b.uid, b.version, b.enabled, b.deleting, v.definition, b.sealed_secrets,"
-        " s.status, %s - s.written_at_ms, l.owner, l.lock_file FROM x_blueprints b"
+        " s.status, %s - s.written_at_ms, l.owner, l.lock_file, b.keeps_slot,"
+        " (SELECT count(*) FROM x_dead_letters WHERE pipeline = b.name) FROM x_blueprints b"
         " JOIN x_blueprint_versions v ON v.name = b.name AND v.version = b.version"
         " LEFT JOIN x_status s ON s.pipeline = b.name"
         " LEFT JOIN x_re_leases l ON l.key = b.name AND l.expires_at_ms > %s"
@@ -31,6 +32,8 @@ bool registry_list(Store *store, Arena *arena, const char *name, Pipeline **pipe
             .status_age_ms = rows_int(&rows, i, 8),
             .owner = rows_cell(&rows, i, 9).data,
             .lock_file = rows_text(&rows, i, 10),
+            .keeps_slot = rows_bool(&rows, i, 11),
+            .dead_letter_count = rows_int(&rows, i, 12),
         };
     return true;
 }
@@ -86,6 +89,13 @@ static bool publish(Store *store, Arena *arena, Pipeline *pipeline, Error *err) 
 
 bool registry_publish(Store *store, Arena *arena, Pipeline *pipeline, Error *err) {
     return store_begin(store, err) && store_end(store, publish(store, arena, pipeline, err), err);
+}
+
+bool registry_enable(Store *store, const char *name, bool enabled, bool keeps_slot, Error *err) {
+    return store_query(
+        store, NULL,
+        "UPDATE x_blueprints SET enabled = ($2 = 1), keeps_slot = ($3 = 1) WHERE name = $1",
+        PARAMS(param_text(name), param_int(enabled), param_int(keeps_slot)), NULL, err);
 }
 
 bool registry_mark_deleting(Store *store, const char *name, bool deleting, Error *err) {

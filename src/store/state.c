@@ -43,6 +43,11 @@ static void read_tables(Arena *arena, const Rows *tables, const Rows *ranges,
             .origin = rows_text(tables, i, 7),
             .rows_copied = (uint64_t)rows_int(tables, i, 8),
             .substitutions = (uint64_t)rows_int(tables, i, 9),
+            .refused = (uint64_t)rows_int(tables, i, 10),
+            .shape = rows_text(tables, i, 11),
+            .logged_origin = rows_text(tables, i, 12),
+            .logged_until = (Position)rows_int(tables, i, 13),
+            .first_generation = (uint32_t)rows_int(tables, i, 14),
         };
         ARENA_PUSH(arena, state->tables, state->table_count, table);
     }
@@ -63,26 +68,29 @@ bool state_load(Store *store, Arena *arena, const char *pipeline, PipelineState 
         return false;
     bool loaded =
         db_query(db, arena,
-                 "SELECT cursor, delivered, epoch, spool_count, log_id, destination"
-                 " FROM x_re_cursors WHERE key = $1",
+                 "SELECT cursor, delivered, epoch, spool_count, log_id, destination,"
+                 " witness_commit, witness_time FROM x_re_cursors WHERE key = $1",
                  key, &cursor, err) &&
         db_query(db, arena,
                  "SELECT schema_name, table_name, phase, fill, generation, first_snapshot,"
-                 " last_snapshot, origin, rows_copied, substitutions"
+                 " last_snapshot, origin, rows_copied, substitutions, refused, shape,"
+                 " logged_origin, logged_until, first_generation"
                  " FROM x_pipeline_tables WHERE pipeline = $1 ORDER BY id",
                  key, &tables, err) &&
         db_query(db, arena,
                  "SELECT table_id, spec, done FROM x_copy_ranges WHERE pipeline = $1"
                  " ORDER BY table_id, number",
                  key, &ranges, err);
-    *state = (PipelineState){.checkpoint = {
-                                 .position = (Position)rows_int(&cursor, 0, 0),
-                                 .delivered = (Position)rows_int(&cursor, 0, 1),
-                                 .epoch = rows_int(&cursor, 0, 2),
-                                 .spool_count = rows_int(&cursor, 0, 3),
-                                 .log_id = rows_text(&cursor, 0, 4),
-                                 .destination = rows_text(&cursor, 0, 5),
-                             }};
+    *state =
+        (PipelineState){.checkpoint = {
+                            .position = (Position)rows_int(&cursor, 0, 0),
+                            .delivered = (Position)rows_int(&cursor, 0, 1),
+                            .epoch = rows_int(&cursor, 0, 2),
+                            .spool_count = rows_int(&cursor, 0, 3),
+                            .log_id = rows_text(&cursor, 0, 4),
+                            .destination = rows_text(&cursor, 0, 5),
+                            .witness = {(Position)rows_int(&cursor, 0, 6), rows_int(&cursor, 0, 7)},
+                        }};
     read_tables(arena, &tables, &ranges, state);
     return store_end(store, loaded, err);
 }
@@ -93,29 +101,34 @@ bool state_put_checkpoint(const Lease *lease, const Checkpoint *checkpoint, Erro
     return db_exec(
         &lease->store->db,
         "INSERT INTO x_re_cursors (key, pipeline, mode, cursor, delivered, epoch, spool_count,"
-        " log_id, destination) VALUES ($1, $1, 'log', $2, $3, $4, $5, $6, $7)"
+        " log_id, destination, witness_commit, witness_time)"
+        " VALUES ($1, $1, 'log', $2, $3, $4, $5, $6, $7, $8, $9)"
         " ON CONFLICT (key) DO UPDATE SET cursor = $2, delivered = $3, epoch = $4,"
-        " spool_count = $5, log_id = $6, destination = $7",
+        " spool_count = $5, log_id = $6, destination = $7, witness_commit = $8, witness_time = $9",
         PARAMS(param_text(lease->pipeline), param_text(cursor),
                param_int((int64_t)checkpoint->delivered), param_int(checkpoint->epoch),
                param_int(checkpoint->spool_count), param_text(checkpoint->log_id),
-               param_text(checkpoint->destination)),
+               param_text(checkpoint->destination), param_int((int64_t)checkpoint->witness.commit),
+               param_int(checkpoint->witness.time)),
         err);
 }
 
 static bool put_table(const Lease *lease, const TableState *table, Error *err) {
     Db *db = &lease->store->db;
     Param pipeline = param_text(lease->pipeline), id = param_int(table->id);
-    if (!db_exec(db,
-                 "INSERT INTO x_pipeline_tables"
-                 " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
-                 PARAMS(pipeline, id, param_text(table->schema), param_text(table->name),
-                        param_text(PHASES[table->phase]), param_text(FILLS[table->fill]),
-                        param_int(table->generation), param_int((int64_t)table->first_snapshot),
-                        param_int((int64_t)table->last_snapshot), param_text(table->origin),
-                        param_int((int64_t)table->rows_copied),
-                        param_int((int64_t)table->substitutions)),
-                 err))
+    if (!db_exec(
+            db,
+            "INSERT INTO x_pipeline_tables"
+            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
+            PARAMS(pipeline, id, param_text(table->schema), param_text(table->name),
+                   param_text(PHASES[table->phase]), param_text(FILLS[table->fill]),
+                   param_int(table->generation), param_int((int64_t)table->first_snapshot),
+                   param_int((int64_t)table->last_snapshot), param_text(table->origin),
+                   param_int((int64_t)table->rows_copied), param_int((int64_t)table->substitutions),
+                   param_int((int64_t)table->refused), param_text(table->shape),
+                   param_text(table->logged_origin), param_int((int64_t)table->logged_until),
+                   param_int(table->first_generation)),
+            err))
         return false;
     for (size_t i = 0; table->phase == PHASE_COPYING && i < table->range_count; i++)
         if (!db_exec(db, "INSERT INTO x_copy_ranges VALUES ($1, $2, $3, $4, $5 = 1)",
@@ -125,6 +138,10 @@ static bool put_table(const Lease *lease, const TableState *table, Error *err) {
             return false;
     return true;
 }
+
+#define OF_TABLES_TO_COPY                                                                          \
+    " WHERE pipeline = $1 AND table_id IN (SELECT id FROM x_pipeline_tables"                       \
+    " WHERE pipeline = $1 AND phase IN ('pending', 'removed'))"
 
 bool state_save(const Lease *lease, const PipelineState *state, Error *err) {
     if (!lease_begin(lease, err))
@@ -139,6 +156,8 @@ bool state_save(const Lease *lease, const PipelineState *state, Error *err) {
         db_exec(db, "DELETE FROM x_pipeline_tables WHERE pipeline = $1", PARAMS(name), err);
     for (size_t i = 0; saved && i < state->table_count; i++)
         saved = put_table(lease, &state->tables[i], err);
+    saved = saved && db_exec(db, "DELETE FROM x_requests" OF_TABLES_TO_COPY, PARAMS(name), err) &&
+            db_exec(db, "DELETE FROM x_dead_letters" OF_TABLES_TO_COPY, PARAMS(name), err);
     return store_end(lease->store, saved, err);
 }
 
@@ -149,12 +168,14 @@ bool state_put_origin(const Lease *lease, const TableState *table, Error *err) {
         PARAMS(param_text(lease->pipeline), param_int(table->id), param_text(table->origin)), err);
 }
 
-bool state_put_substitutions(const Lease *lease, uint32_t table_id, uint64_t count, Error *err) {
-    return db_exec(
-        &lease->store->db,
-        "UPDATE x_pipeline_tables SET substitutions = $3"
-        " WHERE pipeline = $1 AND id = $2 AND substitutions < $3",
-        PARAMS(param_text(lease->pipeline), param_int(table_id), param_int((int64_t)count)), err);
+bool state_put_counts(const Lease *lease, uint32_t table_id, uint64_t substitutions,
+                      uint64_t refused, Error *err) {
+    return db_exec(&lease->store->db,
+                   "UPDATE x_pipeline_tables SET substitutions = $3, refused = $4 WHERE pipeline = "
+                   "$1 AND id = $2",
+                   PARAMS(param_text(lease->pipeline), param_int(table_id),
+                          param_int((int64_t)substitutions), param_int((int64_t)refused)),
+                   err);
 }
 
 bool state_put_range_done(const Lease *lease, uint32_t table_id, size_t number, uint64_t row_count,

@@ -12,6 +12,7 @@ typedef struct {
     int64_t spool_count;     /* the spool's entries that are behind the position */
     const char *log_id;      /* which log the position is in */
     const char *destination; /* which destination the tables are in */
+    Witness witness;
 } Checkpoint;
 
 typedef enum {
@@ -34,12 +35,16 @@ typedef struct {
     const char *schema, *name;
     Phase phase;
     Fill fill;
-    uint32_t generation;
+    uint32_t generation, first_generation;  /* rows of earlier ones are not ours */
     Position first_snapshot, last_snapshot; /* they differ if the copy was resumed */
     const char *origin;                     /* see Table */
     uint64_t rows_copied;                   /* in finished ranges */
-    uint64_t substitutions;
-    Range *ranges; /* while it is being copied */
+    uint64_t substitutions, refused;
+    const char *shape; /* in the destination; see plan/shape.h. "" before its first copy */
+    const char
+        *logged_origin;    /* changes that committed below logged_until may have these columns, */
+    Position logged_until; /* or any that the table has had since */
+    Range *ranges;         /* while it is being copied */
     size_t range_count;
 } TableState;
 
@@ -59,13 +64,14 @@ void table_state_publish(TableState *table);
 
 MUST_USE bool state_load(Store *store, Arena *arena, const char *pipeline, PipelineState *state,
                          Error *err);
-/* Stores all of it at once, and drops the spool's entries from spool_count on. */
+/* Stores all of it at once. Drops the spool's entries from spool_count on, and the requests and
+ * dead letters of tables that are pending or removed. */
 MUST_USE bool state_save(const Lease *lease, const PipelineState *state, Error *err);
 
 /* These are parts of a transaction that lease_begin has begun. */
 MUST_USE bool state_put_checkpoint(const Lease *lease, const Checkpoint *checkpoint, Error *err);
 MUST_USE bool state_put_origin(const Lease *lease, const TableState *table, Error *err);
-MUST_USE bool state_put_substitutions(const Lease *lease, uint32_t table_id, uint64_t count,
-                                      Error *err);
+MUST_USE bool state_put_counts(const Lease *lease, uint32_t table_id, uint64_t substitutions,
+                               uint64_t refused, Error *err);
 MUST_USE bool state_put_range_done(const Lease *lease, uint32_t table_id, size_t number,
                                    uint64_t row_count, Error *err);

@@ -52,7 +52,7 @@ static bool locate(Store *store, const char *address, Error *err) {
     if (!sqlite_resolve_address(arena, address, &store->address, err))
         return false;
     store->folder = path_folder(arena, store->address.secret);
-    return path_make_folder(store->folder, err) && create_private_file(store->address.secret, err);
+    return true;
 }
 
 static bool connect_store(Store *store, Error *err) {
@@ -93,18 +93,39 @@ bool store_query(Store *store, Arena *arena, const char *sql, Params params, Row
     return leave(store, done, err);
 }
 
-Store *store_open(const char *address, Error *err) {
+static bool prepare(Store *store, bool may_create, bool *exists, Error *err) {
+    const char *path = store->address.secret;
+    *exists = may_create || store->kind != DB_SQLITE || access(path, F_OK) == 0;
+    if (!*exists)
+        return true;
+    if (store->kind == DB_SQLITE &&
+        (!path_make_folder(store->folder, err) || !create_private_file(path, err)))
+        return error_wrap(err, "the store");
+    pthread_mutex_lock(&store->lock);
+    return leave(store,
+                 connect_store(store, err) && migrations_apply(&store->db, may_create, exists, err),
+                 err);
+}
+
+static bool open_store(const char *address, bool may_create, Store **opened, Error *err) {
     Store *store = memory_zeroed(sizeof *store);
     pthread_mutex_init(&store->lock, NULL);
-    bool opened = locate(store, address, err) || error_wrap(err, "the store");
-    if (opened) {
-        pthread_mutex_lock(&store->lock);
-        opened = leave(store, connect_store(store, err) && migrations_apply(&store->db, err), err);
-    }
-    if (opened)
-        return store;
-    store_close(store);
-    return NULL;
+    bool exists = false;
+    bool succeeded = (locate(store, address, err) || error_wrap(err, "the store")) &&
+                     prepare(store, may_create, &exists, err);
+    *opened = succeeded && exists ? store : NULL;
+    if (*opened == NULL)
+        store_close(store);
+    return succeeded;
+}
+
+Store *store_open(const char *address, Error *err) {
+    Store *store;
+    return open_store(address, true, &store, err) ? store : NULL;
+}
+
+bool store_open_existing(const char *address, Store **store, Error *err) {
+    return open_store(address, false, store, err);
 }
 
 void store_close(Store *store) {

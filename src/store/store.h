@@ -18,6 +18,8 @@ typedef struct {
 /* address is a PostgreSQL address, a SQLite path, or NULL for TAILRACE_DB and then the default
  * file. Creates and migrates the store. */
 Store *store_open(const char *address, Error *err);
+/* The same, but creates nothing: *store is NULL if there is none yet. */
+MUST_USE bool store_open_existing(const char *address, Store **store, Error *err);
 void store_close(Store *store);
 
 /* Takes the store for this thread, reconnects if need be, and begins a transaction. If that

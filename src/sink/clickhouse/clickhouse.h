@@ -18,9 +18,12 @@ typedef struct {
 typedef struct {
     Target *target;
     const Table *table;
-    const char *name, *sql_name;
-    const char **types; /* by column, as they are sent */
-    bool *nullable;     /* by column */
+    const char *name, *mirror; /* unquoted, and quoted */
+    const char *sql_name;      /* where rows go: the mirror, or during a rebuild the table that will
+                                  replace it */
+    const char *unfed_columns; /* definitions that a rebuild keeps, each after a comma */
+    const char **types;        /* by column, as they are sent */
+    bool *nullable;            /* by column */
     const char *insert_sql;
     atomic_uint_fast64_t copied_count; /* numbers the copied rows of a keyless table */
     Buffer body;                       /* the next insert, compressed */
@@ -51,8 +54,53 @@ typedef struct {
 /* schema.c */
 bool ch_inspect(Sink *base, Target *targets, size_t count, Findings *findings, Error *err);
 MUST_USE bool ch_create_table(ChSink *sink, const ChTable *table, Error *err);
+const char *ch_table_name(ChSink *sink, const Table *table);
+const char *ch_column_type(Arena *arena, const ChTable *table, size_t column);
+/* Sets sql_name. */
+void ch_aim(ChSink *sink, ChTable *table, const char *sql_name);
+bool ch_is_own_column(const char *name);
+
+enum {
+    CH_COLUMN_NAME,
+    CH_COLUMN_TYPE,
+    CH_COLUMN_IN_KEY,
+    CH_COLUMN_IN_PARTITION,
+    CH_COLUMN_ENGINE,
+    CH_COLUMN_TABLE,
+    CH_COLUMN_FIELDS
+};
+
+/* Of one table, of which there are none if it does not exist; or with NULL, of all. */
+MUST_USE bool ch_read_columns(ChSink *sink, const char *name, Rows *columns, Error *err);
+/* Why the table cannot take the source's rows, or NULL. Sets nullable. */
+const char *ch_misfit(Arena *arena, ChTable *table, const Rows *columns);
 /* The names in ORDER BY. */
 const char *ch_key_sql(Arena *arena, const Table *table);
+
+/* reshape.c */
+MUST_USE bool ch_reshape(ChSink *sink, ChTable *table, Error *err);
+/* Aims the table at the one that will replace it. */
+void ch_aim_at_staging(ChSink *sink, ChTable *table, uint32_t generation);
+/* Notes which unfinished rebuilds can go on, and drops the others. */
+MUST_USE bool ch_sort_out_staging(ChSink *sink, Error *err);
+bool ch_copy_publish(Sink *base, const Refusals *refusals, Error *err);
+
+/* values.c */
+/* The bytes of a value of the column, or 0 for a String. */
+size_t ch_width_of(const Column *column, const char *type);
+typedef enum { FITS, CLAMPED, NO_VALUE } Fit;
+Fit ch_put_fixed(const ChSink *sink, const Column *column, const Value *value, char *out,
+                 size_t width);
+bool ch_may_not_fit(const Column *column, const char *type);
+/* False if it has a value that the table cannot hold, and so is no row of the table. */
+bool ch_key_fits(const ChSink *sink, const ChTable *table, Image image);
+/* SQL for a value that is present. */
+const char *ch_value_sql(ChSink *sink, const ChTable *table, size_t column, const Value *value);
+void ch_approximate(const Sink *base, Batch *batch);
+
+/* scan.c */
+bool ch_scan(Sink *base, const Target *target, BatchVisitor *visit, void *context, Error *err);
+bool ch_highest_version(Sink *base, const Target *target, Version *version, Error *err);
 
 /* native.c: appends the rows to body as one compressed block. */
 MUST_USE bool ch_add_block(const ChSink *sink, ChConnection *connection, const ChTable *table,
@@ -60,7 +108,10 @@ MUST_USE bool ch_add_block(const ChSink *sink, ChConnection *connection, const C
 
 /* write.c */
 bool ch_write(Sink *base, const Changes *changes, Error *err);
+bool ch_try_write(Sink *base, const Changes *changes, Error *err);
+bool ch_make_way(Sink *base, const Batch *batch, Error *err);
+const char *ch_version_sql(Arena *arena, Version version);
 bool ch_commit(Sink *base, Position position, Error *err);
-/* Writes a tombstone of this version for every live row below it. May be repeated. */
+/* Writes a tombstone of this version for every live row of ours below it. May be repeated. */
 MUST_USE bool ch_sweep(ChConnection *connection, const ChTable *table, Version version, Op op,
                        Error *err);

@@ -11,7 +11,7 @@
 /* Without these the server may drop a column it does not know, turn NULL into 0, answer before it
  * has stored the rows, take a repeated sweep for a duplicate, or fail after it has sent 200. */
 static const char SETTINGS[] =
-    "&wait_end_of_query=1&async_insert=0&input_format_skip_unknown_fields=0"
+    "&async_insert=0&input_format_skip_unknown_fields=0"
     "&input_format_null_as_default=0&insert_deduplicate=0&select_sequential_consistency=1";
 
 /* Merges and FINAL replace rows anyway. The size bounds the server's memory for one insert. */
@@ -79,6 +79,7 @@ bool ch_open(ChConnection *connection, const char *address, const Owner *owner, 
     url_encode(&url, parsed.url.path);
     buffer_add_text(&url, SETTINGS);
     connection->url = buffer_finish(&url, arena);
+    connection->owner = owner;
     connection->database = parsed.url.path;
     connection->query_prefix = arena_printf(arena, "tailrace-%s-", owner->uid);
     connection->id = secret_random_id(arena, 6);
@@ -96,15 +97,25 @@ void ch_close(ChConnection *connection) {
     arena_free(&connection->arena);
 }
 
+static bool is_listed(int code, const int *codes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (codes[i] == code)
+            return true;
+    return false;
+}
+
 static bool is_transient(int code) {
     /* Timeouts, overload, too many parts, a full disk, a replica that is not ready, a shutdown. */
     static const int codes[] = {3,   95,  96,  159, 173, 202, 203, 209, 210, 216, 225,
                                 236, 241, 242, 243, 244, 252, 285, 286, 319, 394, 425,
                                 439, 473, 499, 517, 667, 735, 745, 999, 1000};
-    for (size_t i = 0; i < COUNT_OF(codes); i++)
-        if (codes[i] == code)
-            return true;
-    return false;
+    return is_listed(code, codes, COUNT_OF(codes));
+}
+
+static bool is_about_a_row(int code) {
+    /* A constraint, or an expression of a default or a view that cannot take a value. */
+    static const int codes[] = {6, 38, 41, 69, 70, 72, 153, 349, 395, 407, 469};
+    return is_listed(code, codes, COUNT_OF(codes));
 }
 
 static bool statement_failed(ChConnection *connection, const HttpReply *reply, Error *err) {
@@ -122,6 +133,7 @@ static bool statement_failed(ChConnection *connection, const HttpReply *reply, E
     error_set(err,
               is_transient(code) || from_a_proxy ? ERR_TRANSIENT
               : code == UNKNOWN_TABLE            ? ERR_SCHEMA
+              : is_about_a_row(code)             ? ERR_DATA
                                                  : ERR_CONFIG,
               "%.*s (HTTP %ld)", (int)(strcspn(text, "\n") < 500 ? strcspn(text, "\n") : 500), text,
               reply->status);
@@ -129,8 +141,9 @@ static bool statement_failed(ChConnection *connection, const HttpReply *reply, E
         return error_hint(err, "Check the address, or run: CREATE DATABASE %s",
                           ch_name(&connection->arena, connection->database));
     if (code == ACCESS_DENIED)
-        return error_hint(err, "Run: GRANT CREATE TABLE, SELECT, INSERT, ALTER ON %s.* TO ...",
-                          ch_name(&connection->arena, connection->database));
+        return error_hint(
+            err, "Run: GRANT CREATE TABLE, SELECT, INSERT, ALTER, DROP TABLE ON %s.* TO ...",
+            ch_name(&connection->arena, connection->database));
     if (reply->status == 401 || reply->status == 403 || code == 192 || code == 194 || code == 516)
         return error_hint(err, "Check the user and password in the address.");
     return code != 0 ? false
@@ -139,11 +152,13 @@ static bool statement_failed(ChConnection *connection, const HttpReply *reply, E
 }
 
 /* Valid until the next call. */
-static const char *request_url(ChConnection *connection, const char *sql) {
+static const char *request_url(ChConnection *connection, const char *sql, bool is_streamed) {
     Buffer *url = &connection->request_url;
     buffer_clear(url);
     buffer_printf(url, "%s&query_id=%s%s-%" PRIu64, connection->url, connection->query_prefix,
                   connection->id, ++connection->query_count);
+    if (!is_streamed)
+        buffer_add_text(url, "&wait_end_of_query=1");
     if (sql != NULL) {
         buffer_add_text(url, INSERT_SETTINGS);
         buffer_add_text(url, "&query=");
@@ -163,19 +178,20 @@ static bool check_reply(ChConnection *connection, const HttpReply *reply, bool h
 
 static bool send_request(ChConnection *connection, const char *url_sql, Slice body, bool has_answer,
                          HttpReply *reply, Error *err) {
-    return http_post(connection->http, request_url(connection, url_sql), body,
+    return http_post(connection->http, request_url(connection, url_sql, false), body,
                      url_sql ? "zstd" : NULL, reply, err) &&
            check_reply(connection, reply, has_answer, err);
 }
 
 bool ch_exec(ChConnection *connection, const char *sql, Error *err) {
     HttpReply reply;
-    return send_request(connection, NULL, slice_of(sql), false, &reply, err);
+    return owner_rehearses(connection->owner, sql) ||
+           send_request(connection, NULL, slice_of(sql), false, &reply, err);
 }
 
 bool ch_insert_part(ChConnection *connection, const char *sql, Buffer *body, Error *err) {
     if (!connection->inserting)
-        http_begin(connection->http, request_url(connection, sql), "zstd");
+        http_begin(connection->http, request_url(connection, sql, false), "zstd");
     bool refused;
     if (!http_write(connection->http, buffer_slice(body), &refused, err))
         return false;
@@ -199,7 +215,7 @@ bool ch_insert(ChConnection *connection, const char *sql, Buffer *body, Error *e
     return inserted;
 }
 
-static Slice scan_cell(Scanner *in) {
+Slice ch_scan_string(Scanner *in) {
     uint64_t size_bytes = 0;
     for (int shift = 0; shift < 64; shift += 7) {
         uint8_t byte = scan_u8(in);
@@ -220,13 +236,21 @@ bool ch_query(ChConnection *connection, Arena *arena, const char *sql, size_t co
     Scanner in = scanner_of(reply.body);
     size_t cell_count = 0;
     while (scanner_left(&in) > 0) {
-        Slice cell = scan_cell(&in);
+        Slice cell = ch_scan_string(&in);
         ARENA_PUSH(arena, rows->cells, cell_count,
                    ((Slice){arena_text(arena, cell), cell.size_bytes}));
     }
     rows->count = cell_count / column_count;
     return (!in.failed && cell_count % column_count == 0) ||
            statement_failed(connection, &reply, err);
+}
+
+bool ch_stream(ChConnection *connection, const char *sql, HttpReceiver *receive, void *context,
+               Error *err) {
+    HttpReply reply;
+    return http_fetch(connection->http, request_url(connection, NULL, true), slice_of(sql), receive,
+                      context, &reply, err) &&
+           check_reply(connection, &reply, true, err);
 }
 
 bool ch_check_grant(ChConnection *connection, const char *grant, bool *granted, Error *err) {

@@ -9,6 +9,7 @@
 
 typedef struct {
     Arena arena;
+    const Owner *owner;
     Http *http;
     const char *url; /* up to and with the database parameter */
     const char *database;
@@ -29,10 +30,15 @@ bool ch_resolve_address(Arena *arena, const char *text, Address *address, Error 
 MUST_USE bool ch_open(ChConnection *connection, const char *address, const Owner *owner,
                       Error *err);
 void ch_close(ChConnection *connection);
+/* For a statement that changes something; a dry run only prints it. */
 MUST_USE bool ch_exec(ChConnection *connection, const char *sql, Error *err);
 /* Every column of the answer must be a String. */
 MUST_USE bool ch_query(ChConnection *connection, Arena *arena, const char *sql, size_t column_count,
                        Rows *rows, Error *err);
+/* An error that comes after the first rows breaks the answer off. */
+MUST_USE bool ch_stream(ChConnection *connection, const char *sql, HttpReceiver *receive,
+                        void *context, Error *err);
+Slice ch_scan_string(Scanner *in);
 /* Servers before 24.12 cannot be asked, and count as granting it. */
 MUST_USE bool ch_check_grant(ChConnection *connection, const char *grant, bool *granted,
                              Error *err);

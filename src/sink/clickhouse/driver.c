@@ -10,6 +10,8 @@
  * slow to keep a request open, they are sent whole, at this size. */
 enum { LOAD_BYTES = 2 << 20, SLOW_MS = 3000, COMMIT_INTERVAL_MS = 1000 };
 
+#define FENCE "_zb_generation"
+
 struct Loader {
     ChSink *sink;
     ChConnection connection;
@@ -59,9 +61,21 @@ static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
     return NULL;
 }
 
+/* For what only makes us safer, and so is no reason to refuse a user who may not do it. */
+static bool exec_if_allowed(ChConnection *connection, const char *sql, Error *err) {
+    enum { ACCESS_DENIED = 497 };
+    return ch_exec(connection, sql, err) || connection->error_code == ACCESS_DENIED;
+}
+
+static bool reshape_all(ChSink *sink, Error *err) {
+    for (size_t i = 0; i < sink->table_count; i++)
+        if (!ch_reshape(sink, &sink->tables[i], err))
+            return false;
+    return true;
+}
+
 /* An earlier owner's insert that is still running could land after a sweep of ours. */
 static bool attach(Sink *base, Position *position, Error *err) {
-    enum { ACCESS_DENIED = 497 };
     ChSink *sink = (ChSink *)base;
     ChConnection *connection = &sink->connection;
     *position = 0;
@@ -70,25 +84,42 @@ static bool attach(Sink *base, Position *position, Error *err) {
                      "KILL QUERY WHERE startsWith(query_id, '%s')"
                      " AND NOT startsWith(query_id, '%s%s') SYNC FORMAT Null",
                      connection->query_prefix, connection->query_prefix, connection->id);
-    return !sink->owner->has_run || ch_exec(connection, sql, err) ||
-           connection->error_code == ACCESS_DENIED;
+    return !sink->owner->has_run || (exec_if_allowed(connection, sql, err) &&
+                                     reshape_all(sink, err) && ch_sort_out_staging(sink, err));
+}
+
+static bool rehearse(Sink *base, Error *err) {
+    ChSink *sink = (ChSink *)base;
+    if (!reshape_all(sink, err))
+        return false;
+    for (size_t i = 0; i < sink->table_count; i++)
+        if (!sink->tables[i].target->exists && !ch_create_table(sink, &sink->tables[i], err))
+            return false;
+    return true;
+}
+
+static bool release(Sink *base, Error *err) {
+    return ch_sort_out_staging((ChSink *)base, err);
 }
 
 static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err) {
     ChSink *sink = (ChSink *)base;
-    const ChTable *table = &sink->tables[target->table->index];
+    Arena *arena = &sink->scratch;
+    ChTable *table = &sink->tables[target->table->index];
+    Version highest;
     if (!target->exists)
         return ch_create_table(sink, table, err);
-    Rows rows;
-    if (!ch_query(&sink->connection, &sink->scratch,
-                  arena_printf(&sink->scratch,
-                               "SELECT toString(bitShiftRight(max(_zb_lsn), %d)) FROM %s",
-                               VERSION_GENERATION_SHIFT, table->sql_name),
-                  1, &rows, err))
+    if (!ch_highest_version(base, target, &highest, err))
         return false;
-    if (rows_int(&rows, 0, 0) > *generation)
-        *generation = (uint32_t)rows_int(&rows, 0, 0);
-    return true;
+    if (version_generation(highest) > *generation)
+        *generation = version_generation(highest);
+    if (!target->needs_rebuild)
+        return exec_if_allowed(
+            &sink->connection,
+            arena_printf(arena, "ALTER TABLE %s DROP CONSTRAINT IF EXISTS " FENCE, table->mirror),
+            err);
+    ch_aim_at_staging(sink, table, *generation + 1);
+    return ch_create_table(sink, table, err);
 }
 
 static void loader_close(Loader *loader) {
@@ -142,30 +173,46 @@ static bool loader_write(Loader *loader, const Batch *batch, Error *err) {
     return sent;
 }
 
-/* What the copy has not replaced was deleted meanwhile, or is left from a copy that was given up.
- */
+/* What the copy has not replaced was deleted meanwhile, or is left from a copy that was given up. A
+ * request of an earlier generation may still be on its way, so first the table is made to refuse
+ * it. */
 static bool loader_seal(Loader *loader, Target *target, Error *err) {
+    Arena *arena = &loader->arena;
     const TableState *state = target->state;
-    bool nothing_older = state->generation == 1 && state->fill == FILL_EMPTY;
-    return nothing_older || state->fill == FILL_APPEND ||
-           ch_sweep(&loader->connection, &loader->sink->tables[target->table->index],
-                    version_make(state->generation, 0, 0), OP_DELETE, err);
+    const ChTable *table = &loader->sink->tables[target->table->index];
+    Version lowest = version_make(state->generation, 0, 0);
+    if (state->generation == 1 && state->fill == FILL_EMPTY)
+        return true;
+    const char *fence = arena_printf(
+        arena, "ALTER TABLE %s ADD CONSTRAINT IF NOT EXISTS " FENCE " CHECK _zb_lsn >= %s",
+        table->sql_name, ch_version_sql(arena, lowest));
+    return (target_is_shared(target) || exec_if_allowed(&loader->connection, fence, err)) &&
+           ch_sweep(&loader->connection, table, lowest, OP_DELETE, err);
 }
 
 const SinkDriver sink_clickhouse = {
     .base = {"clickhouse_sink", ROLE_SINK, "clickhouse[+https]://user:password@host:8123/database",
              sink_naming_options, ch_is_address, ch_resolve_address},
+    .hashes_rows = true,
     .commit_interval_ms = COMMIT_INTERVAL_MS,
     .open = open_sink,
     .close = close_sink,
     .inspect = ch_inspect,
     .attach = attach,
+    .rehearse = rehearse,
+    .release = release,
     .copy_begin = copy_begin,
     .loader_open = loader_open,
     .loader_write = loader_write,
     .loader_flush = loader_flush,
     .loader_seal = loader_seal,
     .loader_close = loader_close,
+    .copy_publish = ch_copy_publish,
     .write = ch_write,
+    .try_write = ch_try_write,
     .commit = ch_commit,
+    .scan = ch_scan,
+    .approximate = ch_approximate,
+    .highest_version = ch_highest_version,
+    .make_way = ch_make_way,
 };

@@ -1,9 +1,6 @@
 /* ClickHouse's Native format. A block is its counts of columns and rows, and then each column's
  * name, type and values. A Nullable column has a byte per row first, and a value even for NULL. */
 #include "base/clock.h"
-#include "base/text.h"
-#include "data/calendar.h"
-#include "data/decimal.h"
 #include "sink/clickhouse/clickhouse.h"
 
 enum { ZSTD_LEVEL = -10 };
@@ -26,62 +23,6 @@ static void add_header(Buffer *out, const char *name, const char *type) {
 
 static void add_u64(Buffer *out, uint64_t value) {
     buffer_add(out, &value, sizeof value);
-}
-
-/* The bytes of a value of the column, or 0 for a String. */
-static size_t width_of(const Column *column, const char *type) {
-    static const size_t widths[] = {
-        [TYPE_BOOL] = 1,    [TYPE_INT16] = 2,       [TYPE_INT32] = 4, [TYPE_INT64] = 8,
-        [TYPE_FLOAT32] = 4, [TYPE_FLOAT64] = 8,     [TYPE_DATE] = 4,  [TYPE_TIMESTAMP] = 8,
-        [TYPE_UUID] = 16,   [TYPE_TIMESTAMPTZ] = 8, [TYPE_OTHER] = 0,
-    };
-    if (column->kind != TYPE_DECIMAL || text_equal(type, "String"))
-        return widths[column->kind];
-    return column->precision <= 9    ? 4
-           : column->precision <= 18 ? 8
-           : column->precision <= 38 ? 16
-                                     : 32;
-}
-
-typedef enum { FITS, CLAMPED, NO_VALUE } Fit;
-
-static Fit clamp(int64_t *value, Span span) {
-    int64_t given = *value;
-    *value = given < span.lowest ? span.lowest : given > span.highest ? span.highest : given;
-    return *value == given ? FITS : CLAMPED;
-}
-
-/* The server takes binary values unchecked, so the checks are here. */
-static Fit put_fixed(const ChSink *sink, const Column *column, const Value *value, char *out,
-                     size_t width) {
-    union {
-        Int256 wide;
-        int64_t integer;
-        float single;
-    } bits = {.integer = value->integer};
-    Fit fit = FITS;
-    if (column->kind == TYPE_FLOAT32) {
-        bits.single = (float)value->real;
-    } else if (column->kind == TYPE_DATE) {
-        fit = clamp(&bits.integer, sink->dates);
-        bits.integer += CALENDAR_UNIX_DAYS;
-    } else if (column->kind == TYPE_TIMESTAMP || column->kind == TYPE_TIMESTAMPTZ) {
-        fit = clamp(&bits.integer, sink->timestamps);
-        bits.integer += CALENDAR_UNIX_US;
-    } else if (column->kind == TYPE_UUID) {
-        Scanner in = scanner_of(value_bytes(TYPE_UUID, value));
-        bits.wide.words[0] = scan_be64(&in);
-        bits.wide.words[1] = scan_be64(&in);
-    } else if (column->kind == TYPE_DECIMAL &&
-               !decimal_to_scaled(value_bytes(TYPE_DECIMAL, value), column->precision,
-                                  column->scale, &bits.wide)) {
-        fit = NO_VALUE;
-    }
-    if (width == sizeof bits.integer)
-        memcpy(out, &bits, sizeof bits.integer); /* inlined */
-    else
-        memcpy(out, &bits, width);
-    return fit;
 }
 
 static bool cannot_hold(const ChTable *table, size_t index, const ChRow *row, Error *err) {
@@ -143,7 +84,7 @@ static bool add_column(const ChSink *sink, Buffer *out, const ChTable *table, si
     add_string(out, slice_of(column->name));
     add_varint(out, strlen(type) + (nullable ? strlen("Nullable()") : 0));
     buffer_printf(out, nullable ? "Nullable(%s)" : "%s", type);
-    size_t nulls = out->size_bytes, width = width_of(column, type);
+    size_t nulls = out->size_bytes, width = ch_width_of(column, type);
     if (nullable)
         memset(buffer_extend(out, count), 0, count);
     if (add_plain_values(out, column, index, width, rows, count))
@@ -159,8 +100,8 @@ static bool add_column(const ChSink *sink, Buffer *out, const ChTable *table, si
         else if (width == 0)
             add_text_value(out, column->kind, image_value(image, index));
         else
-            fit = put_fixed(sink, column, image_value(image, index), buffer_extend(out, width),
-                            width);
+            fit = ch_put_fixed(sink, column, image_value(image, index), buffer_extend(out, width),
+                               width);
         bool is_null = !present || fit == NO_VALUE;
         if ((fit != FITS && column->is_key) || (is_null && wanted && !nullable))
             return cannot_hold(table, index, &rows[i], err);

@@ -4,13 +4,22 @@
 
 enum { MAX_PRECISION = 76, MAX_ESCAPED_NAME_BYTES = 200 };
 
+/* Ours, and then those that the server keeps for itself. */
 static const char *const OWN_NAMES[] = {
-    "_zb_op", "_zb_lsn", "_zb_deleted", "_zb_synced_at", "_zb_row_hash", "_zb_row_id", NULL};
+    "_zb_op",     "_zb_lsn",     "_zb_deleted",   "_zb_synced_at", "_zb_row_hash",
+    "_zb_row_id", "_row_exists", "_block_number", "_block_offset", NULL};
 static const char *const OWN_TYPES[] = {"LowCardinality(String)", "UInt128", "UInt8",
                                         "DateTime64(6, 'UTC')",   "UInt128", "UInt128"};
 
 static size_t own_column_count(const Table *table) {
     return table->key_count > 0 ? 4 : 6;
+}
+
+bool ch_is_own_column(const char *name) {
+    for (const char *const *own = OWN_NAMES; *own != NULL; own++)
+        if (text_equal(*own, name))
+            return true;
+    return false;
 }
 
 static const char *type_of(Arena *arena, const Column *column) {
@@ -34,7 +43,7 @@ static const char *type_of(Arena *arena, const Column *column) {
     return types[column->kind] ? types[column->kind] : "String";
 }
 
-static const char *full_type(Arena *arena, const ChTable *table, size_t column) {
+const char *ch_column_type(Arena *arena, const ChTable *table, size_t column) {
     return table->nullable[column] ? arena_printf(arena, "Nullable(%s)", table->types[column])
                                    : table->types[column];
 }
@@ -51,9 +60,10 @@ bool ch_create_table(ChSink *sink, const ChTable *table, Error *err) {
     Buffer columns = {0};
     for (size_t i = 0; i < table->table->column_count; i++)
         buffer_item(&columns, ", ", "%s %s", ch_name(arena, table->table->columns[i].name),
-                    full_type(arena, table, i));
+                    ch_column_type(arena, table, i));
     for (size_t i = 0; i < own_column_count(table->table); i++)
         buffer_printf(&columns, ", %s %s", OWN_NAMES[i], OWN_TYPES[i]);
+    buffer_add_text(&columns, table->unfed_columns);
     /* Without the settings, a power cut could undo inserts that we have acknowledged. */
     const char *sql = arena_printf(arena,
                                    "CREATE TABLE IF NOT EXISTS %s (%s)"
@@ -75,26 +85,52 @@ static size_t escaped_size(const char *name) {
     return size_bytes;
 }
 
+const char *ch_table_name(ChSink *sink, const Table *table) {
+    return arena_printf(&sink->arena, "%s%s_%s", config_text(&sink->node->config, "prefix"),
+                        table->schema, table->name);
+}
+
+void ch_aim(ChSink *sink, ChTable *ch_table, const char *sql_name) {
+    Arena *arena = &sink->arena;
+    const Table *table = ch_table->table;
+    Buffer names = {0};
+    for (size_t i = 0; i < table->column_count; i++)
+        buffer_item(&names, ", ", "%s", ch_name(arena, table->columns[i].name));
+    for (size_t i = 0; i < own_column_count(table); i++)
+        buffer_printf(&names, ", %s", OWN_NAMES[i]);
+    ch_table->sql_name = sql_name;
+    ch_table->insert_sql = arena_printf(arena, "INSERT INTO %s (%s) FORMAT Native", sql_name,
+                                        buffer_finish(&names, arena));
+}
+
+static void warn_of_loss(const ChTable *table, size_t index, Findings *findings) {
+    const Column *column = &table->table->columns[index];
+    if (!ch_may_not_fit(column, table->types[index]))
+        return;
+    findings_add(findings, FINDING_ADVICE, "%s.%s is a lossy type: %s cannot hold %s",
+                 table->table->label, column->name, table->types[index],
+                 column->kind == TYPE_DECIMAL ? "NaN" : "infinity, or very distant years");
+    findings_hint(findings, "If there are such values, %s.",
+                  column->is_key ? "their rows are refused"
+                                 : "they are substituted, and status counts them");
+}
+
 static void place_table(ChSink *sink, ChTable *ch_table, Target *target, Findings *findings) {
     Arena *arena = &sink->arena;
     const Table *table = ch_table->table = target->table;
     ch_table->target = target;
-    ch_table->name = target->name = arena_printf(
-        arena, "%s%s_%s", config_text(&sink->node->config, "prefix"), table->schema, table->name);
-    ch_table->sql_name = ch_name(arena, ch_table->name);
+    ch_table->name = target->name = ch_table_name(sink, table);
+    ch_table->mirror = ch_name(arena, ch_table->name);
+    ch_table->unfed_columns = "";
     ch_table->types = ARENA_NEW(arena, const char *, table->column_count);
     ch_table->nullable = ARENA_NEW(arena, bool, table->column_count);
-    Buffer names = {0};
     for (size_t i = 0; i < table->column_count; i++) {
         ch_table->types[i] = type_of(arena, &table->columns[i]);
         /* The source can drop NOT NULL without a word in its log, and tombstones need NULLs. */
         ch_table->nullable[i] = !table->columns[i].is_key;
-        buffer_item(&names, ", ", "%s", ch_name(arena, table->columns[i].name));
+        warn_of_loss(ch_table, i, findings);
     }
-    for (size_t i = 0; i < own_column_count(table); i++)
-        buffer_printf(&names, ", %s", OWN_NAMES[i]);
-    ch_table->insert_sql = arena_printf(arena, "INSERT INTO %s (%s) FORMAT Native",
-                                        ch_table->sql_name, buffer_finish(&names, arena));
+    ch_aim(sink, ch_table, ch_table->mirror);
     if (escaped_size(ch_table->name) > MAX_ESCAPED_NAME_BYTES) {
         findings_add(findings, FINDING_PROBLEM, "the name %s is too long for ClickHouse",
                      target->name);
@@ -103,27 +139,31 @@ static void place_table(ChSink *sink, ChTable *ch_table, Target *target, Finding
     }
 }
 
-static const char COLUMNS_SQL[] =
-    "SELECT c.table, c.name, replaceRegexpOne(c.type, '^LowCardinality\\\\((.*)\\\\)$', '\\\\1'),"
-    " toString(c.is_in_sorting_key), toString(c.is_in_partition_key), t.engine_full"
-    " FROM system.columns c JOIN (SELECT name, engine_full FROM system.tables"
-    "  WHERE database = currentDatabase()) t ON t.name = c.table"
-    " WHERE c.database = currentDatabase() ORDER BY c.table, c.position";
-
-enum { COL_TABLE, COL_NAME, COL_TYPE, COL_IN_KEY, COL_IN_PARTITION, COL_ENGINE, COL_COUNT };
+bool ch_read_columns(ChSink *sink, const char *name, Rows *columns, Error *err) {
+    Arena *arena = &sink->scratch;
+    const char *sql = arena_printf(
+        arena,
+        "SELECT c.name, replaceRegexpOne(c.type, '^LowCardinality\\\\((.*)\\\\)$', '\\\\1'),"
+        " toString(c.is_in_sorting_key), toString(c.is_in_partition_key), t.engine_full, c.table"
+        " FROM system.columns c JOIN (SELECT name, engine_full FROM system.tables"
+        "  WHERE database = currentDatabase()) t ON t.name = c.table"
+        " WHERE c.database = currentDatabase()%s%s ORDER BY c.table, c.position",
+        name ? " AND c.table = " : "", name ? ch_literal(arena, name) : "");
+    return ch_query(&sink->connection, arena, sql, CH_COLUMN_FIELDS, columns, err);
+}
 
 static const char *column_misfit(Arena *arena, const Rows *columns, const char *name,
                                  const char *type, bool is_key, bool *nullable) {
     for (size_t row = 0; row < columns->count; row++) {
-        if (!text_equal(rows_text(columns, row, COL_NAME), name))
+        if (!text_equal(rows_text(columns, row, CH_COLUMN_NAME), name))
             continue;
-        const char *found = rows_text(columns, row, COL_TYPE);
+        const char *found = rows_text(columns, row, CH_COLUMN_TYPE);
         *nullable = text_equal(found, arena_printf(arena, "Nullable(%s)", type));
         if (!*nullable && !text_equal(found, type))
             return arena_printf(arena, "its column \"%s\" is %s, not %s", name, found, type);
         /* Rows replace each other only within one partition. */
-        if (rows_bool(columns, row, COL_IN_KEY) != is_key ||
-            (rows_bool(columns, row, COL_IN_PARTITION) && !is_key))
+        if (rows_bool(columns, row, CH_COLUMN_IN_KEY) != is_key ||
+            (rows_bool(columns, row, CH_COLUMN_IN_PARTITION) && !is_key))
             return "it is not ordered by just the source's key, or is partitioned by another "
                    "column";
         return NULL;
@@ -131,7 +171,7 @@ static const char *column_misfit(Arena *arena, const Rows *columns, const char *
     return arena_printf(arena, "it lacks the column \"%s\" %s", name, type);
 }
 
-static const char *table_misfit(Arena *arena, ChTable *ch_table, const Rows *columns) {
+const char *ch_misfit(Arena *arena, ChTable *ch_table, const Rows *columns) {
     const Table *table = ch_table->table;
     const char *why = NULL;
     for (size_t i = 0; why == NULL && i < table->column_count; i++)
@@ -142,8 +182,13 @@ static const char *table_misfit(Arena *arena, ChTable *ch_table, const Rows *col
         why = column_misfit(arena, columns, OWN_NAMES[i], i == 0 ? "String" : OWN_TYPES[i], i >= 4,
                             &nullable);
     }
+    size_t key_count = 0;
+    for (size_t row = 0; row < columns->count; row++)
+        key_count += rows_bool(columns, row, CH_COLUMN_IN_KEY);
+    if (why == NULL && key_count != (table->key_count > 0 ? table->key_count : 2))
+        why = "it is ordered by more than the source's key";
     /* Removing a keyless row needs FINAL to show tombstones, which a second argument prevents. */
-    const char *engine = rows_text(columns, 0, COL_ENGINE);
+    const char *engine = rows_text(columns, 0, CH_COLUMN_ENGINE);
     if (why == NULL && !text_matches(engine, "*ReplacingMergeTree(*_zb_lsn) *") &&
         (table->key_count == 0 ||
          !text_matches(engine, "*ReplacingMergeTree(*_zb_lsn, _zb_deleted) *")))
@@ -156,7 +201,7 @@ static bool inspect_existing(ChSink *sink, ChTable *table, const Rows *columns, 
     Arena *arena = &sink->scratch;
     Target *target = table->target;
     target->exists = target->copy_survives = true;
-    const char *why = table_misfit(arena, table, columns);
+    const char *why = target->reshape ? NULL : ch_misfit(arena, table, columns);
     if (why != NULL) {
         findings_add(findings, FINDING_PROBLEM, "the destination's table %s does not fit %s: %s",
                      table->name, table->table->label, why);
@@ -185,7 +230,8 @@ static bool check_rights(ChSink *sink, const ChTable *table, Findings *findings,
     if (!granted) {
         findings_add(findings, FINDING_PROBLEM,
                      "the ClickHouse user has no right to create, read and fill %s", table->name);
-        findings_hint(findings, "Run: GRANT CREATE TABLE, SELECT, INSERT, ALTER ON %s.* TO ...",
+        findings_hint(findings,
+                      "Run: GRANT CREATE TABLE, SELECT, INSERT, ALTER, DROP TABLE ON %s.* TO ...",
                       database);
     }
     return true;
@@ -199,14 +245,15 @@ bool ch_inspect(Sink *base, Target *targets, size_t count, Findings *findings, E
         place_table(sink, &sink->tables[i], &targets[i], findings);
     targets_check_names(targets, count, OWN_NAMES, strcmp, findings);
     Rows all;
-    if (!ch_query(&sink->connection, &sink->scratch, COLUMNS_SQL, COL_COUNT, &all, err))
+    if (!ch_read_columns(sink, NULL, &all, err))
         return false;
     for (size_t i = 0; i < count; i++) {
         ChTable *table = &sink->tables[i];
-        Rows columns = {.column_count = COL_COUNT};
+        Rows columns = {.column_count = CH_COLUMN_FIELDS};
         for (size_t row = 0; row < all.count; row++)
-            if (text_equal(rows_text(&all, row, COL_TABLE), table->name) && columns.count++ == 0)
-                columns.cells = &all.cells[row * COL_COUNT];
+            if (text_equal(rows_text(&all, row, CH_COLUMN_TABLE), table->name) &&
+                columns.count++ == 0)
+                columns.cells = &all.cells[row * CH_COLUMN_FIELDS];
         if (columns.count > 0 && !inspect_existing(sink, table, &columns, findings, err))
             return false;
         if (targets[i].state->phase == PHASE_PENDING && !check_rights(sink, table, findings, err))

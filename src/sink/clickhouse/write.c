@@ -5,21 +5,23 @@
 
 enum { MAX_PENDING_BYTES = 8 << 20, REMOVALS_PER_QUERY = 1000 };
 
-static const char *version_sql(Arena *arena, Version version) {
+const char *ch_version_sql(Arena *arena, Version version) {
     Buffer digits = {0};
     version_format(&digits, version);
     return arena_printf(arena, "toUInt128('%s')", buffer_finish(&digits, arena));
 }
 
 bool ch_sweep(ChConnection *connection, const ChTable *table, Version version, Op op, Error *err) {
+    uint32_t first = target_is_shared(table->target) ? table->target->state->first_generation : 0;
     Arena arena = {0};
-    const char *key = ch_key_sql(&arena, table->table), *mark = version_sql(&arena, version);
+    const char *key = ch_key_sql(&arena, table->table), *mark = ch_version_sql(&arena, version);
     const char *sql =
         arena_printf(&arena,
                      "INSERT INTO %s (%s, _zb_op, _zb_lsn, _zb_deleted, _zb_synced_at)"
                      " SELECT %s, '%s', %s, 1, now64(6) FROM %s FINAL"
-                     " WHERE _zb_lsn < %s AND _zb_deleted = 0",
-                     table->sql_name, key, key, op_name(op), mark, table->sql_name, mark);
+                     " WHERE _zb_lsn >= %s AND _zb_lsn < %s AND _zb_deleted = 0",
+                     table->sql_name, key, key, op_name(op), mark, table->sql_name,
+                     ch_version_sql(&arena, version_make(first, 0, 0)), mark);
     bool swept = ch_exec(connection, sql, err) || error_wrap(err, "emptying %s", table->name);
     arena_free(&arena);
     return swept;
@@ -36,8 +38,8 @@ static int compare_removals(const void *a, const void *b) {
  * either live or was removed by one of these, and a replay makes the same choices. */
 static bool find_removed(ChSink *sink, Arena *arena, const ChTable *table, Removal *removals,
                          size_t count, ChRow *tombstones, size_t *found, Error *err) {
-    const char *first = version_sql(arena, removals[0].version);
-    const char *last = version_sql(arena, removals[count - 1].version);
+    const char *first = ch_version_sql(arena, removals[0].version);
+    const char *last = ch_version_sql(arena, removals[count - 1].version);
     qsort(removals, count, sizeof *removals, compare_removals);
     Buffer hashes = {0};
     size_t most_copies = 1;
@@ -45,7 +47,7 @@ static bool find_removed(ChSink *sink, Arena *arena, const ChTable *table, Remov
         copies = i > 0 && removals[i].hash == removals[i - 1].hash ? copies + 1 : 1;
         most_copies = copies > most_copies ? copies : most_copies;
         if (copies == 1)
-            buffer_item(&hashes, ", ", "%s", version_sql(arena, removals[i].hash));
+            buffer_item(&hashes, ", ", "%s", ch_version_sql(arena, removals[i].hash));
     }
     const char *sql = arena_printf(
         arena,
@@ -125,7 +127,7 @@ static size_t rows_of_change(ChSink *sink, ChTable *table, const Batch *batch, s
         Removal removal = {keyless ? row_hash(table->table, old, scratch) : 0, version};
         if (keyless)
             buffer_add(&table->removals, &removal, sizeof removal);
-        else
+        else if (ch_key_fits(sink, table, old))
             out[count++] = (ChRow){old, version, OP_DELETE, true, 0, 0};
     }
     /* A row with gaps must not replace a whole one, and a later change deals with its key. */
@@ -177,6 +179,57 @@ bool ch_write(Sink *base, const Changes *changes, Error *err) {
             return false;
     }
     return sink->pending_bytes < MAX_PENDING_BYTES || flush_all(sink, err);
+}
+
+/* A refusal shows only when the rows are sent. */
+bool ch_try_write(Sink *base, const Changes *changes, Error *err) {
+    ChSink *sink = (ChSink *)base;
+    if (!flush_all(sink, err))
+        return false;
+    if (ch_write(base, changes, err) && flush_all(sink, err))
+        return true;
+    for (size_t i = 0; i < sink->table_count; i++) {
+        buffer_free(&sink->tables[i].body);
+        buffer_free(&sink->tables[i].removals);
+    }
+    return false;
+}
+
+static bool delete_above(ChSink *sink, const ChTable *table, Version version, Buffer *keys,
+                         Error *err) {
+    Arena *arena = &sink->scratch;
+    return keys->size_bytes == 0 ||
+           ch_exec(&sink->connection,
+                   arena_printf(arena,
+                                "ALTER TABLE %s DELETE WHERE _zb_lsn >= %s AND (%s) IN (%s) "
+                                "SETTINGS mutations_sync = 2",
+                                table->sql_name, ch_version_sql(arena, version),
+                                ch_key_sql(arena, table->table), buffer_finish(keys, arena)),
+                   err);
+}
+
+bool ch_make_way(Sink *base, const Batch *batch, Error *err) {
+    enum { MAX_LIST_BYTES = 60000 };
+    ChSink *sink = (ChSink *)base;
+    const ChTable *table = &sink->tables[batch->table->index];
+    Version highest, version = batch->versions[0];
+    if (!ch_highest_version(base, table->target, &highest, err))
+        return false;
+    Buffer keys = {0};
+    for (size_t row = 0; highest >= version && row < batch->row_count; row++) {
+        Image image = batch_new_image(batch, row);
+        if (!ch_key_fits(sink, table, image))
+            continue;
+        for (size_t i = 0; i < batch->table->key_count; i++) {
+            size_t column = batch->table->key[i];
+            buffer_item(&keys, ", ", "%s%s", i == 0 ? "(" : "",
+                        ch_value_sql(sink, table, column, image_value(image, column)));
+        }
+        buffer_add_char(&keys, ')');
+        if (keys.size_bytes > MAX_LIST_BYTES && !delete_above(sink, table, version, &keys, err))
+            return false;
+    }
+    return delete_above(sink, table, version, &keys, err);
 }
 
 bool ch_commit(Sink *base, Position position, Error *err) {

@@ -28,12 +28,20 @@ static bool apply(const Applier *to, StepKind kind, const Image *images, const I
 static bool empty_tables(SqlSink *sink, const Run *runs, size_t count, Error *err) {
     const char **statements = ARENA_NEW(&sink->scratch, const char *, count);
     /* Not TRUNCATE, after which a reader with an older snapshot sees an empty table. */
-    for (size_t i = 0; i < count; i++)
-        statements[i] = arena_printf(&sink->scratch, "DELETE FROM %s",
-                                     applier_of(sink, runs[i].batch).relation->from);
+    size_t statement_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        Applier to = applier_of(sink, runs[i].batch);
+        if (to.relation == &to.table->mirror && target_is_shared(to.table->target))
+            target_count_substitution(
+                to.table->target, NULL,
+                "a TRUNCATE was passed over, since the table holds rows from elsewhere too");
+        else
+            statements[statement_count++] =
+                arena_printf(&sink->scratch, "DELETE FROM %s", to.relation->from);
+    }
     fault_point("before_truncate");
     bool emptied = sink->dialect->drain(sink, err) &&
-                   sink->dialect->run_together(sink, statements, count, err);
+                   sink->dialect->run_together(sink, statements, statement_count, err);
     fault_point("after_truncate");
     return emptied;
 }
@@ -176,4 +184,24 @@ bool sql_write(Sink *base, const Changes *changes, Error *err) {
                 return false;
     }
     return sink->dialect->drain(sink, err);
+}
+
+bool sql_try_begin(SqlSink *sink, Error *err) {
+    return sql_begin(sink, err) && db_exec(&sink->db, "SAVEPOINT attempt", NO_PARAMS, err);
+}
+
+bool sql_try_end(SqlSink *sink, bool succeeded, Error *err) {
+    if (succeeded)
+        return db_exec(&sink->db, "RELEASE attempt", NO_PARAMS, err);
+    Error worse;
+    if (err->code == ERR_DATA &&
+        !(sink->dialect->recover(sink, &worse) &&
+          db_exec(&sink->db, "ROLLBACK TO attempt; RELEASE attempt", NO_PARAMS, &worse)))
+        *err = worse;
+    return false;
+}
+
+bool sql_try_write(Sink *base, const Changes *changes, Error *err) {
+    SqlSink *sink = (SqlSink *)base;
+    return sql_try_begin(sink, err) && sql_try_end(sink, sql_write(base, changes, err), err);
 }

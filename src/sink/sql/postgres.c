@@ -36,9 +36,9 @@ static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
                          : rows_bool(&rows, 0, 1) ? "_tailrace"
                                                   : rows_text(&rows, 0, needs_schema ? 3 : 2);
     if (!create || !needs_schema ||
-        db_exec(&sink->db,
-                arena_printf(&sink->arena, "CREATE SCHEMA IF NOT EXISTS %s", sink->books_schema),
-                NO_PARAMS, err))
+        sql_change(sink,
+                   arena_printf(&sink->arena, "CREATE SCHEMA IF NOT EXISTS %s", sink->books_schema),
+                   err))
         return true;
     if (err->code == ERR_DATA) /* another pipeline created it at the same moment */
         err->code = ERR_TRANSIENT;
@@ -93,7 +93,7 @@ static const SqlDialect DIALECT = {
     .evict = evict,
     .enlist = enlist,
     .prepare = pg_sink_prepare,
-    .create_staging = pg_sink_create_staging,
+    .create = pg_sink_create,
     .load = pg_sink_load,
     .load_end = pg_sink_load_end,
     .seal = pg_sink_seal,
@@ -101,6 +101,16 @@ static const SqlDialect DIALECT = {
     .drain = pg_sink_drain,
     .run_together = pg_sink_run_together,
     .rename = pg_sink_rename,
+    .recover = pg_sink_recover,
+    .list_columns = pg_sink_list_columns,
+    .move = pg_sink_move,
+    .add_column = pg_sink_add_column,
+    .adapt_columns = pg_sink_adapt_columns,
+    .rebuild = pg_sink_rebuild,
+    .scan = pg_sink_scan,
+    .span_sql = pg_sink_span_sql,
+    .between_sql = pg_sink_between_sql,
+    .scan_sql = "SET search_path = pg_catalog",
     .begin_sql = "BEGIN; SET CONSTRAINTS ALL DEFERRED;" PG_PLAN_FREELY("off"),
     .overriding = "OVERRIDING SYSTEM VALUE ",
     .close = forget_statements,

@@ -8,9 +8,25 @@ bool pg_sink_inspect(SqlSink *sink, Findings *findings, Error *err);
 
 /* postgres_schema.c */
 bool pg_sink_prepare(SqlSink *sink, Error *err);
-bool pg_sink_create_staging(SqlSink *sink, SqlTable *table, Error *err);
+bool pg_sink_create(SqlSink *sink, const SqlTable *table, const SqlRelation *relation, Error *err);
+MUST_USE bool pg_sink_ensure_schema(SqlSink *sink, const char *schema, Error *err);
+const char *pg_sink_key_sql(Arena *arena, const SqlTable *table);
 bool pg_sink_seal(Loader *loader, const SqlTable *table, Error *err);
 bool pg_sink_rename(SqlSink *sink, const SqlTable *table, Error *err);
+
+/* postgres_alter.c */
+bool pg_sink_list_columns(SqlSink *sink, const SqlTable *table, Rows *columns, Error *err);
+bool pg_sink_move(SqlSink *sink, const SqlTable *former, const SqlTable *table, Error *err);
+bool pg_sink_add_column(SqlSink *sink, const SqlTable *table, const Column *column, Error *err);
+bool pg_sink_adapt_columns(SqlSink *sink, SqlTable *table, Error *err);
+bool pg_sink_rebuild(SqlSink *sink, SqlTable *table, Error *err);
+
+/* postgres_scan.c */
+bool pg_sink_scan(SqlSink *sink, const Table *table, const char *from, BatchVisitor *visit,
+                  void *context, Error *err);
+const char *pg_sink_span_sql(Arena *arena, const SqlTable *table);
+const char *pg_sink_between_sql(Arena *arena, const SqlTable *table, int64_t lowest,
+                                int64_t highest);
 
 /* postgres_load.c */
 bool pg_sink_load(Loader *loader, SqlTable *table, const Batch *batch, Error *err);
@@ -19,6 +35,7 @@ bool pg_sink_load_end(Loader *loader, Error *err);
 /* postgres_apply.c */
 bool pg_sink_apply(SqlSink *sink, const Step *step, Error *err);
 bool pg_sink_drain(SqlSink *sink, Error *err);
+bool pg_sink_recover(SqlSink *sink, Error *err);
 bool pg_sink_run_together(SqlSink *sink, const char **statements, size_t count, Error *err);
 
 /* The planner cannot know how many keys an array holds, and a plan made while a table was small

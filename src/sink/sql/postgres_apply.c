@@ -11,6 +11,7 @@ enum { MAX_QUEUED = 1024 };
 typedef struct {
     const char *name;
     ColumnList columns, old_columns;
+    bool exists; /* in the server */
 } Prepared;
 
 static const char *rows_sql(Arena *arena, const Step *step, const Prepared *prepared) {
@@ -73,18 +74,18 @@ static const char *step_sql(SqlSink *sink, const Step *step, const Prepared *pre
             sql_each(arena, table, set,
                      "@ = CASE substr(sent.gaps, #, 1) WHEN 'u' THEN mirror.@ ELSE sent.c# END",
                      ", "),
-            rows, sql_each(arena, table, prepared->old_columns, "mirror.@ = sent.old#", " AND "));
+            rows, sql_each(arena, table, prepared->old_columns, "mirror.@~ = sent.old#~", " AND "));
     }
     if (table->key_count == 0)
         return keyless_delete_sql(arena, step, prepared->columns, rows);
     return arena_printf(arena, "DELETE FROM %s AS mirror USING (%s) sent WHERE %s",
                         step->relation->from, rows,
-                        sql_each(arena, table, prepared->columns, "mirror.@ = sent.c#", " AND "));
+                        sql_each(arena, table, prepared->columns, "mirror.@~ = sent.c#~", " AND "));
 }
 
 static bool note_sent(SqlSink *sink, int sent, const SqlTable *table, size_t expected_rows,
                       Error *err) {
-    sink->queued[sink->queued_count++] = (Queued){table, expected_rows};
+    sink->queued[sink->queued_count++] = (Queued){table, expected_rows, NULL};
     return sent == 1 || pg_fail(&sink->db.pg, NULL, err);
 }
 
@@ -93,7 +94,7 @@ static bool send_plain(SqlSink *sink, const SqlTable *table, const char *sql, Er
                      table, 0, err);
 }
 
-static const Prepared *prepare(SqlSink *sink, const Step *step, Error *err) {
+static Prepared *describe(SqlSink *sink, const Step *step) {
     Prepared *prepared = step->relation->prepared[step->kind];
     if (prepared != NULL)
         return prepared;
@@ -106,9 +107,20 @@ static const Prepared *prepare(SqlSink *sink, const Step *step, Error *err) {
                                     step->kind == STEP_DELETE ? COLUMNS_IDENTITY : COLUMNS_WRITTEN);
     if (step->kind == STEP_UPDATE)
         prepared->old_columns = sql_columns(arena, step->table, step->relation, COLUMNS_KEY);
+    return prepared;
+}
+
+static const Prepared *prepare(SqlSink *sink, const Step *step, Error *err) {
+    Prepared *prepared = describe(sink, step);
+    if (prepared->exists)
+        return prepared;
+    prepared->exists = true;
     int sent =
         PQsendPrepare(sink->db.pg.conn, prepared->name, step_sql(sink, step, prepared), 0, NULL);
-    return note_sent(sink, sent, step->table, 0, err) ? prepared : NULL;
+    if (!note_sent(sink, sent, step->table, 0, err))
+        return NULL;
+    sink->queued[sink->queued_count - 1].exists = &prepared->exists;
+    return prepared;
 }
 
 static void add_gaps(Buffer *out, const Step *step) {
@@ -193,22 +205,41 @@ static bool read_answer(Pg *pg, const Queued *queued, Error *err) {
     return done && pg_finish(pg, err);
 }
 
+/* After an error the server passes over the rest, up to the sync. */
+static bool leave_pipeline(Pg *pg, Error *err) {
+    for (bool synced = false; !synced;) {
+        PGresult *result;
+        if (!pg_next_result(pg, &result, err))
+            return false;
+        synced = PQresultStatus(result) == PGRES_PIPELINE_SYNC;
+        PQclear(result);
+        if (PQstatus(pg->conn) != CONNECTION_OK)
+            return pg_fail(pg, NULL, err);
+    }
+    return PQexitPipelineMode(pg->conn) == 1 || pg_fail(pg, NULL, err);
+}
+
 bool pg_sink_drain(SqlSink *sink, Error *err) {
     Pg *pg = &sink->db.pg;
-    size_t count = sink->queued_count;
+    size_t count = sink->queued_count, answered = 0;
     sink->queued_count = 0;
-    if (count == 0)
+    if (PQpipelineStatus(pg->conn) == PQ_PIPELINE_OFF)
         return true;
     if (PQpipelineSync(pg->conn) != 1)
         return pg_fail(pg, NULL, err);
-    for (size_t i = 0; i < count; i++)
-        if (!read_answer(pg, &sink->queued[i], err))
-            return error_wrap(err, "writing to %s", sink->queued[i].table->target->name);
-    PGresult *sync;
-    if (!pg_next_result(pg, &sync, err))
-        return false;
-    PQclear(sync);
-    return PQexitPipelineMode(pg->conn) == 1 || pg_fail(pg, NULL, err);
+    while (answered < count && read_answer(pg, &sink->queued[answered], err))
+        answered++;
+    if (answered == count)
+        return leave_pipeline(pg, err);
+    for (size_t i = answered; i < count; i++)
+        if (sink->queued[i].exists != NULL)
+            *sink->queued[i].exists = false;
+    return (err->code != ERR_DATA || leave_pipeline(pg, err)) &&
+           error_wrap(err, "writing to %s", sink->queued[answered].table->target->name);
+}
+
+bool pg_sink_recover(SqlSink *sink, Error *err) {
+    return pg_sink_drain(sink, err) || err->code == ERR_DATA;
 }
 
 /* Foreign keys are checked at the end of a statement, so one statement does it all. */

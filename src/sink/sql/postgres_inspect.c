@@ -1,5 +1,6 @@
 /* Whether a PostgreSQL destination's tables can be created, or used as they are. */
 #include "base/text.h"
+#include "client/pg_types.h"
 #include "sink/sql/postgres.h"
 
 static const char TABLE_SQL[] =
@@ -70,10 +71,19 @@ static void check_column(SqlTable *table, size_t i, const Rows *columns, size_t 
     const Column *column = &table->table->columns[i];
     const char *name = table->target->name;
     table->mirror.computed[i] = rows_bool(columns, row, COLUMN_GENERATED);
-    if (!holds(rows_text(columns, row, COLUMN_TYPE), column->sql_type)) {
+    const char *type = rows_text(columns, row, COLUMN_TYPE);
+    const Reshape *reshape = table->target->reshape;
+    if (reshape != NULL) {
+        bool is_copied = table->target->state->phase != PHASE_LIVE;
+        table->needs_type[i] = reshape->retyped[i] && is_copied
+                                   ? !text_equal(type, column->sql_type)
+                                   : !holds(type, column->sql_type);
+        table->target->needs_rebuild |= table->needs_type[i];
+    }
+    if (reshape == NULL && !holds(type, column->sql_type)) {
         findings_add(findings, FINDING_PROBLEM,
                      "the column \"%s\" of the destination's %s is %s, but the source's is %s",
-                     column->name, name, rows_text(columns, row, COLUMN_TYPE), column->sql_type);
+                     column->name, name, type, column->sql_type);
         findings_hint(findings, "Run: ALTER TABLE %s ALTER %s TYPE %s", name,
                       sql_name(findings->arena, column->name), column->sql_type);
     } else if (table->mirror.computed[i] && !column->is_derived) {
@@ -93,22 +103,33 @@ static void check_column(SqlTable *table, size_t i, const Rows *columns, size_t 
     table->key_is_fixed |= rows_bool(columns, row, COLUMN_ALWAYS);
 }
 
+/* By its name, or by one that is about to become its name. */
+static int find_column(const SqlTable *table, const char *name) {
+    const Reshape *reshape = table->target->reshape;
+    int found = table_find_column(table->table, name);
+    for (size_t i = 0; found < 0 && reshape != NULL && i < table->table->column_count; i++)
+        if (reshape->former_names[i] != NULL && text_equal(reshape->former_names[i], name))
+            found = (int)i;
+    return found;
+}
+
 /* Gives the key's column numbers. */
 static const char *check_columns(Arena *arena, SqlTable *sql_table, const Rows *columns,
                                  Findings *findings) {
     const Table *table = sql_table->table;
     const char *name = sql_table->target->name;
     bool *found = ARENA_NEW(arena, bool, table->column_count);
+    bool is_reshaped = sql_table->target->reshape != NULL;
     Buffer key = {0};
     for (size_t row = 0; row < columns->count; row++) {
         const char *column = rows_text(columns, row, COLUMN_NAME);
-        int i = table_find_column(table, column);
+        int i = find_column(sql_table, column);
         if (i >= 0) {
             found[i] = true;
             check_column(sql_table, (size_t)i, columns, row, findings);
             if (table->columns[i].is_key)
                 buffer_item(&key, ",", "%s", rows_text(columns, row, COLUMN_NUMBER));
-        } else if (rows_bool(columns, row, COLUMN_REQUIRED)) {
+        } else if (rows_bool(columns, row, COLUMN_REQUIRED) && !is_reshaped) {
             findings_add(findings, FINDING_PROBLEM,
                          "the destination's %s needs a value for \"%s\", which the source lacks",
                          name, column);
@@ -116,7 +137,7 @@ static const char *check_columns(Arena *arena, SqlTable *sql_table, const Rows *
         }
     }
     for (size_t i = 0; i < table->column_count; i++) {
-        if (found[i])
+        if (found[i] || is_reshaped)
             continue;
         findings_add(findings, FINDING_PROBLEM, "the destination's %s lacks the column \"%s\"",
                      name, table->columns[i].name);
@@ -181,7 +202,11 @@ static bool inspect_existing(SqlSink *sink, SqlTable *table, const Rows *facts, 
                   &rows, err))
         return false;
     target->has_rows = rows.count > 0;
-    if (table->table->key_count > 0 && key.count == 0) {
+    bool lacks_key = table->table->key_count > 0 && key.count == 0;
+    if (target->reshape != NULL) {
+        table->needs_key = lacks_key || target->reshape->rekeyed;
+        target->needs_rebuild |= table->needs_key;
+    } else if (lacks_key) {
         findings_add(findings, FINDING_PROBLEM,
                      "the destination's %s lacks the source's primary key", target->name);
         findings_hint(
@@ -202,6 +227,7 @@ static bool inspect_table(SqlSink *sink, SqlTable *table, const char **refused_r
         return false;
     Target *target = table->target;
     target->exists = !rows_is_null(&facts, 0, TABLE_OID);
+    target->needs_rebuild = false;
     target->copy_survives = rows_bool(&facts, 0, TABLE_IS_STAGED);
     if (rows_bool(&facts, 0, TABLE_MAY_CREATE))
         return !target->exists || inspect_existing(sink, table, &facts, findings, err);
@@ -216,13 +242,38 @@ static bool inspect_table(SqlSink *sink, SqlTable *table, const char **refused_r
     return true;
 }
 
+/* A type of the same name could round or reorder what it is given. */
+static bool check_type(SqlSink *sink, const UserType *type, Findings *findings, Error *err) {
+    Rows rows;
+    if (type->create_sql == NULL || text_after(type->create_sql, "CREATE EXTENSION") != NULL)
+        return true;
+    if (!db_query(
+            &sink->db, &sink->scratch,
+            "SELECT " PG_TYPE_DEFINITION
+            " FROM (SELECT $1::text) wanted(name) JOIN pg_type t ON t.oid = to_regtype(name)"
+            " WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = t.typrelid AND relkind <> 'c')",
+            PARAMS(param_text(type->sql_name)), &rows, err))
+        return false;
+    if (!rows_is_null(&rows, 0, 0) && !text_equal(rows_text(&rows, 0, 0), type->create_sql)) {
+        findings_add(findings, FINDING_PROBLEM, "the destination's type %s is not the source's",
+                     type->sql_name);
+        findings_hint(findings, "Alter it to match: %s", type->create_sql);
+    }
+    return true;
+}
+
 bool pg_sink_inspect(SqlSink *sink, Findings *findings, Error *err) {
     /* Types are then spelt as the source spells them. */
     if (!db_exec(&sink->db, "SET search_path = pg_catalog", NO_PARAMS, err))
         return false;
     const char *refused_right = "";
-    for (size_t i = 0; i < sink->table_count; i++)
+    for (size_t i = 0; i < sink->table_count; i++) {
+        const Table *table = sink->tables[i].table;
         if (!inspect_table(sink, &sink->tables[i], &refused_right, findings, err))
             return false;
+        for (size_t j = 0; j < table->user_type_count; j++)
+            if (!check_type(sink, &table->user_types[j], findings, err))
+                return false;
+    }
     return db_exec(&sink->db, "RESET search_path", NO_PARAMS, err);
 }

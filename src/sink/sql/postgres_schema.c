@@ -2,15 +2,22 @@
 #include "base/text.h"
 #include "sink/sql/postgres.h"
 
+/* In a dry run, what several tables need is still missing for the second. */
+static bool change_once(SqlSink *sink, const char *sql, Error *err) {
+    Buffer *script = sink->owner->script;
+    return (script != NULL && strstr(buffer_text(script), sql) != NULL) ||
+           sql_change(sink, sql, err);
+}
+
 /* IF NOT EXISTS would need the right to create a schema even if it is there. */
-static bool ensure_schema(SqlSink *sink, const char *schema, Error *err) {
+bool pg_sink_ensure_schema(SqlSink *sink, const char *schema, Error *err) {
     Arena *arena = &sink->scratch;
     Rows rows;
     return db_query(&sink->db, arena, "SELECT FROM pg_namespace WHERE nspname = $1::name",
                     PARAMS(param_text(schema)), &rows, err) &&
            (rows.count > 0 ||
-            db_exec(&sink->db, arena_printf(arena, "CREATE SCHEMA %s", sql_name(arena, schema)),
-                    NO_PARAMS, err));
+            change_once(sink, arena_printf(arena, "CREATE SCHEMA %s", sql_name(arena, schema)),
+                        err));
 }
 
 static bool has_label(const Rows *labels, const char *label) {
@@ -35,7 +42,7 @@ static bool add_labels(SqlSink *sink, const UserType *type, Error *err) {
             arena_printf(arena, "ALTER TYPE %s ADD VALUE %s%s%s", type->sql_name,
                          sql_literal(arena, type->labels[i]), is_last ? "" : " BEFORE ",
                          is_last ? "" : sql_literal(arena, type->labels[i + 1]));
-        if (!db_exec(&sink->db, sql, NO_PARAMS, err))
+        if (!change_once(sink, sql, err))
             return false;
     }
     return true;
@@ -48,11 +55,12 @@ static bool ensure_type(SqlSink *sink, const UserType *type, Error *err) {
         return false;
     if (!rows_is_null(&rows, 0, 0))
         return type->label_count == 0 || add_labels(sink, type, err);
-    bool created = type->create_sql ? ensure_schema(sink, type->schema, err) &&
-                                          db_exec(&sink->db, type->create_sql, NO_PARAMS, err)
+    bool created = type->create_sql ? pg_sink_ensure_schema(sink, type->schema, err) &&
+                                          change_once(sink, type->create_sql, err)
                                     : error_set(err, ERR_CONFIG, "it is written in C");
     if (created &&
-        db_exec(&sink->db, "SELECT $1::regtype", PARAMS(param_text(type->sql_name)), err))
+        (sink->owner->script != NULL ||
+         db_exec(&sink->db, "SELECT $1::regtype", PARAMS(param_text(type->sql_name)), err)))
         return true;
     if (err->code == ERR_CONFIG)
         error_hint(err, "Create it in the destination as it is in the source%s%s",
@@ -60,24 +68,25 @@ static bool ensure_type(SqlSink *sink, const UserType *type, Error *err) {
     return error_wrap(err, "creating the type %s", type->sql_name);
 }
 
-static const char *key_sql(Arena *arena, const SqlTable *table) {
+const char *pg_sink_key_sql(Arena *arena, const SqlTable *table) {
     return sql_each(arena, table->table, sql_columns(arena, table, NULL, COLUMNS_KEY), "@", ", ");
 }
 
-static bool create_table(SqlSink *sink, const SqlTable *sql_table, const SqlRelation *relation,
-                         bool with_key, Error *err) {
+/* A staging table's key is built after the copy, which is much faster than keeping it up. */
+bool pg_sink_create(SqlSink *sink, const SqlTable *sql_table, const SqlRelation *relation,
+                    Error *err) {
     Arena *arena = &sink->scratch;
     const Table *table = sql_table->table;
     Buffer columns = {0};
     for (size_t i = 0; i < table->column_count; i++)
         buffer_item(&columns, ", ", "%s %s%s", sql_name(arena, table->columns[i].name),
                     table->columns[i].sql_type, table->columns[i].is_key ? " NOT NULL" : "");
-    if (with_key && table->key_count > 0)
-        buffer_printf(&columns, ", PRIMARY KEY (%s)", key_sql(arena, sql_table));
-    return db_exec(&sink->db,
-                   arena_printf(arena, "CREATE TABLE %s (%s)", relation->sql_name,
-                                buffer_finish(&columns, arena)),
-                   NO_PARAMS, err) ||
+    if (relation == &sql_table->mirror && table->key_count > 0)
+        buffer_printf(&columns, ", PRIMARY KEY (%s)", pg_sink_key_sql(arena, sql_table));
+    return sql_change(sink,
+                      arena_printf(arena, "CREATE TABLE %s (%s)", relation->sql_name,
+                                   buffer_finish(&columns, arena)),
+                      err) ||
            error_wrap(err, "creating %s", sql_table->target->name);
 }
 
@@ -94,11 +103,11 @@ bool pg_sink_prepare(SqlSink *sink, Error *err) {
                 return false;
         if (target->exists)
             continue;
-        if (!ensure_schema(sink, table->schema, err))
+        if (!pg_sink_ensure_schema(sink, table->schema, err))
             return false;
         /* A live table that is missing must stay so until the engine has noted it. */
         if (create_early && target->state->phase == PHASE_PENDING) {
-            if (!create_table(sink, table, &table->mirror, true, err))
+            if (!pg_sink_create(sink, table, &table->mirror, err))
                 return false;
             target->exists = true;
         }
@@ -113,11 +122,6 @@ bool pg_sink_prepare(SqlSink *sink, Error *err) {
                    NO_PARAMS, err);
 }
 
-/* The key is built after the copy, which is much faster than keeping it up row by row. */
-bool pg_sink_create_staging(SqlSink *sink, SqlTable *table, Error *err) {
-    return create_table(sink, table, &table->staging, false, err);
-}
-
 static const char *key_name(Arena *arena, const SqlTable *table) {
     return arena_printf(arena, "%s_%u", table->staging.name, table->target->state->generation);
 }
@@ -126,7 +130,7 @@ bool pg_sink_seal(Loader *loader, const SqlTable *table, Error *err) {
     if (table->table->key_count == 0)
         return true;
     Arena *arena = &loader->arena;
-    const char *name = table->staging.sql_name, *key = key_sql(arena, table);
+    const char *name = table->staging.sql_name, *key = pg_sink_key_sql(arena, table);
     Rows rows;
     if (!db_query(&loader->db, arena, "SELECT FROM pg_index WHERE indrelid = $1::regclass",
                   PARAMS(param_text(name)), &rows, err))

@@ -23,21 +23,25 @@ void sql_close(Sink *base) {
     free(sink);
 }
 
-static void name_relation(SqlSink *sink, const SqlTable *table, SqlRelation *relation) {
-    relation->sql_name = relation->from =
-        sql_qualified(&sink->arena, table->schema, relation->name);
-    relation->computed = ARENA_NEW(&sink->arena, bool, table->table->column_count);
+void sql_place(SqlSink *sink, SqlTable *table) {
+    sink->dialect->place(sink, table, config_text(&sink->node->config, "prefix"));
+    table->mirror.sql_name = table->mirror.from =
+        sql_qualified(&sink->arena, table->schema, table->mirror.name);
 }
 
 static void place_table(SqlSink *sink, SqlTable *table, Target *target, Findings *findings) {
     Arena *arena = &sink->arena;
+    size_t column_count = target->table->column_count;
     table->target = target;
     table->table = target->table;
-    sink->dialect->place(sink, table, config_text(&sink->node->config, "prefix"));
+    sql_place(sink, table);
     table->staging.name =
         arena_printf(arena, "_zb_copy_%s_%u", sink->owner->uid, target->state->id);
-    name_relation(sink, table, &table->mirror);
-    name_relation(sink, table, &table->staging);
+    table->staging.sql_name = table->staging.from =
+        sql_qualified(arena, table->schema, table->staging.name);
+    table->mirror.computed = ARENA_NEW(arena, bool, column_count);
+    table->staging.computed = ARENA_NEW(arena, bool, column_count);
+    table->needs_type = ARENA_NEW(arena, bool, column_count);
     target->name = table->mirror.sql_name;
     if (strlen(table->mirror.name) > sink->dialect->max_name_bytes) {
         findings_add(findings, FINDING_PROBLEM, "the name %s is longer than %zu bytes",
@@ -85,11 +89,11 @@ static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     const char *sql = arena_printf(
         &sink->arena,
         "CREATE TABLE IF NOT EXISTS %s (uid TEXT PRIMARY KEY, pipeline TEXT NOT NULL,"
-        " token BIGINT NOT NULL, position BIGINT NOT NULL);"
+        " token BIGINT NOT NULL, position BIGINT NOT NULL);\n"
         "CREATE TABLE IF NOT EXISTS %s (uid TEXT, table_name TEXT, staging TEXT NOT NULL,"
         " generation INTEGER NOT NULL, PRIMARY KEY (uid, table_name))",
         sink->pipelines, sink->copies);
-    if (db_exec(&sink->db, sql, NO_PARAMS, err))
+    if (sql_change(sink, sql, err))
         return true;
     if (err->code == ERR_DATA) /* another pipeline created them at the same moment */
         err->code = ERR_TRANSIENT;
@@ -145,7 +149,8 @@ bool sql_attach(Sink *base, Position *position, Error *err) {
     /* What inspect saw may be older than a predecessor's last commit. */
     Findings repeated = {.arena = &sink->scratch};
     if (!open_books(sink, true, &found, err) || !take_over(sink, position, err) ||
-        !sink->dialect->inspect(sink, &repeated, err) || !read_copies(sink, &copies, err))
+        !sql_rename_tables(sink, err) || !sink->dialect->inspect(sink, &repeated, err) ||
+        !read_copies(sink, &copies, err))
         return false;
     for (size_t row = 0; row < copies.count; row++) {
         Target *target = NULL;
@@ -157,7 +162,37 @@ bool sql_attach(Sink *base, Position *position, Error *err) {
         else if (!drop_staging(sink, rows_text(&copies, row, 2), err))
             return false;
     }
-    return sink->dialect->prepare(sink, err);
+    bool altered;
+    Findings after = {.arena = &sink->scratch};
+    return sink->dialect->prepare(sink, err) && sql_alter_tables(sink, &altered, err) &&
+           (!altered || (sink->dialect->inspect(sink, &after, err) && findings_pass(&after, err) &&
+                         sink->dialect->prepare(sink, err)));
+}
+
+bool sql_rehearse(Sink *base, Error *err) {
+    SqlSink *sink = (SqlSink *)base;
+    bool found, altered;
+    if (!open_books(sink, true, &found, err) || !sql_rename_tables(sink, err) ||
+        !sink->dialect->prepare(sink, err) || !sql_alter_tables(sink, &altered, err))
+        return false;
+    for (size_t i = 0; i < sink->table_count; i++) {
+        const SqlTable *table = &sink->tables[i];
+        const Target *target = table->target;
+        if (!target->exists && (target->reshape == NULL || target->reshape->former == NULL) &&
+            !sink->dialect->create(sink, table, &table->mirror, err))
+            return false;
+    }
+    buffer_add_text(
+        sink->owner->script,
+        "-- Each copy goes to a staging table, and takes its place when it is complete.\n");
+    return true;
+}
+
+bool sql_scan(Sink *base, const Target *target, BatchVisitor *visit, void *context, Error *err) {
+    SqlSink *sink = (SqlSink *)base;
+    return db_exec(&sink->db, sink->dialect->scan_sql, NO_PARAMS, err) &&
+           sink->dialect->scan(sink, target->table, sink->tables[target->table->index].mirror.from,
+                               visit, context, err);
 }
 
 bool sql_release(Sink *base, Error *err) {
@@ -183,8 +218,12 @@ bool sql_release(Sink *base, Error *err) {
 }
 
 bool sql_begin(SqlSink *sink, Error *err) {
-    return atomic_exchange(&sink->in_transaction, true) ||
-           db_exec(&sink->db, sink->dialect->begin_sql, NO_PARAMS, err);
+    if (atomic_exchange(&sink->in_transaction, true))
+        return true;
+    while (!db_exec(&sink->db, sink->dialect->begin_sql, NO_PARAMS, err))
+        if (err->code != ERR_TRANSIENT || !atomic_load(&sink->is_sealing))
+            return false;
+    return true;
 }
 
 bool sql_commit(Sink *base, Position position, Error *err) {

@@ -36,6 +36,8 @@ typedef struct {
     SqlRelation mirror, staging;
     bool is_referenced; /* by a foreign key */
     bool key_is_fixed;  /* the mirror refuses an UPDATE of its key */
+    bool *needs_type;   /* by column, and */
+    bool needs_key;     /* for the key: what a rebuild has to change */
 } SqlTable;
 
 /* One statement's worth of changes, of which no two have the same key. */
@@ -73,7 +75,7 @@ typedef struct {
     bool (*enlist)(SqlSink *sink, Db *db, Error *err);
     /* Creates schemas and types that the tables need. */
     bool (*prepare)(SqlSink *sink, Error *err);
-    bool (*create_staging)(SqlSink *sink, SqlTable *table, Error *err);
+    bool (*create)(SqlSink *sink, const SqlTable *table, const SqlRelation *relation, Error *err);
     bool (*load)(Loader *loader, SqlTable *table, const Batch *batch, Error *err);
     bool (*load_end)(Loader *loader, Error *err);
     bool (*seal)(Loader *loader, const SqlTable *table, Error *err);
@@ -81,11 +83,33 @@ typedef struct {
     bool (*apply)(SqlSink *sink, const Step *step, Error *err);
     /* Finishes what apply has queued. */
     bool (*drain)(SqlSink *sink, Error *err);
+    /* Called when a write has failed with ERR_DATA, before it is rolled back. */
+    bool (*recover)(SqlSink *sink, Error *err);
     /* Runs statements that change one table each, with foreign keys checked after the last. */
     bool (*run_together)(SqlSink *sink, const char **statements, size_t count, Error *err);
     /* Gives a staging table the mirror's name. */
     bool (*rename)(SqlSink *sink, const SqlTable *table, Error *err);
+    /* The mirror's column names; none if it does not exist. */
+    bool (*list_columns)(SqlSink *sink, const SqlTable *table, Rows *columns, Error *err);
+    bool (*move)(SqlSink *sink, const SqlTable *former, const SqlTable *table, Error *err);
+    /* The rows that are there get its fill. */
+    bool (*add_column)(SqlSink *sink, const SqlTable *table, const Column *column, Error *err);
+    /* Frees dropped columns of NOT NULL, and widens types. */
+    bool (*adapt_columns)(SqlSink *sink, SqlTable *table, Error *err);
+    /* Empties the mirror, and gives it the staging table's types and key. */
+    bool (*rebuild)(SqlSink *sink, SqlTable *table, Error *err);
+
+    /* from is what follows FROM. */
+    bool (*scan)(SqlSink *sink, const Table *table, const char *from, BatchVisitor *visit,
+                 void *context, Error *err);
+    /* A staging table's rows each have a number. SQL for the lowest and the highest, and for those
+     * in between. */
+    const char *(*span_sql)(Arena *arena, const SqlTable *table);
+    const char *(*between_sql)(Arena *arena, const SqlTable *table, int64_t lowest,
+                               int64_t highest);
+
     const char *begin_sql;
+    const char *scan_sql;   /* readies a connection for scans, and nothing else */
     const char *overriding; /* lets an INSERT set identity columns */
     void (*close)(SqlSink *sink);
 } SqlDialect;
@@ -94,6 +118,7 @@ typedef struct {
 typedef struct {
     const SqlTable *table;
     size_t expected_rows; /* 0 if any number will do */
+    bool *exists; /* of a statement that is being prepared: cleared if that is passed over */
 } Queued;
 
 struct SqlSink {
@@ -109,7 +134,7 @@ struct SqlSink {
     const char *pipelines, *copies; /* the books' quoted names */
     SqlTable *tables;
     size_t table_count;
-    atomic_bool in_transaction;
+    atomic_bool in_transaction, is_sealing; /* SQLite has one writer, so each waits for the other */
     Queued *queued;
     size_t queued_count, unflushed_bytes;
 };
@@ -119,8 +144,12 @@ SqlSink *sql_open(const SqlDialect *dialect, const Node *node, const Owner *owne
 void sql_close(Sink *base);
 bool sql_inspect(Sink *base, Target *targets, size_t count, Findings *findings, Error *err);
 bool sql_attach(Sink *base, Position *position, Error *err);
+bool sql_rehearse(Sink *base, Error *err);
+bool sql_scan(Sink *base, const Target *target, BatchVisitor *visit, void *context, Error *err);
 bool sql_release(Sink *base, Error *err);
 bool sql_commit(Sink *base, Position position, Error *err);
+/* Names the table's mirror. */
+void sql_place(SqlSink *sink, SqlTable *table);
 /* Begins the transaction, unless it is open. */
 MUST_USE bool sql_begin(SqlSink *sink, Error *err);
 MUST_USE bool sql_check_token(const SqlSink *sink, Db *db, Error *err);
@@ -132,10 +161,21 @@ bool sql_loader_write(Loader *loader, const Batch *batch, Error *err);
 bool sql_loader_flush(Loader *loader, Error *err);
 bool sql_loader_seal(Loader *loader, Target *target, Error *err);
 void sql_loader_close(Loader *loader);
-bool sql_copy_publish(Sink *base, Error *err);
+/* publish.c */
+bool sql_copy_publish(Sink *base, const Refusals *refusals, Error *err);
+
+/* reshape.c */
+/* Runs a statement that a dry run only prints. */
+MUST_USE bool sql_change(SqlSink *sink, const char *sql, Error *err);
+MUST_USE bool sql_rename_tables(SqlSink *sink, Error *err);
+MUST_USE bool sql_alter_tables(SqlSink *sink, bool *any, Error *err);
 
 /* apply.c */
 bool sql_write(Sink *base, const Changes *changes, Error *err);
+bool sql_try_write(Sink *base, const Changes *changes, Error *err);
+/* Around work that may be refused. After ERR_DATA, end undoes just that work. */
+MUST_USE bool sql_try_begin(SqlSink *sink, Error *err);
+MUST_USE bool sql_try_end(SqlSink *sink, bool succeeded, Error *err);
 
 /* statements.c: pieces of SQL that the dialects share. */
 typedef enum {
@@ -153,7 +193,8 @@ typedef struct {
 
 ColumnList sql_columns(Arena *arena, const SqlTable *table, const SqlRelation *relation,
                        ColumnSet set);
-/* Joins pattern once per column. In it @ is the quoted name, and # the column's index plus one. */
+/* Joins pattern once per column. In it @ is the quoted name, # the column's index plus one, and ~
+ * the cast that makes it comparable. */
 const char *sql_each(Arena *arena, const Table *table, ColumnList columns, const char *pattern,
                      const char *separator);
 /* "INSERT INTO relation (columns) <rows>", and for a keyed table what makes it replace. */
@@ -166,4 +207,4 @@ const char *sql_insert(Arena *arena, const SqlSink *sink, const SqlTable *table,
     .loader_open = sql_loader_open, .loader_write = sql_loader_write,                              \
     .loader_flush = sql_loader_flush, .loader_seal = sql_loader_seal,                              \
     .loader_close = sql_loader_close, .copy_publish = sql_copy_publish, .write = sql_write,        \
-    .commit = sql_commit
+    .commit = sql_commit, .try_write = sql_try_write, .rehearse = sql_rehearse, .scan = sql_scan

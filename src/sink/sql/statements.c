@@ -24,6 +24,8 @@ const char *sql_each(Arena *arena, const Table *table, ColumnList columns, const
         for (const char *c = pattern; *c != '\0'; c++) {
             if (*c == '@')
                 buffer_add_text(&out, sql_name(arena, table->columns[columns.indexes[i]].name));
+            else if (*c == '~')
+                buffer_add_text(&out, table->columns[columns.indexes[i]].comparable);
             else if (*c == '#')
                 buffer_add_digits(&out, columns.indexes[i] + 1, 1);
             else

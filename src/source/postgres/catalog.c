@@ -1,5 +1,6 @@
 /* Reads tables' columns, keys, partitions and types. Each query takes the tables' oids and answers
  * in their order, with the oid first. None locks a table, so none queues behind a migration. */
+#include "client/pg_types.h"
 #include "client/pg_value.h"
 #include "source/postgres/postgres.h"
 
@@ -23,8 +24,10 @@ static void read_key(Arena *arena, Table *table, PgTable *detail, const Rows *ro
 
 /* A partition may number its columns otherwise than its root, so they are matched by name. */
 static const char LEAVES_SQL[] =
-    "WITH RECURSIVE tree(root, member) AS (SELECT oid, oid FROM unnest($1::oid[]) oid UNION ALL"
-    " SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = member"
+    "WITH RECURSIVE tree(root, member, lineage) AS ("
+    " SELECT oid, oid, '' FROM unnest($1::oid[]) oid UNION ALL"
+    " SELECT root, inhrelid, lineage || ' ' || h.xmin FROM tree JOIN pg_inherits h ON inhparent = "
+    "member"
     " JOIN pg_class p ON p.oid = member AND p.relkind = 'p')"
     " SELECT root, c.oid, c.relfilenode, c.oid::regclass, c.relkind, c.relpersistence,"
     " c.relreplident, ' ' || array_to_string(ARRAY("
@@ -34,7 +37,7 @@ static const char LEAVES_SQL[] =
     "  WHERE i.indrelid = c.oid AND i.indisvalid AND i.indimmediate AND CASE c.relreplident"
     "  WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END), ' ') || ' ',"
     " has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'),"
-    " greatest(c.reltuples, pg_stat_get_live_tuples(c.oid))::bigint"
+    " greatest(c.reltuples, pg_stat_get_live_tuples(c.oid))::bigint, lineage"
     " FROM tree JOIN pg_class c ON c.oid = member WHERE c.relkind <> 'p' ORDER BY 1, 2";
 
 static void read_leaf(Arena *arena, Table *table, PgTable *detail, const Rows *rows, size_t i) {
@@ -46,20 +49,30 @@ static void read_leaf(Arena *arena, Table *table, PgTable *detail, const Rows *r
         .persistence = rows_text(rows, i, 5)[0],
         .identity = rows_text(rows, i, 6)[0],
         .identity_columns = rows_text(rows, i, 7),
+        .lineage = rows_text(rows, i, 10),
         .readable = rows_bool(rows, i, 8),
     };
     ARENA_PUSH(arena, detail->leaves, detail->leaf_count, leaf);
     table->estimated_rows += (uint64_t)rows_int(rows, i, 9);
 }
 
+/* A partitioned table's leaves hold the value that older rows have for an added column. */
 static const char COLUMNS_SQL[] =
-    "SELECT a.attrelid, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod), a.atttypid,"
+    "WITH fills(root, name, fill) AS MATERIALIZED (SELECT pg_partition_root(attrelid)::oid, "
+    "attname,"
+    " min(array_to_string(attmissingval, '')) FROM pg_attribute"
+    " WHERE atthasmissing AND attinhcount > 0 AND attrelid IN (SELECT inhrelid FROM pg_inherits) "
+    "GROUP BY 1, 2)"
+    " SELECT a.attrelid, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod), a.atttypid,"
     " a.atttypmod, base.type, base.modifier, base.typtype = 'e', a.attgenerated,"
     " (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef"
     "  WHERE adrelid = a.attrelid AND adnum = a.attnum AND a.attgenerated <> ''),"
     " format('OPERATOR(%s.=)', coalesce((SELECT oprnamespace::regnamespace::text FROM pg_operator"
     "  WHERE oprname = '=' AND oprleft = base.type AND oprright = base.type ORDER BY oid LIMIT 1),"
-    "  'pg_catalog')), ' COLLATE ' || nullif(nullif(a.attcollation, 0), 100)::regcollation"
+    "  'pg_catalog')), ' COLLATE ' || nullif(nullif(a.attcollation, 0), 100)::regcollation, a.xmin,"
+    " CASE WHEN base.typtype = 'e' AND base.type <> a.atttypid THEN '::' || base.type::regtype END,"
+    " coalesce(array_to_string(a.attmissingval, ''), (SELECT m.fill FROM fills m"
+    "  WHERE m.root = a.attrelid AND m.name = a.attname))"
     " FROM pg_attribute a, LATERAL (WITH RECURSIVE chain(type, modifier) AS ("
     "  SELECT a.atttypid, a.atttypmod UNION ALL SELECT typbasetype, greatest(typtypmod, modifier)"
     "  FROM chain JOIN pg_type t ON t.oid = type AND typtype = 'd')"
@@ -68,7 +81,11 @@ static const char COLUMNS_SQL[] =
     " ORDER BY 1, 2";
 
 static void read_column(Arena *arena, Table *table, PgTable *detail, const Rows *rows, size_t i) {
-    PgColumn own = {
+    PgColumn *own = ARENA_NEW(arena, PgColumn, 1);
+    *own = (PgColumn){
+        .number = (int)rows_int(rows, i, 1),
+        .name = rows_text(rows, i, 2),
+        .altered_by = rows_text(rows, i, 13),
         .type_oid = (uint32_t)rows_int(rows, i, 4),
         .type_modifier = (int32_t)rows_int(rows, i, 5),
         .generated = rows_text(rows, i, 9)[0],
@@ -77,19 +94,21 @@ static void read_column(Arena *arena, Table *table, PgTable *detail, const Rows 
         .collate = rows_text(rows, i, 12),
     };
     Column column = {
-        .number = (int)rows_int(rows, i, 1),
-        .name = rows_text(rows, i, 2),
+        .number = own->number,
+        .name = own->name,
         .sql_type = rows_text(rows, i, 3),
         .kind = rows_bool(rows, i, 8) ? TYPE_TEXT : pg_kind_of((uint32_t)rows_int(rows, i, 6)),
-        .is_derived = own.generated != '\0',
+        .is_derived = own->generated != '\0',
+        .comparable = rows_text(rows, i, 14),
+        .fill = rows_cell(rows, i, 15).data,
+        .detail = own,
     };
     int64_t modifier = rows_int(rows, i, 7) - 4;
     if (column.kind == TYPE_DECIMAL && modifier >= 0) {
         column.precision = (int)(modifier >> 16);
         column.scale = (int)((modifier & 0x7ff) ^ 0x400) - 0x400; /* eleven bits, signed */
     }
-    size_t count = table->column_count;
-    ARENA_PUSH(arena, detail->columns, count, own);
+    ARENA_PUSH(arena, detail->columns, detail->column_count, own);
     ARENA_PUSH(arena, table->columns, table->column_count, column);
 }
 
@@ -114,16 +133,12 @@ static const char USER_TYPES_SQL[] =
     "  CASE t.typtype WHEN 'e' THEN format('CREATE TYPE %s AS ENUM (%s)', name,"
     "   (SELECT string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder)"
     "    FROM pg_enum WHERE enumtypid = t.oid))"
-    "  WHEN 'd' THEN format('CREATE DOMAIN %s AS %s', name, format_type(typbasetype, typtypmod))"
-    "  WHEN 'c' THEN format('CREATE TYPE %s AS (%s)', name,"
-    "   (SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', '"
-    "    ORDER BY attnum) FROM pg_attribute"
-    "    WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped))"
+
     "  WHEN 'r' THEN (SELECT format("
     "   'CREATE TYPE %s AS RANGE (subtype = %s, multirange_type_name = %s%s)', name,"
     "   rngsubtype::regtype, rngmultitypid::regtype,"
     "   ', collation = ' || nullif(rngcollation, 0)::regcollation)"
-    "   FROM pg_range WHERE rngtypid = t.oid) END),"
+    "   FROM pg_range WHERE rngtypid = t.oid) END, " PG_TYPE_DEFINITION "),"
     " enumlabel, t.oid"
     " FROM (SELECT rel, type, max(depth) AS depth FROM needed"
     "  WHERE type >= 16384 OR type = 'regclass'::regtype GROUP BY 1, 2) deepest"
@@ -152,6 +167,19 @@ static void read_user_type(Arena *arena, Table *table, PgTable *detail, const Ro
         ARENA_PUSH(arena, type->labels, type->label_count, rows_text(rows, i, 5));
 }
 
+/* By name, so it may mark too many. */
+static void mark_inputs(Arena *arena, Table *table) {
+    for (size_t i = 0; i < table->column_count; i++) {
+        const char *expression = pg_column(&table->columns[i])->expression;
+        for (size_t j = 0; table->columns[i].is_derived && j < table->column_count; j++) {
+            Column *column = &table->columns[j];
+            column->feeds_derived |=
+                !column->is_derived && (strstr(expression, column->name) != NULL ||
+                                        strstr(expression, sql_name(arena, column->name)) != NULL);
+        }
+    }
+}
+
 bool pg_describe_tables(PgSource *source, Arena *arena, Table *tables, size_t count, Error *err) {
     static const struct {
         const char *sql;
@@ -177,5 +205,7 @@ bool pg_describe_tables(PgSource *source, Arena *arena, Table *tables, size_t co
             for (; rows_int(&rows, row, 0) == pg_table(&tables[i])->oid; row++)
                 queries[query].read(arena, &tables[i], (PgTable *)tables[i].detail, &rows, row);
     }
+    for (size_t i = 0; i < count; i++)
+        mark_inputs(arena, &tables[i]);
     return true;
 }

@@ -1,5 +1,6 @@
 /* Asks the source for what the log leaves out: unchanged TOAST values, and generated columns. */
 #include "base/memory.h"
+#include "client/pg_rows.h"
 #include "client/pg_value.h"
 #include "source/postgres/postgres.h"
 
@@ -13,6 +14,10 @@ typedef struct {
     int *sizes, *formats;
     size_t count;
 } ArrayQuery;
+
+static const char *select_item(Arena *arena, const Column *column) {
+    return pg_select_item(arena, pg_column(column)->name, column->kind);
+}
 
 static void query_begin(ArrayQuery *query, const Table *table) {
     *query = (ArrayQuery){0};
@@ -30,17 +35,17 @@ static void query_add(ArrayQuery *query, const Table *table, size_t column, cons
     query->values[query->count++] = buffer_finish(&array, &query->arena);
     buffer_printf(&query->inputs, ", %s%s AS %s",
                   pg_unnest_sql(&query->arena, &table->columns[column], query->count),
-                  pg_table(table)->columns[column].collate, alias);
+                  pg_column(&table->columns[column])->collate, alias);
 }
 
 static bool query_send(PgAnswer *answer, ArrayQuery *query, Buffer *sql, Error *err) {
-    bool sent = PQsendQueryParams(answer->pg->conn, buffer_text(sql), (int)query->count, NULL,
+    bool sent = PQsendQueryParams(answer->pg.conn, buffer_text(sql), (int)query->count, NULL,
                                   query->values, query->sizes, query->formats, 1) &&
-                PQsetSingleRowMode(answer->pg->conn);
+                PQsetSingleRowMode(answer->pg.conn);
     buffer_free(sql);
     buffer_free(&query->inputs);
     arena_free(&query->arena);
-    return sent || pg_fail(answer->pg, NULL, err);
+    return sent || pg_fail(&answer->pg, NULL, err);
 }
 
 /* Replaces answer->row by the next row, or by NULL at the end. */
@@ -48,15 +53,15 @@ static bool next_row(PgAnswer *answer, Error *err) {
     PQclear(answer->row);
     answer->row = NULL;
     PGresult *result;
-    if (!pg_next_result(answer->pg, &result, err))
+    if (!pg_next_result(&answer->pg, &result, err))
         return false;
     if (PQresultStatus(result) == PGRES_SINGLE_TUPLE) {
         answer->row = result;
         return true;
     }
-    bool ended = PQresultStatus(result) == PGRES_TUPLES_OK || pg_fail(answer->pg, result, err);
+    bool ended = PQresultStatus(result) == PGRES_TUPLES_OK || pg_fail(&answer->pg, result, err);
     PQclear(result);
-    return ended && pg_finish(answer->pg, err);
+    return ended && pg_finish(&answer->pg, err);
 }
 
 static Slice field_bytes(const PGresult *result, int field) {
@@ -84,7 +89,7 @@ static bool snapshot_sees(const char *snapshot, uint32_t transaction) {
     while (*rest != '\0')
         if ((uint32_t)strtoull(rest + 1, &rest, 10) == transaction)
             return false;
-    return (int32_t)(transaction - first_unseen) < 0;
+    return transaction == 0 || (int32_t)(transaction - first_unseen) < 0;
 }
 
 /* A commit is in the log before it is visible, for as long as it waits for a standby. */
@@ -118,7 +123,9 @@ bool pg_lookup_start(Source *base, const Batch *batch, const uint32_t *rows, siz
                      Error *err) {
     PgSource *source = pg_source(base);
     const Table *table = batch->table;
-    if (!await_visible(source, batch, rows, count, err))
+    if (!await_visible(source, batch, rows, count, err) ||
+        (source->lookup.pg.conn == NULL &&
+         !pg_source_connect(source, &source->lookup.pg, PG_ORDINARY, err)))
         return false;
     ArrayQuery query;
     query_begin(&query, table);
@@ -130,10 +137,11 @@ bool pg_lookup_start(Source *base, const Batch *batch, const uint32_t *rows, siz
     Buffer sql = {0}, match = {0};
     for (size_t i = 0; i < table->key_count; i++) {
         size_t column = table->key[i];
+        const Column *part = &table->columns[column];
         query_add(&query, table, column, keys, count, arena_printf(arena, "k%zu", i));
-        buffer_item(&match, " AND ", "t.%s %s wanted.k%zu",
-                    sql_name(arena, table->columns[column].name),
-                    pg_table(table)->columns[column].equals, i);
+        buffer_item(&match, " AND ", "t.%s%s %s wanted.k%zu%s",
+                    sql_name(arena, pg_column(part)->name), part->comparable,
+                    pg_column(part)->equals, i, part->comparable);
     }
     /* One answer for each key, in order: whether it was found, and then every column. LIMIT keeps
      * the planner to one index probe per key, which needs no sort. */
@@ -142,8 +150,9 @@ bool pg_lookup_start(Source *base, const Batch *batch, const uint32_t *rows, siz
     buffer_add_text(&sql, ") wanted LEFT JOIN LATERAL (SELECT true");
     for (size_t i = 0; i < table->column_count; i++)
         buffer_printf(&sql, ", %s",
-                      any_unsent(batch, rows, count, i) ? pg_select_item(arena, &table->columns[i])
-                                                        : "NULL");
+                      table->columns[i].is_key || any_unsent(batch, rows, count, i)
+                          ? select_item(arena, &table->columns[i])
+                          : "NULL");
     buffer_printf(&sql, " FROM %s t WHERE %s LIMIT 1) found ON true", pg_table(table)->from,
                   buffer_finish(&match, arena));
     source->lookups_left = count;
@@ -155,12 +164,27 @@ static bool expect_row(PgAnswer *answer, Error *err) {
            (answer->row != NULL || error_set(err, ERR_DATA, "an answer lacks rows"));
 }
 
-bool pg_lookup_next(Source *base, Batch *batch, size_t row, Error *err) {
+/* The source takes 1.0 and 1.00 for one key, and we do not. */
+static bool is_same_key(const PGresult *result, Batch *batch, size_t row) {
+    const Table *table = batch->table;
+    for (size_t i = 0; i < table->key_count; i++) {
+        size_t column = table->key[i];
+        TypeKind kind = table->columns[column].kind;
+        Value value;
+        if (!pg_value_decode(batch->arena, kind, field_bytes(result, (int)column + 1), &value) ||
+            !slice_equal(value_bytes(kind, &value),
+                         value_bytes(kind, &batch->after[column].values[row])))
+            return false;
+    }
+    return true;
+}
+
+bool pg_lookup_next(Source *base, Batch *batch, size_t row, bool *found, Error *err) {
     PgSource *source = pg_source(base);
     if (!expect_row(&source->lookup, err))
         return false;
-    bool found = !PQgetisnull(source->lookup.row, 0, 0);
-    for (size_t i = 0; found && i < batch->table->column_count; i++)
+    *found = !PQgetisnull(source->lookup.row, 0, 0) && is_same_key(source->lookup.row, batch, row);
+    for (size_t i = 0; *found && i < batch->table->column_count; i++)
         if (batch->after[i].states[row] == CELL_UNSENT && !batch->table->columns[i].is_derived &&
             !take_field(source->lookup.row, (int)i + 1, batch, row, i, err))
             return false;
@@ -170,29 +194,23 @@ bool pg_lookup_next(Source *base, Batch *batch, size_t row, Error *err) {
 /* The expressions are immutable, so over the row's own values they give what the table stored. */
 static bool send_derivation(PgSource *source, const Table *table, const Image *images, size_t count,
                             Error *err) {
-    const PgColumn *details = pg_table(table)->columns;
+
     ArrayQuery query;
     query_begin(&query, table);
     Arena *arena = &query.arena;
-    Buffer items = {0}, values = {0}, expressions = {0}, sql = {0};
+    Buffer items = {0}, values = {0}, sql = {0};
     for (size_t i = 0; i < table->column_count; i++) {
         const Column *column = &table->columns[i];
         if (!column->is_derived)
             continue;
-        buffer_item(&items, ", ", "%s", pg_select_item(arena, column));
-        buffer_item(&values, ", ", "(%s)::%s AS %s", details[i].expression, column->sql_type,
-                    sql_name(arena, column->name));
-        buffer_add_text(&expressions, details[i].expression);
+        buffer_item(&items, ", ", "%s", select_item(arena, column));
+        buffer_item(&values, ", ", "(%s)::%s AS %s", pg_column(column)->expression,
+                    column->sql_type, sql_name(arena, pg_column(column)->name));
     }
-    for (size_t i = 0; i < table->column_count; i++) {
-        const Column *column = &table->columns[i];
-        const char *name = sql_name(arena, column->name);
-        bool may_be_used = strstr(buffer_text(&expressions), column->name) != NULL ||
-                           strstr(buffer_text(&expressions), name) != NULL;
-        if (!column->is_derived && may_be_used)
-            query_add(&query, table, i, images, count, name);
-    }
-    buffer_free(&expressions);
+    for (size_t i = 0; i < table->column_count; i++)
+        if (table->columns[i].feeds_derived)
+            query_add(&query, table, i, images, count,
+                      sql_name(arena, pg_column(&table->columns[i])->name));
     buffer_printf(&sql,
                   "SELECT %s FROM (SELECT %s FROM (SELECT generate_series(1, %zu) AS ctid%s) sent)"
                   " derived",
@@ -217,12 +235,14 @@ bool pg_derive(Source *base, Batch *batch, Error *err) {
     Image *images = ARENA_NEW(batch->arena, Image, batch->row_count);
     size_t count = 0;
     for (size_t row = 0; row < batch->row_count; row++)
-        if (op_has_new_image(batch->ops[row]) && !batch_row_has_gaps(batch, row))
+        if (op_has_new_image(batch->ops[row]) && !batch_row_lacks_inputs(batch, row))
             images[count++] = batch_new_image(batch, row);
     if (count == 0)
         return true;
-    if ((source->deriver.conn == NULL &&
-         !pg_source_connect(source, &source->deriver, PG_ORDINARY, err)) ||
+    /* The role's own search path stays, since the user's functions may rely on it. */
+    Pg *pg = &source->derivation.pg;
+    if ((pg->conn == NULL &&
+         !pg_connect(pg, source->node->address.secret, PG_ORDINARY, source->owner->stop, err)) ||
         !send_derivation(source, batch->table, images, count, err))
         return false;
     for (size_t i = 0; i < count; i++)

@@ -14,7 +14,8 @@ static void close_source(Source *base) {
     PgSource *source = pg_source(base);
     PQclear(source->lookup.row);
     PQclear(source->derivation.row);
-    pg_close(&source->deriver);
+    pg_close(&source->lookup.pg);
+    pg_close(&source->derivation.pg);
     pg_close(&source->replication);
     pg_close(&source->pg);
     arena_free(&source->arena);
@@ -34,20 +35,29 @@ static Source *open_source(const Node *node, const Owner *owner, Error *err) {
     source->base.driver = source_driver_of(node);
     source->node = node;
     source->owner = owner;
-    source->lookup.pg = &source->pg;
-    source->derivation.pg = &source->deriver;
+
     source->slot = pg_slot_name(&source->arena, owner->pipeline);
+    source->publication = config_text(&node->config, "publication");
+    if (source->publication[0] == '\0')
+        source->publication = source->slot;
     if (pg_source_connect(source, &source->pg, PG_ORDINARY, err) && check_version(source, err) &&
+        pg_enlist(source, err) &&
         pg_fingerprint(&source->pg, &source->arena, &source->base.fingerprint, err))
         return &source->base;
     close_source(&source->base);
     return NULL;
 }
 
+static bool is_shutting_down(const Error *err) {
+    return strstr(err->message, "is shutting down") != NULL;
+}
+
 static const Option OPTIONS[] = {
     {"tables", OPTION_LIST, "LIST", NULL,
      "Tables to carry, as a,s.b,'s.*' (default: all that can be)", 0, 0},
     {"exclude", OPTION_LIST, "LIST", NULL, "Tables to leave out, in the same form", 0, 0},
+    {"publication", OPTION_TEXT, "NAME", NULL,
+     "Carry the tables of this ready-made publication, and create none", 0, 0},
     {0},
 };
 
@@ -63,6 +73,12 @@ const SourceDriver source_postgres = {
     .attach = pg_attach,
     .release = pg_release,
     .leftovers = pg_leftovers,
+    .retention = pg_retention,
+    .drop_log = pg_drop_log,
+    .protect = pg_protect,
+    .fork_log = pg_fork_log,
+    .snapshot_obstacle = pg_snapshot_obstacle,
+    .is_shutting_down = is_shutting_down,
     .head = pg_head,
     .snapshot = pg_snapshot,
     .plan_ranges = pg_plan_ranges,

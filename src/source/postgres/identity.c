@@ -47,7 +47,7 @@ static bool check_leaf(const PgSource *source, const Table *table, const PgLeaf 
         return error_hint(why, "Run: ALTER TABLE %s SET LOGGED", leaf->sql_name);
     }
     for (size_t i = 0; i < table->column_count; i++) {
-        if (pg_table(table)->columns[i].generated == 'v' && leaf->identity == 'f' &&
+        if (pg_column(&table->columns[i])->generated == 'v' && leaf->identity == 'f' &&
             source->version >= VERSION_PUBLISHES_GENERATED) {
             error_set(why, ERR_CONFIG,
                       "with REPLICA IDENTITY FULL and a virtual generated column, publishing it "

@@ -7,7 +7,10 @@ static const char SERVER_SQL[] =
     " current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots),"
     " current_setting('max_wal_senders')::int, has_database_privilege(current_database(), "
     "'CREATE'),"
-    " quote_ident(current_user), quote_ident(current_database())";
+    " quote_ident(current_user), quote_ident(current_database()),"
+    " (SELECT count(*) FROM pg_stat_replication), EXISTS (SELECT FROM regexp_split_to_table("
+    "  lower(current_setting('synchronous_standby_names')), '[\\s,()\"]+') name"
+    "  WHERE name IN ('*', lower(current_setting('application_name'))) AND name <> '')";
 
 enum {
     SERVER_WAL_LEVEL,
@@ -17,7 +20,15 @@ enum {
     SERVER_MAY_CREATE,
     SERVER_USER,
     SERVER_DATABASE,
+    SERVER_BUSY_SENDERS,
+    SERVER_WOULD_WAIT_FOR_US,
 };
+
+/* One holds the snapshot while another streams. A predecessor's are about to be ended. */
+static bool has_senders(const Rows *server, const PgSlotState *slot) {
+    int64_t busy = slot->exists ? 0 : rows_int(server, 0, SERVER_BUSY_SENDERS);
+    return rows_int(server, 0, SERVER_SENDERS) - busy >= 2;
+}
 
 static void check_settings(const Rows *server, const PgSlotState *slot, Findings *findings) {
     const char *level = rows_text(server, 0, SERVER_WAL_LEVEL);
@@ -28,15 +39,32 @@ static void check_settings(const Rows *server, const PgSlotState *slot, Findings
                                 "On RDS set rds.logical_replication = 1; on Cloud SQL, "
                                 "cloudsql.logical_decoding = on.");
     }
-    if (!slot->slot_exists && rows_int(server, 0, SERVER_FREE_SLOTS) < 1) {
+    if (!slot->exists && rows_int(server, 0, SERVER_FREE_SLOTS) < 1) {
         findings_add(findings, FINDING_PROBLEM, "the source has no free replication slot");
         findings_hint(findings, "Drop one that is not used (see pg_replication_slots), or raise "
                                 "max_replication_slots and restart PostgreSQL.");
     }
-    if (rows_int(server, 0, SERVER_SENDERS) < 1) {
-        findings_add(findings, FINDING_PROBLEM, "the source's max_wal_senders is 0");
+    if (!has_senders(server, slot)) {
+        findings_add(findings, FINDING_PROBLEM,
+                     "the source's max_wal_senders leaves fewer than two senders free");
         findings_hint(findings,
-                      "Run ALTER SYSTEM SET max_wal_senders = 10, and restart PostgreSQL.");
+                      "Run ALTER SYSTEM SET max_wal_senders = %d, and restart PostgreSQL.",
+                      (int)rows_int(server, 0, SERVER_SENDERS) + 10);
+    }
+    if (rows_bool(server, 0, SERVER_WOULD_WAIT_FOR_US)) {
+        findings_add(findings, FINDING_PROBLEM,
+                     "the source's synchronous_standby_names would take us for a standby, and make "
+                     "commits wait for us");
+        findings_hint(findings, "List the real standbys by name: ALTER SYSTEM SET "
+                                "synchronous_standby_names = 'ANY 1 (a, b)'");
+    }
+    if (slot->retention.cap_bytes == 0) {
+        findings_add(findings, FINDING_WHILE_STOPPED,
+                     "the source has no max_slot_wal_keep_size, so while Tailrace is not running, "
+                     "its slot keeps log without limit");
+        findings_hint(
+            findings,
+            "Run: ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf()");
     }
     if (rows_bool(server, 0, SERVER_IS_STANDBY)) {
         findings_add(findings, FINDING_PROBLEM, "the source is a standby");
@@ -46,7 +74,8 @@ static void check_settings(const Rows *server, const PgSlotState *slot, Findings
 
 static void check_ownership(const PgSource *source, const Rows *server, const PgSlotState *slot,
                             Findings *findings) {
-    if (slot->publication == PUBLICATION_FOREIGN || (slot->slot_exists && !slot->slot_is_ours)) {
+    PgOwnership ownership = slot->publication.ownership;
+    if (ownership == PUBLICATION_FOREIGN || (slot->exists && !slot->is_ours)) {
         findings_add(findings, FINDING_PROBLEM,
                      "the source's slot or publication %s belongs to another store", source->slot);
         findings_hint(findings,
@@ -54,7 +83,21 @@ static void check_ownership(const PgSource *source, const Rows *server, const Pg
                       "SELECT pg_drop_replication_slot('%s'); DROP PUBLICATION %s",
                       source->slot, source->slot);
     }
-    if (slot->publication == PUBLICATION_MISSING && !rows_bool(server, 0, SERVER_MAY_CREATE)) {
+    const char *name = sql_name(findings->arena, source->publication);
+    if (ownership != PUBLICATION_MISSING && !slot->publication.has_all_operations) {
+        findings_add(findings, FINDING_PROBLEM,
+                     "the publication %s leaves out some kinds of change", name);
+        findings_hint(
+            findings,
+            "Run: ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate')", name);
+    }
+    if (ownership == PUBLICATION_MISSING && pg_publication_is_named(source)) {
+        findings_add(findings, FINDING_PROBLEM, "the source has no publication %s", name);
+        findings_hint(
+            findings,
+            "Run: CREATE PUBLICATION %s FOR TABLE ... WITH (publish_via_partition_root = true)",
+            name);
+    } else if (ownership == PUBLICATION_MISSING && !rows_bool(server, 0, SERVER_MAY_CREATE)) {
         const char *user = rows_text(server, 0, SERVER_USER);
         findings_add(findings, FINDING_PROBLEM, "%s has no right to create a publication", user);
         findings_hint(findings, "Run: GRANT CREATE ON DATABASE %s TO %s",
@@ -70,8 +113,12 @@ static bool check_replication(PgSource *source, const Rows *server, Findings *fi
         return connected;
     findings_add(findings, FINDING_PROBLEM, "the source refuses a replication connection: %s",
                  err->message);
-    findings_hint(findings, "Run: ALTER ROLE %s REPLICATION (on RDS: GRANT rds_replication TO %s)",
-                  rows_text(server, 0, SERVER_USER), rows_text(server, 0, SERVER_USER));
+    if (strstr(err->hint, "pooler") != NULL)
+        findings_hint(findings, "%s", err->hint);
+    else
+        findings_hint(findings,
+                      "Run: ALTER ROLE %s REPLICATION (on RDS: GRANT rds_replication TO %s)",
+                      rows_text(server, 0, SERVER_USER), rows_text(server, 0, SERVER_USER));
     return true;
 }
 
@@ -98,6 +145,5 @@ bool pg_inspect(Source *base, const Survey *survey, Findings *findings, Error *e
     check_settings(&server, &slot, findings);
     check_ownership(source, &server, &slot, findings);
     warn_of_future_partitions(survey, findings);
-    return rows_int(&server, 0, SERVER_SENDERS) < 1 ||
-           check_replication(source, &server, findings, err);
+    return !has_senders(&server, &slot) || check_replication(source, &server, findings, err);
 }

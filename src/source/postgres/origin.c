@@ -1,122 +1,201 @@
 /* No DDL is in the log. A table's origin records the catalog, so that a later look can tell what
  * has happened:
  *
- *   {"oid": n, "key": [column numbers], "leaves": {oid: filenode}, "types": [their DDL],
- *    "columns": [{"number", "name", "type", "expression"}]} */
-#include "base/memory.h"
+ *   {"oid", "name", "membership", "highest_number", "key": [column numbers],
+ *    "leaves": {oid: filenode and lineage}, "types": {name: an enum's labels, or else its DDL},
+ *    "columns": [{"number", "name", "type", "type_oid", "kind", "generated", "expression",
+ *                 "altered_by"}]} */
+#include "base/json.h"
 #include "base/text.h"
 #include "source/postgres/postgres.h"
 
-static json_t *origin_json(Arena *arena, const Table *table) {
-    const PgTable *detail = pg_table(table);
-    json_t *columns = json_array(), *key = json_array(), *leaves = json_object();
-    json_t *types = json_array();
-    for (size_t i = 0; i < table->column_count; i++) {
-        const Column *column = &table->columns[i];
-        json_array_append_new(columns, json_pack("{si ss ss ss}", "number", column->number, "name",
-                                                 column->name, "type", column->sql_type,
-                                                 "expression", detail->columns[i].expression));
-    }
-    for (size_t i = 0; i < table->key_count; i++)
-        json_array_append_new(key, json_integer(table->columns[table->key[i]].number));
-    for (size_t i = 0; i < detail->leaf_count; i++)
-        json_object_set_new(leaves, arena_printf(arena, "%u", detail->leaves[i].oid),
-                            json_integer(detail->leaves[i].filenode));
-    for (size_t i = 0; i < table->user_type_count; i++)
-        json_array_append_new(types, json_string(table->user_types[i].create_sql));
-    return json_pack("{sI so so so so}", "oid", (json_int_t)detail->oid, "columns", columns, "key",
-                     key, "leaves", leaves, "types", types);
+static json_t *column_json(const Column *column) {
+    const PgColumn *own = pg_column(column);
+    /* A stored column's expression cannot change without a rewrite. */
+    return json_pack("{si ss ss sI si si ss ss}", "number", own->number, "name", own->name, "type",
+                     column->sql_type, "type_oid", (json_int_t)own->type_oid, "kind", column->kind,
+                     "generated", own->generated, "expression",
+                     own->generated == 'v' ? own->expression : "", "altered_by", own->altered_by);
+}
+
+static json_t *type_json(const UserType *type) {
+    if (type->label_count == 0)
+        return json_string(type->create_sql ? type->create_sql : "");
+    json_t *labels = json_array();
+    for (size_t i = 0; i < type->label_count; i++)
+        json_array_append_new(labels, json_string(type->labels[i]));
+    return labels;
+}
+
+static const char *leaf_name(Arena *arena, const PgLeaf *leaf) {
+    return arena_printf(arena, "%u", leaf->oid);
 }
 
 const char *pg_origin_of(Arena *arena, const Table *table) {
-    json_t *json = origin_json(arena, table);
-    char *text = memory_check(json_dumps(json, JSON_COMPACT));
-    const char *origin = arena_strdup(arena, text);
-    free(text);
+    const PgTable *detail = pg_table(table);
+    json_t *columns = json_array(), *key = json_array(), *leaves = json_object(),
+           *types = json_object();
+    for (size_t i = 0; i < table->column_count; i++)
+        json_array_append_new(columns, column_json(&table->columns[i]));
+    for (size_t i = 0; i < table->key_count; i++)
+        json_array_append_new(key, json_integer(table->columns[table->key[i]].number));
+    for (size_t i = 0; i < detail->leaf_count; i++)
+        json_object_set_new(
+            leaves, leaf_name(arena, &detail->leaves[i]),
+            json_sprintf("%u%s", detail->leaves[i].filenode, detail->leaves[i].lineage));
+    for (size_t i = 0; i < table->user_type_count; i++)
+        json_object_set_new(types, table->user_types[i].sql_name, type_json(&table->user_types[i]));
+    return json_finish(arena, json_pack("{sI ss sI si so so so so}", "oid", (json_int_t)detail->oid,
+                                        "name", detail->sql_name, "membership",
+                                        (json_int_t)detail->membership, "highest_number",
+                                        detail->highest_number, "columns", columns, "key", key,
+                                        "leaves", leaves, "types", types));
+}
+
+void pg_origin_columns(Arena *arena, const char *origin, const PgColumn ***columns, size_t *count) {
+    json_t *json = json_loads(origin, 0, NULL), *item;
+    size_t i;
+    *columns = NULL;
+    *count = 0;
+    json_array_foreach(json_object_get(json, "columns"), i, item) {
+        PgColumn *column = ARENA_NEW(arena, PgColumn, 1);
+        *column = (PgColumn){arena_strdup(arena, field_text(item, "name")),
+                             (int)field_int(item, "number"), (uint32_t)field_int(item, "type_oid"),
+                             .generated = (char)field_int(item, "generated")};
+        ARENA_PUSH(arena, *columns, *count, column);
+    }
     json_decref(json);
-    return origin;
 }
 
 static bool same(const json_t *a, const json_t *b, const char *member) {
     return json_equal(json_object_get(a, member), json_object_get(b, member));
 }
 
-static const char *name_of(const json_t *column) {
-    return json_string_value(json_object_get(column, "name"));
+typedef struct {
+    int64_t added_count, kept_count;
+    bool renamed, retyped, altered;
+    bool values_changed; /* though no row need have been written */
+} ColumnDrift;
+
+static void compare_column(const json_t *was, const json_t *is, ColumnDrift *drift) {
+    bool retyped = !same(was, is, "type");
+    drift->kept_count++;
+    drift->renamed |= !same(was, is, "name");
+    drift->retyped |= retyped;
+    drift->altered |= !same(was, is, "altered_by");
+    drift->values_changed |= !same(was, is, "kind") || !same(was, is, "generated") ||
+                             !same(was, is, "expression") ||
+                             (field_int(is, "kind") == TYPE_OTHER && !same(was, is, "type_oid"));
 }
 
-static const char *shape_change(Arena *arena, const json_t *old, const json_t *now) {
+static ColumnDrift compare_columns(const json_t *old, const json_t *now) {
+    ColumnDrift drift = {0};
     const json_t *old_columns = json_object_get(old, "columns");
-    const json_t *columns = json_object_get(now, "columns");
-    for (size_t i = 0; i < json_array_size(old_columns); i++) {
-        const json_t *was = json_array_get(old_columns, i), *is = json_array_get(columns, i);
-        if (!json_equal(was, is))
-            return arena_printf(arena, "its column \"%s\" was %s", name_of(was),
-                                !same(was, is, "number") ? "dropped"
-                                : !same(was, is, "name") ? "renamed"
-                                                         : "given another type");
+    size_t i, next = 0;
+    json_t *is;
+    json_array_foreach(json_object_get(now, "columns"), i, is) {
+        while (next < json_array_size(old_columns) &&
+               field_int(json_array_get(old_columns, next), "number") < field_int(is, "number"))
+            next++;
+        if (next < json_array_size(old_columns)) {
+            compare_column(json_array_get(old_columns, next), is, &drift);
+        } else {
+            drift.added_count++;
+            drift.values_changed |= field_int(is, "generated") != 0;
+        }
     }
-    if (json_array_size(columns) > json_array_size(old_columns))
-        return arena_printf(arena, "the column \"%s\" was added",
-                            name_of(json_array_get(columns, json_array_size(old_columns))));
-    return same(old, now, "key") ? NULL : "its key is another";
+    return drift;
 }
 
-/* The log has all rows of a partition that was created as one, or was attached while empty. The
- * first shows in the catalog's transaction ids, unless that transaction also put rows in. */
-static bool log_has_rows_of(PgSource *source, Arena *arena, const PgLeaf *leaf, bool *has,
-                            Error *err) {
-    const char *sql = arena_printf(
-        arena,
-        "SELECT pg_relation_size(c.oid) = 0 OR (i.xmin = t.xmin"
-        " AND NOT EXISTS (SELECT FROM ONLY %s r WHERE r.xmin = t.xmin)) FROM pg_class c"
-        " JOIN pg_type t ON t.oid = c.reltype JOIN pg_inherits i ON i.inhrelid = c.oid"
-        " WHERE c.oid = %u AND c.relfilenode = c.oid",
-        leaf->sql_name, leaf->oid);
-    Rows rows;
-    if (!pg_query(&source->pg, arena, sql, NO_PARAMS, &rows, err))
-        return false;
-    *has = rows_bool(&rows, 0, 0);
+/* An enum may gain labels. Any other change to a type changes how its stored values read. */
+static bool types_keep_values(const json_t *old, const json_t *now) {
+    const char *name;
+    json_t *was;
+    json_object_foreach(json_object_get(old, "types"), name, was) {
+        const json_t *is = json_object_get(json_object_get(now, "types"), name);
+        size_t found = 0;
+        for (size_t i = 0; i < json_array_size(is); i++)
+            found += (size_t)json_equal(json_array_get(is, i), json_array_get(was, found));
+        if (is != NULL &&
+            (json_is_array(was) ? found < json_array_size(was) : !json_equal(was, is)))
+            return false;
+    }
     return true;
 }
 
+/* The log has all rows of a partition that was attached while empty, or was created as one.
+ * Attaching rewrites every column's definition, so in the second case one is as old as the table's
+ * row type. */
+static const char LOG_HAS_ROWS_SQL[] =
+    "SELECT pg_relation_filenode($1::oid) = $1::oid AND (pg_relation_size($1::oid) = 0 OR NOT "
+    "EXISTS ("
+    " SELECT FROM pg_partition_ancestors($1::oid) JOIN pg_type t ON t.typrelid = relid"
+    " WHERE relid <> $2::oid AND NOT EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = relid"
+    "  AND a.attnum > 0 AND a.xmin = t.xmin AND a.cmin = t.cmin)))";
+
 /* Truncating, attaching, detaching or dropping a partition sends nothing. */
-static bool find_partition_change(PgSource *source, Arena *arena, const json_t *old_leaves,
-                                  const PgTable *detail, const char **what, Error *err) {
+static bool find_partition_change(PgSource *source, Arena *arena, const json_t *old,
+                                  const json_t *now, const PgTable *detail, const char **what,
+                                  Error *err) {
+    const json_t *old_leaves = json_object_get(old, "leaves"),
+                 *leaves = json_object_get(now, "leaves");
     size_t kept = 0;
     for (size_t i = 0; i < detail->leaf_count && *what == NULL; i++) {
         const PgLeaf *leaf = &detail->leaves[i];
-        const json_t *filenode = json_object_get(old_leaves, arena_printf(arena, "%u", leaf->oid));
-        bool logged = json_integer_value(filenode) == leaf->filenode;
-        if (filenode == NULL && !log_has_rows_of(source, arena, leaf, &logged, err))
+        bool is_known = json_object_get(old_leaves, leaf_name(arena, leaf)) != NULL;
+        Rows logged = {0};
+        if (!is_known &&
+            !pg_query(&source->pg, arena, LOG_HAS_ROWS_SQL,
+                      PARAMS(param_int(leaf->oid), param_int(detail->oid)), &logged, err))
             return false;
-        if (!logged)
+        if (!rows_bool(&logged, 0, 0) && !same(old_leaves, leaves, leaf_name(arena, leaf)))
             *what = arena_printf(arena, "its partition %s was %s", leaf->sql_name,
-                                 filenode ? "truncated or rewritten" : "attached");
-        kept += filenode != NULL;
+                                 is_known ? "truncated, rewritten or attached again" : "attached");
+        kept += is_known;
     }
     if (*what == NULL && kept < json_object_size(old_leaves))
         *what = "a partition was detached or dropped";
     return true;
 }
 
+/* The log names columns without their numbers. While they are only added, or only dropped, their
+ * count tells which they are. */
+static const char *find_unlogged_change(const json_t *old, const json_t *now, ColumnDrift columns,
+                                        bool dropped, bool rewritten) {
+    int64_t numbered = field_int(now, "highest_number") - field_int(old, "highest_number");
+    if (!same(old, now, "oid"))
+        return "it was dropped and created again";
+    if (field_int(old, "membership") != 0 && !same(old, now, "membership"))
+        return "it was taken out of the publication";
+    if (!same(old, now, "key"))
+        return "its key is another";
+    if (numbered != columns.added_count || (numbered > 0 && dropped))
+        return "columns were both added and dropped";
+    if (columns.values_changed || (rewritten && (numbered > 0 || columns.altered)))
+        return "its columns were altered in a way that changes its rows";
+    return types_keep_values(old, now) ? NULL : "one of its types was altered";
+}
+
 static bool compare_json(PgSource *source, Arena *arena, const json_t *old, const json_t *now,
                          const PgTable *detail, Drift *drift, const char **what, Error *err) {
-    *drift = DRIFT_SHAPE;
-    *what = shape_change(arena, old, now);
-    if (*what != NULL)
-        return true;
-    *drift = DRIFT_ROWS;
-    if (!same(old, now, "oid"))
-        *what = "it was dropped and created again";
-    else if (detail->partitioned &&
-             !find_partition_change(source, arena, json_object_get(old, "leaves"), detail, what,
-                                    err))
+    ColumnDrift columns = compare_columns(old, now);
+    bool dropped = columns.kept_count < (int64_t)json_array_size(json_object_get(old, "columns"));
+    bool moved = !same(old, now, "leaves");
+    *what = find_unlogged_change(old, now, columns, dropped, moved && !detail->partitioned);
+    if (*what == NULL && detail->partitioned &&
+        !find_partition_change(source, arena, old, now, detail, what, err))
         return false;
-    if (*what != NULL)
-        return true;
-    *drift = same(old, now, "types") ? DRIFT_STORAGE : DRIFT_TYPES;
-    *what = *drift == DRIFT_TYPES ? "one of its types has changed" : "its rows have moved";
+    bool reshaped = columns.added_count > 0 || dropped || columns.renamed || columns.retyped ||
+                    !same(old, now, "name");
+    *drift = *what != NULL              ? DRIFT_ROWS
+             : reshaped                 ? DRIFT_SHAPE
+             : !same(old, now, "types") ? DRIFT_TYPES
+             : moved                    ? DRIFT_STORAGE
+                                        : DRIFT_RECORD;
+    if (*what == NULL)
+        *what = *drift == DRIFT_SHAPE   ? "its name or columns have changed"
+                : *drift == DRIFT_TYPES ? "one of its types has new values"
+                                        : "its rows have moved";
     return true;
 }
 
@@ -125,7 +204,7 @@ bool pg_compare(Source *base, Arena *arena, const char *origin, const Table *tab
     *drift = DRIFT_NONE;
     if (text_equal(origin, table->origin))
         return true;
-    json_t *old = json_loads(origin, 0, NULL), *now = origin_json(arena, table);
+    json_t *old = json_loads(origin, 0, NULL), *now = json_loads(table->origin, 0, NULL);
     bool compared =
         compare_json(pg_source(base), arena, old, now, pg_table(table), drift, what, err);
     json_decref(old);

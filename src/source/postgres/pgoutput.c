@@ -1,21 +1,8 @@
 #include "source/postgres/pgoutput.h"
 
 #include "base/fault.h"
-#include "base/text.h"
+
 #include "client/pg_value.h"
-#include "source/postgres/postgres.h"
-
-enum { IGNORED = -1, FLAG_IDENTITY = 1 };
-
-struct PgRelation {
-    uint32_t oid;
-    StreamTable wanted;
-    /* From its last Relation message. */
-    bool described, fits;
-    bool sends_whole_rows;
-    int *columns; /* for each field that is sent: the table's column, or IGNORED */
-    size_t field_count;
-};
 
 static int compare_oids(const void *a, const void *b) {
     uint32_t x = ((const PgRelation *)a)->oid, y = ((const PgRelation *)b)->oid;
@@ -26,11 +13,7 @@ void pgoutput_init(PgOutput *decoder, const StreamTable *tables, size_t count) {
     *decoder = (PgOutput){.relation_count = count};
     decoder->relations = ARENA_NEW(&decoder->arena, PgRelation, count);
     for (size_t i = 0; i < count; i++)
-        decoder->relations[i] = (PgRelation){
-            .oid = pg_table(tables[i].table)->oid,
-            .wanted = tables[i],
-            .columns = ARENA_NEW(&decoder->arena, int, tables[i].table->column_count),
-        };
+        pg_relation_init(&decoder->arena, &decoder->relations[i], &tables[i]);
     qsort(decoder->relations, count, sizeof(PgRelation), compare_oids);
 }
 
@@ -45,44 +28,43 @@ static PgRelation *find_relation(const PgOutput *decoder, uint32_t oid) {
 }
 
 /* A shape that does not fit matters only once a change that we want comes in it. */
-static void read_relation(const PgOutput *decoder, Scanner *in) {
-    PgRelation *relation = find_relation(decoder, scan_be32(in));
-    if (relation == NULL) {
+static void read_relation(PgOutput *decoder, Scanner *in) {
+    decoder->announced = scan_be32(in);
+    PgRelation *relation = find_relation(decoder, decoder->announced);
+    if (relation != NULL)
+        pg_relation_read(relation, in);
+    else
         scan_bytes(in, scanner_left(in));
-        return;
+}
+
+/* A partition is described before its first change, which bears its root's oid. */
+static bool can_read(const PgOutput *decoder, const PgRelation *relation, uint32_t announced) {
+    const PgTable *detail = pg_table(relation->wanted.table);
+    bool leaf_is_known = !detail->partitioned || announced == 0 || announced == detail->oid;
+    for (size_t i = 0; !leaf_is_known && i < detail->leaf_count; i++)
+        leaf_is_known = detail->leaves[i].oid == announced;
+    return leaf_is_known && relation->is_known &&
+           (relation->is_present || decoder->commit < relation->wanted.logged_until);
+}
+
+static bool not_a_value(const Table *table, const Column *column, Error *err) {
+    return error_set(err, ERR_DATA, "the source sent a value for %s.%s that is no %s", table->label,
+                     column->name, column->sql_type);
+}
+
+/* A column that was added later reads as it does in the rows that were there then. */
+static bool fill_later_columns(const PgRelation *relation, Batch *batch, Vector *vectors,
+                               size_t row, Error *err) {
+    for (size_t i = 0; i < batch->table->column_count; i++) {
+        const Column *column = &batch->table->columns[i];
+        if (column->number <= relation->last_number || column->is_derived)
+            continue;
+        vectors[i].states[row] = column->fill ? CELL_PRESENT : CELL_NULL;
+        if (column->fill && !value_parse(batch->arena, column->kind, slice_of(column->fill),
+                                         &vectors[i].values[row]))
+            return not_a_value(batch->table, column, err);
     }
-    const Table *table = relation->wanted.table;
-    const PgTable *detail = pg_table(table);
-    scan_string(in); /* schema */
-    scan_string(in); /* name */
-    /* For a partitioned table this is the root's setting, but each leaf's is what counts. */
-    char identity = (char)scan_u8(in);
-    relation->sends_whole_rows = detail->partitioned ? detail->full_identity : identity == 'f';
-    relation->field_count = scan_be16(in);
-    relation->described = true;
-    relation->fits = relation->field_count <= table->column_count &&
-                     (table->key_count > 0 || relation->sends_whole_rows);
-    size_t next = 0;
-    for (size_t field = 0; field < relation->field_count && !in->failed; field++) {
-        uint8_t flags = scan_u8(in);
-        const char *name = scan_string(in);
-        uint32_t type_oid = scan_be32(in);
-        int32_t type_modifier = (int32_t)scan_be32(in);
-        while (next < table->column_count && table->columns[next].is_derived &&
-               !text_equal(table->columns[next].name, name))
-            next++;
-        relation->fits &=
-            next < table->column_count && text_equal(table->columns[next].name, name) &&
-            detail->columns[next].type_oid == type_oid &&
-            detail->columns[next].type_modifier == type_modifier &&
-            (identity == 'f' || detail->partitioned ||
-             (flags & FLAG_IDENTITY) == pg_leaves_send(detail, table->columns[next].number));
-        if (relation->fits)
-            relation->columns[field] = table->columns[next].is_derived ? IGNORED : (int)next;
-        next++;
-    }
-    for (; next < table->column_count; next++)
-        relation->fits &= table->columns[next].is_derived;
+    return true;
 }
 
 static bool read_tuple(const PgRelation *relation, Scanner *in, Batch *batch, size_t row, bool old,
@@ -95,7 +77,7 @@ static bool read_tuple(const PgRelation *relation, Scanner *in, Batch *batch, si
         Slice bytes = form == 't' || form == 'b' ? scan_bytes(in, scan_be32(in)) : (Slice){0};
         in->failed |= form != 't' && form != 'b' && form != 'n' && form != 'u';
         int index = relation->columns[field];
-        if (index == IGNORED || form == 'u' || in->failed)
+        if (index == FIELD_IGNORED || form == 'u' || in->failed)
             continue;
         const Column *column = &table->columns[index];
         if (form == 'n') {
@@ -108,11 +90,11 @@ static bool read_tuple(const PgRelation *relation, Scanner *in, Batch *batch, si
         if (form == 't' ? !value_parse(batch->arena, column->kind, bytes, &value)
                         : column->kind == TYPE_OTHER ||
                               !pg_value_decode(batch->arena, column->kind, bytes, &value))
-            return error_set(err, ERR_DATA, "the source sent a value for %s.%s that is no %s",
-                             table->label, column->name, column->sql_type);
+            return not_a_value(table, column, err);
         vector_set(&vectors[index], row, value);
     }
-    return true;
+    return relation->is_present || (old && !relation->sends_whole_rows) ||
+           fill_later_columns(relation, batch, vectors, row, err);
 }
 
 /* Everything downstream relies on this. */
@@ -139,6 +121,7 @@ static bool check_key(Batch *batch, size_t row, Error *err) {
 static Batch *add_change(PgOutput *decoder, const PgRelation *relation, Op op, Changes *changes) {
     /* Every change counts, so that ordinals do not depend on what is wanted this time. */
     decoder->ordinal++;
+    decoder->announced = 0;
     if (relation == NULL || decoder->commit < relation->wanted.from)
         return NULL;
     Batch *batch = changes_next(changes, relation->wanted.table);
@@ -153,14 +136,17 @@ static Batch *add_change(PgOutput *decoder, const PgRelation *relation, Op op, C
 
 static bool read_change(PgOutput *decoder, Scanner *in, Op op, Changes *changes, Error *err) {
     const PgRelation *relation = find_relation(decoder, scan_be32(in));
+    uint32_t announced = decoder->announced;
     Batch *batch = add_change(decoder, relation, op, changes);
     if (batch == NULL) {
         scan_bytes(in, scanner_left(in));
         return true;
     }
-    if (!relation->described || !relation->fits)
-        return error_set(err, ERR_SCHEMA, "the columns or the key of %s have changed",
+    if (!can_read(decoder, relation, announced)) {
+        decoder->misfit = batch->table;
+        return error_set(err, ERR_SCHEMA, "the columns, key or partitions of %s have changed",
                          batch->table->label);
+    }
     size_t row = batch->row_count - 1;
     bool has_old = op != OP_INSERT && (scan_if(in, 'K') || scan_if(in, 'O'));
     if (has_old && !read_tuple(relation, in, batch, row, true, err))

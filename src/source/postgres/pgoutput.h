@@ -1,14 +1,14 @@
 /* Decodes version 1 of the pgoutput protocol: whole transactions, in commit order. */
 #pragma once
 
-#include "plan/source.h"
-
-typedef struct PgRelation PgRelation;
+#include "source/postgres/relation.h"
 
 typedef struct {
     Arena arena;
     PgRelation *relations; /* in order of oid */
     size_t relation_count;
+    uint32_t announced;  /* the relation last described, until a change follows */
+    const Table *misfit; /* after ERR_SCHEMA */
     bool in_transaction;
     Position commit;      /* of the open transaction */
     Position end;         /* just past the last one that has closed */

@@ -4,9 +4,9 @@
 #include "client/pg.h"
 #include "plan/source.h"
 
-/* An answer that comes a row at a time. */
+/* A connection that is opened on first use, for answers that come a row at a time. */
 typedef struct {
-    Pg *pg;
+    Pg pg;
     PGresult *row;
 } PgAnswer;
 
@@ -15,14 +15,17 @@ typedef struct {
     Arena arena;
     const Node *node;
     const Owner *owner;
-    int version;      /* as server_version_num */
-    const char *slot; /* also the publication's name; needs no quoting */
-    Pg pg;            /* for the catalog, and for look-ups by key */
-    Pg replication;   /* from inspect on; it holds the snapshot open, or becomes the stream */
+    int version;             /* as server_version_num */
+    const char *slot;        /* needs no quoting */
+    const char *publication; /* unquoted; the slot's name, unless the user gave one */
+    Pg pg;                   /* for the catalog */
+    Pg replication; /* from inspect on; it holds the snapshot open, or becomes the stream */
     const char *snapshot_name;
-    Pg deriver; /* opened on first use, since a look-up may be under way */
+    const char *forked_slot; /* see fork_log */
+    Position confirmed;      /* the slot's, as read_log found it; else 0 */
     PgAnswer lookup, derivation;
     size_t lookups_left;
+    char blockers[256]; /* transactions that were last found in the way of a snapshot */
 } PgSource;
 
 /* A table that holds rows: the table itself, or each partition at the bottom of its tree. */
@@ -31,16 +34,21 @@ typedef struct {
     const char *sql_name;
     char kind, persistence, identity; /* as in pg_class */
     const char *identity_columns;     /* the root's column numbers, as " 1 3 " */
+    const char *lineage;              /* changes when it, or a table above it, is attached again */
     bool readable;
 } PgLeaf;
 
+/* A Column's detail. */
 typedef struct {
+    const char *name; /* the Column may have a former one */
+    int number;
     uint32_t type_oid;
     int32_t type_modifier;
     char generated;         /* as in pg_attribute */
     const char *expression; /* of a generated column */
     const char *collate;    /* " COLLATE name" if it has one of its own, else "" */
     const char *equals;     /* its equality operator, with the schema */
+    const char *altered_by; /* the transaction that last wrote its definition */
 } PgColumn;
 
 /* A Table's detail. */
@@ -52,7 +60,10 @@ typedef struct {
     bool full_identity;                       /* old rows are sent whole */
     const char *primary_key, *identity_index; /* column numbers, in order; "" for none */
     bool key_is_deferrable;
-    PgColumn *columns; /* beside the Table's */
+    const PgColumn **columns; /* all, though the Table may pass over some */
+    size_t column_count;
+    int highest_number;  /* of any column that it has had */
+    uint32_t membership; /* the oid of its entry in the publication; 0 if it has none */
     PgLeaf *leaves;
     size_t leaf_count;
 } PgTable;
@@ -63,6 +74,10 @@ static inline PgSource *pg_source(Source *source) {
 
 static inline const PgTable *pg_table(const Table *table) {
     return table->detail;
+}
+
+static inline const PgColumn *pg_column(const Column *column) {
+    return column->detail;
 }
 
 /* driver.c */
@@ -77,53 +92,85 @@ MUST_USE bool pg_describe_tables(PgSource *source, Arena *arena, Table *tables, 
 
 /* identity.c: sets the key. False if the table cannot be published, with the reason and the fix. */
 bool pg_choose_key(const PgSource *source, Arena *arena, Table *table, Error *why);
-
 /* Whether every leaf's old rows have the column. */
 bool pg_leaves_send(const PgTable *detail, long number);
 
 /* origin.c */
 const char *pg_origin_of(Arena *arena, const Table *table);
+/* The columns that an origin records: name, number, type_oid and generated. */
+void pg_origin_columns(Arena *arena, const char *origin, const PgColumn ***columns, size_t *count);
 bool pg_compare(Source *base, Arena *arena, const char *origin, const Table *table, Drift *drift,
                 const char **what, Error *err);
 
 /* inspect.c */
 bool pg_inspect(Source *base, const Survey *survey, Findings *findings, Error *err);
 
-/* slot.c */
-typedef enum { PUBLICATION_MISSING, PUBLICATION_OURS, PUBLICATION_FOREIGN } PgPublication;
+/* publication.c */
+typedef enum {
+    PUBLICATION_MISSING,
+    PUBLICATION_OURS,
+    PUBLICATION_GIVEN,   /* the user's, which we leave alone */
+    PUBLICATION_FOREIGN, /* of another store's pipeline */
+} PgOwnership;
 
 typedef struct {
+    PgOwnership ownership;
+    uint32_t oid;
+    bool has_all_operations;
+} PgPublication;
+
+typedef struct {
+    uint32_t oid, membership;
+    bool is_filtered; /* by rows or by columns */
+} PgMember;
+
+bool pg_publication_is_named(const PgSource *source);
+MUST_USE bool pg_read_publication(PgSource *source, PgPublication *publication, Error *err);
+/* The tables under whose names it sends changes. */
+MUST_USE bool pg_read_members(PgSource *source, Arena *arena, const PgPublication *publication,
+                              PgMember **members, size_t *count, Error *err);
+bool pg_attach(Source *base, const Survey *survey, Error *err);
+bool pg_protect(Source *base, Error *err);
+bool pg_release(Source *base, Error *err);
+const char *pg_leftovers(Arena *arena, const char *pipeline);
+
+/* slot.c */
+typedef struct {
     PgPublication publication;
-    bool slot_exists, slot_is_ours, slot_is_lost;
-    Position confirmed;
+    bool exists, is_ours;
+    Retention retention;
 } PgSlotState;
 
 const char *pg_slot_name(Arena *arena, const char *pipeline);
-MUST_USE bool pg_read_slot(PgSource *source, PgSlotState *state, Error *err);
 Position pg_parse_lsn(const char *text);
-bool pg_read_log(Source *base, const Survey *survey, Position checkpoint, const char *log_id,
-                 LogState *log, Error *err);
-bool pg_attach(Source *base, const Survey *survey, Error *err);
-bool pg_release(Source *base, Error *err);
-const char *pg_leftovers(Arena *arena, const char *pipeline);
+MUST_USE bool pg_read_slot(PgSource *source, PgSlotState *state, Error *err);
+/* Marks an owner's connection, so that its successor can end it. */
+MUST_USE bool pg_enlist(PgSource *source, Error *err);
+/* Those so marked, and whoever uses the slot: we hold the lease, so they are dead or frozen. */
+MUST_USE bool pg_evict_predecessors(PgSource *source, Error *err);
+MUST_USE bool pg_drop_slot(PgSource *source, Error *err);
+bool pg_retention(Source *base, Retention *retention, Error *err);
+bool pg_drop_log(Source *base, int64_t limit_bytes, bool *dropped, Error *err);
+bool pg_fork_log(Source *base, Position *position, Error *err);
 bool pg_head(Source *base, Position *position, Error *err);
+bool pg_snapshot_obstacle(Source *base, const char **why, bool *is_lasting, Error *err);
 bool pg_snapshot(Source *base, bool restart_log, Position *position, Error *err);
 void pg_snapshot_done(Source *base);
 
+/* continuity.c */
+bool pg_read_log(Source *base, Position checkpoint, const char *log_id, LogState *log, Error *err);
+
 /* copy.c */
-/* What to select so that the column arrives in the binary form of its kind. */
-const char *pg_select_item(Arena *arena, const Column *column);
 bool pg_plan_ranges(Source *base, Arena *arena, const Table *table, size_t copier_count,
                     const char ***specs, size_t *count, Error *err);
 Copier *pg_copier_open(Source *base, Error *err);
 bool pg_copier_start(Copier *copier, const Table *table, const char *spec, Error *err);
-bool pg_copier_read(Copier *copier, Batch *batch, Version version, size_t limit_bytes, bool *done,
-                    Error *err);
+bool pg_copier_read(Copier *copier, Batch *batch, Version version, bool *done, Error *err);
 void pg_copier_close(Copier *copier);
 
 /* stream.c */
-Stream *pg_stream_open(Source *base, const StreamTable *tables, size_t table_count, Position from,
-                       Error *err);
+Stream *pg_stream_open(Source *base, const StreamTable *tables, size_t table_count,
+                       const StreamPlace *from, Error *err);
 bool pg_stream_next(Stream *stream, Changes *changes, StreamPlace *place, StreamEvent *event,
                     Error *err);
 bool pg_stream_wait(Stream *stream, const Event *wake, int timeout_ms, Error *err);
@@ -133,5 +180,5 @@ void pg_stream_close(Stream *stream, Position durable);
 /* complete.c */
 bool pg_lookup_start(Source *base, const Batch *batch, const uint32_t *rows, size_t count,
                      Error *err);
-bool pg_lookup_next(Source *base, Batch *batch, size_t row, Error *err);
+bool pg_lookup_next(Source *base, Batch *batch, size_t row, bool *found, Error *err);
 bool pg_derive(Source *base, Batch *batch, Error *err);

@@ -1,12 +1,8 @@
-/* The publication and the slot. The publication's comment holds the pipeline's uid, which tells
- * whose they both are. It is committed before the slot is made and dropped after it, because
- * decoding reads the catalog as it stood at each change. */
-#include <inttypes.h>
-
+/* The slot, and snapshots. */
 #include "base/clock.h"
 #include "base/fault.h"
-#include "base/log.h"
 #include "base/text.h"
+
 #include "source/postgres/postgres.h"
 #include "store/secret.h"
 
@@ -32,44 +28,59 @@ Position pg_parse_lsn(const char *text) {
     return *end == '/' ? high << 32 | strtoull(end + 1, NULL, 16) : 0;
 }
 
-static const char *ownership_mark(PgSource *source) {
-    return arena_printf(&source->arena, "Tailrace pipeline %s", source->owner->uid);
-}
-
 bool pg_read_slot(PgSource *source, PgSlotState *state, Error *err) {
-    Rows rows;
-    if (!pg_query(&source->pg, &source->arena,
-                  "SELECT p.oid, obj_description(p.oid, 'pg_publication') = $2, s.slot_name,"
-                  " s.database = current_database() AND s.plugin = 'pgoutput',"
-                  " s.wal_status = 'lost', s.confirmed_flush_lsn"
-                  " FROM (SELECT $1::name) AS wanted(name)"
-                  " LEFT JOIN pg_publication p ON p.pubname = name"
-                  " LEFT JOIN pg_replication_slots s ON s.slot_name = name",
-                  PARAMS(param_text(source->slot), param_text(ownership_mark(source))), &rows, err))
-        return false;
-    *state = (PgSlotState){
-        .publication = rows_is_null(&rows, 0, 0) ? PUBLICATION_MISSING
-                       : rows_bool(&rows, 0, 1)  ? PUBLICATION_OURS
-                                                 : PUBLICATION_FOREIGN,
-        .slot_exists = !rows_is_null(&rows, 0, 2),
-        .slot_is_lost = rows_bool(&rows, 0, 4),
-        .confirmed = pg_parse_lsn(rows_text(&rows, 0, 5)),
-    };
-    /* If someone has dropped our publication, the store's word has to do. */
-    state->slot_is_ours = rows_bool(&rows, 0, 3) &&
-                          (state->publication == PUBLICATION_OURS ||
-                           (state->publication == PUBLICATION_MISSING && source->owner->has_run));
-    return true;
+    Arena arena = {0};
+    Rows rows = {0};
+    *state = (PgSlotState){0};
+    bool read =
+        pg_read_publication(source, &state->publication, err) &&
+        pg_query(&source->pg, &arena,
+                 "SELECT slot_name, database = current_database() AND plugin = 'pgoutput',"
+                 " wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,"
+                 " confirmed_flush_lsn, head - restart_lsn,"
+                 " head - coalesce(confirmed_flush_lsn, restart_lsn),"
+                 " greatest(pg_size_bytes(current_setting('max_slot_wal_keep_size')), 0)"
+                 " FROM (SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_lsn() END) "
+                 "log(head)"
+                 " LEFT JOIN pg_replication_slots s ON slot_name = $1",
+                 PARAMS(param_text(source->slot)), &rows, err);
+    PgOwnership ownership = state->publication.ownership;
+    state->exists = !rows_is_null(&rows, 0, 0);
+    /* Without a publication of ours, the store's word has to do. */
+    state->is_ours =
+        rows_bool(&rows, 0, 1) && (ownership == PUBLICATION_OURS ||
+                                   (ownership != PUBLICATION_FOREIGN && source->owner->has_run));
+    if (state->is_ours)
+        state->retention = (Retention){true,
+                                       rows_bool(&rows, 0, 2),
+                                       pg_parse_lsn(rows_text(&rows, 0, 3)),
+                                       rows_int(&rows, 0, 4),
+                                       rows_int(&rows, 0, 5),
+                                       0};
+    state->retention.cap_bytes = rows_int(&rows, 0, 6);
+    arena_free(&arena);
+    return read;
 }
 
-/* We hold the lease, so whoever uses the slot is a predecessor, dead or frozen. */
-static bool evict_reader(PgSource *source, Error *err) {
+bool pg_retention(Source *base, Retention *retention, Error *err) {
+    PgSlotState slot;
+    bool read = pg_read_slot(pg_source(base), &slot, err);
+    *retention = slot.retention;
+    return read;
+}
+
+/* Each statement names the slot by the condition too. So an owner that was frozen here cannot harm
+ * a slot that its successor has made meanwhile. */
+static bool evict_where(PgSource *source, const char *condition, Error *err) {
+    const char *sql =
+        arena_printf(&source->arena,
+                     "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots"
+                     " WHERE slot_name = $1 AND active_pid IS NOT NULL AND (%s)",
+                     condition);
     for (int64_t deadline = clock_monotonic_ms() + EVICT_LIMIT_MS;;) {
         Rows rows;
-        if (!pg_query(&source->pg, &source->arena,
-                      "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots"
-                      " WHERE slot_name = $1 AND active_pid IS NOT NULL",
-                      PARAMS(param_text(source->slot)), &rows, err))
+        if (!pg_query(&source->pg, &source->arena, sql, PARAMS(param_text(source->slot)), &rows,
+                      err))
             return error_wrap(err, "ending the connection that uses the slot %s", source->slot);
         if (rows.count == 0)
             return true;
@@ -79,165 +90,178 @@ static bool evict_reader(PgSource *source, Error *err) {
     }
 }
 
-static bool drop_slot(PgSource *source, Error *err) {
-    fault_point("before_slot_drop");
-    return evict_reader(source, err) &&
-           pg_query(&source->pg, NULL,
-                    "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
-                    " WHERE slot_name = $1",
-                    PARAMS(param_text(source->slot)), NULL, err);
-}
-
-static bool create_publication(PgSource *source, Error *err) {
-    /* From 18 on, a generated column that is in the replica identity must be published. */
-    const char *sql = arena_printf(
-        &source->arena,
-        "CREATE PUBLICATION %s WITH (publish_via_partition_root = true%s);"
-        "COMMENT ON PUBLICATION %s IS %s",
-        source->slot, source->version >= 180000 ? ", publish_generated_columns = stored" : "",
-        source->slot, sql_literal(&source->arena, ownership_mark(source)));
-    return pg_exec(&source->pg, sql, err);
-}
-
-/* One table at a time, so that we never hold one table's lock while we wait for another's. */
-static bool publish_tables(PgSource *source, const Survey *survey, Error *err) {
-    Arena *arena = &source->arena;
-    Buffer list = {0};
-    for (size_t i = 0; i < survey->table_count; i++)
-        buffer_item(&list, ",", "%u", pg_table(&survey->tables[i])->oid);
-    Rows steps;
-    if (!pg_query(&source->pg, arena,
-                  "SELECT format('ALTER PUBLICATION %I %s TABLE ONLY %s', $1::name,"
-                  " CASE WHEN wanted IS NULL THEN 'DROP' ELSE 'ADD' END,"
-                  " coalesce(wanted, prrelid)::regclass)"
-                  " FROM (SELECT prrelid FROM pg_publication_rel JOIN pg_publication p"
-                  "  ON p.oid = prpubid WHERE pubname = $1::name) published"
-                  " FULL JOIN unnest(string_to_array($2, ',')::oid[]) wanted ON wanted = prrelid"
-                  " WHERE wanted IS NULL OR prrelid IS NULL ORDER BY wanted NULLS FIRST",
-                  PARAMS(param_text(source->slot), param_text(buffer_finish(&list, arena))), &steps,
-                  err))
-        return false;
-    for (size_t i = 0; i < steps.count; i++)
-        if (!pg_exec(&source->pg, rows_text(&steps, i, 0), err))
-            return error_wrap(err, "%s", rows_text(&steps, i, 0));
-    return true;
-}
-
-static bool read_log_id(PgSource *source, const char **log_id, Error *err) {
+static bool drop_where(PgSource *source, const char *condition, bool *dropped, Error *err) {
     Rows rows = {0};
-    bool known =
-        pg_query(&source->replication, &source->arena, "IDENTIFY_SYSTEM", NO_PARAMS, &rows, err);
-    *log_id = rows_text(&rows, 0, 0);
-    return known;
+    fault_point("before_slot_drop");
+    bool done =
+        evict_where(source, condition, err) &&
+        pg_query(&source->pg, &source->arena,
+                 arena_printf(&source->arena,
+                              "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
+                              " WHERE slot_name = $1 AND (%s)",
+                              condition),
+                 PARAMS(param_text(source->slot)), &rows, err);
+    *dropped = rows.count > 0;
+    return done;
 }
 
-static const char *find_gap(const PgSlotState *slot, Position checkpoint, bool same_log) {
-    if (!same_log)
-        return "the source is another server than before";
-    if (slot->publication == PUBLICATION_MISSING)
-        return "the publication was dropped";
-    if (!slot->slot_exists)
-        return "the slot was dropped";
-    if (slot->slot_is_lost)
-        return "the source has removed log that the slot needed";
-    /* The server would start from there without a word. */
-    if (slot->confirmed == 0 || slot->confirmed > checkpoint)
-        return "the slot has been moved past the checkpoint";
-    return NULL;
+#define OWNER_LOCK(owner)                                                                          \
+    PARAMS(param_int((int64_t)(hash64(slice_of((owner)->uid), 0) & INT32_MAX)),                    \
+           param_int((owner)->token))
+
+bool pg_enlist(PgSource *source, Error *err) {
+    return source->owner->token == 0 ||
+           pg_query(&source->pg, NULL, "SELECT pg_advisory_lock_shared($1::int, $2::int)",
+                    OWNER_LOCK(source->owner), NULL, err);
 }
 
-bool pg_read_log(Source *base, const Survey *survey, Position checkpoint, const char *log_id,
-                 LogState *log, Error *err) {
-    PgSource *source = pg_source(base);
+bool pg_evict_predecessors(PgSource *source, Error *err) {
+    /* One that used another role may be out of our reach. */
+    return (pg_query(&source->pg, NULL,
+                     "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"
+                     " AND classid = $1 AND objid < $2 AND objsubid = 2",
+                     OWNER_LOCK(source->owner), NULL, err) ||
+            text_equal(source->pg.sqlstate, "42501")) &&
+           evict_where(source, "true", err);
+}
+
+bool pg_drop_slot(PgSource *source, Error *err) {
     PgSlotState slot;
-    Rows published;
-    if (!evict_reader(source, err) || !pg_read_slot(source, &slot, err) ||
-        !read_log_id(source, &log->id, err) ||
-        !pg_query(&source->pg, &source->arena,
-                  "SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid"
-                  " WHERE pubname = $1::name",
-                  PARAMS(param_text(source->slot)), &published, err))
-        return false;
-    log->gap = find_gap(&slot, checkpoint, text_equal(log_id, log->id));
-    for (size_t i = 0; i < survey->table_count; i++)
-        for (size_t row = 0; row < published.count; row++)
-            log->carries[i] |= rows_int(&published, row, 0) == pg_table(&survey->tables[i])->oid;
-    return true;
-}
-
-bool pg_attach(Source *base, const Survey *survey, Error *err) {
-    PgSource *source = pg_source(base);
-    PgSlotState slot;
+    bool dropped;
     if (!pg_read_slot(source, &slot, err))
         return false;
-    if (slot.publication == PUBLICATION_MISSING &&
-        (!drop_slot(source, err) || !create_publication(source, err)))
-        return false;
-    return publish_tables(source, survey, err);
+    Position seen = slot.retention.acknowledged;
+    const char *unmoved =
+        arena_printf(&source->arena, "coalesce(confirmed_flush_lsn, '0/0') <= '%X/%X'",
+                     (uint32_t)(seen >> 32), (uint32_t)seen);
+    return !slot.is_ours ||
+           (drop_where(source, unmoved, &dropped, err) &&
+            (dropped ||
+             error_set(err, ERR_TRANSIENT, "another process is using the slot %s", source->slot)));
 }
 
-bool pg_release(Source *base, Error *err) {
+bool pg_drop_log(Source *base, int64_t limit_bytes, bool *dropped, Error *err) {
     PgSource *source = pg_source(base);
-    PgSlotState slot;
-    return pg_read_slot(source, &slot, err) && (!slot.slot_is_ours || drop_slot(source, err)) &&
-           (slot.publication != PUBLICATION_OURS ||
-            pg_exec(&source->pg, arena_printf(&source->arena, "DROP PUBLICATION %s", source->slot),
-                    err));
+    return drop_where(source,
+                      arena_printf(&source->arena,
+                                   "wal_status = 'lost' OR restart_lsn IS NULL OR "
+                                   "pg_current_wal_lsn() - restart_lsn > %lld",
+                                   (long long)limit_bytes),
+                      dropped, err);
 }
 
-const char *pg_leftovers(Arena *arena, const char *pipeline) {
-    const char *slot = pg_slot_name(arena, pipeline);
-    return arena_printf(arena,
-                        "if the source still exists, its slot keeps log for ever; run there: "
-                        "SELECT pg_drop_replication_slot('%s'); DROP PUBLICATION %s",
-                        slot, slot);
+static bool explain_no_free_slot(const Pg *pg, Error *err) {
+    if (strcmp(pg->sqlstate, "53400") == 0)
+        error_hint(
+            err,
+            "Drop a slot that is not used, or raise max_replication_slots and restart PostgreSQL.");
+    return error_wrap(err, "creating a slot");
+}
+
+bool pg_fork_log(Source *base, Position *position, Error *err) {
+    PgSource *source = pg_source(base);
+    Arena *arena = &source->arena;
+    Rows rows;
+    source->forked_slot = arena_printf(arena, "zb_verify_%s", secret_random_id(arena, 8));
+    /* A temporary slot goes with its connection. */
+    if (!pg_query(&source->replication, arena,
+                  arena_printf(arena,
+                               "SELECT lsn FROM pg_copy_logical_replication_slot('%s', '%s', true)",
+                               source->slot, source->forked_slot),
+                  NO_PARAMS, &rows, err))
+        return explain_no_free_slot(&source->replication, err);
+    *position = pg_parse_lsn(rows_text(&rows, 0, 0));
+    return true;
 }
 
 bool pg_head(Source *base, Position *position, Error *err) {
     /* The server's own figure can lie in log that is not flushed, or past the last record, and
      * then an idle stream never gets there. A message that commits is a place that it does pass. */
     PgSource *source = pg_source(base);
-    Rows rows;
-    if (!pg_query(&source->pg, &source->arena,
-                  "SET LOCAL synchronous_commit = local;"
-                  "SELECT pg_logical_emit_message(true, 'tailrace', '')",
-                  NO_PARAMS, &rows, err))
-        return false;
+    Arena arena = {0};
+    Rows rows = {0};
+    bool written = pg_query(&source->pg, &arena,
+                            "SET LOCAL synchronous_commit = local;"
+                            "SELECT pg_logical_emit_message(true, 'tailrace', '')",
+                            NO_PARAMS, &rows, err);
     *position = pg_parse_lsn(rows_text(&rows, 0, 0));
+    arena_free(&arena);
+    return written;
+}
+
+/* Narrows a list of transactions, or with NULL starts it, to those that are open. */
+static bool find_open(PgSource *source, Arena *arena, const char **transactions, Error *err) {
+    Rows rows = {0};
+    bool read =
+        pg_query(&source->pg, arena,
+                 "SELECT string_agg(transactionid::text, ',') FROM pg_locks"
+                 " WHERE locktype = 'transactionid' AND granted"
+                 " AND coalesce(transactionid::text = ANY (string_to_array($1, ',')), true)",
+                 PARAMS(param_text(*transactions)), &rows, err);
+    *transactions = rows_text(&rows, 0, 0);
+    return read;
+}
+
+static bool find_blockers(PgSource *source, Arena *arena, Error *err) {
+    enum { PATIENCE_MS = 500, POLL_MS = 10 };
+    const char *open = source->blockers;
+    if (open[0] != '\0' && !find_open(source, arena, &open, err))
+        return false;
+    if (open[0] == '\0') {
+        int64_t deadline = clock_monotonic_ms() + PATIENCE_MS;
+        open = NULL;
+        do {
+            if (!find_open(source, arena, &open, err))
+                return false;
+        } while (open[0] != '\0' && clock_monotonic_ms() < deadline &&
+                 !event_wait(source->owner->stop, NULL, POLL_MS));
+    }
+    text_copy(source->blockers, sizeof source->blockers, open);
     return true;
 }
 
-static bool tell_of_open_transactions(PgSource *source, Error *err) {
-    Rows rows;
-    if (!pg_query(&source->pg, &source->arena,
-                  "SELECT count(*), min(pid) FROM pg_stat_activity WHERE backend_xid IS NOT NULL"
-                  " AND coalesce(xact_start < now() - interval '2 s', false)",
-                  NO_PARAMS, &rows, err))
-        return false;
-    if (rows_int(&rows, 0, 0) > 0)
-        log_info(
-            "waiting for %s open transactions in the source to end, such as that of process %s",
-            rows_text(&rows, 0, 0), rows_text(&rows, 0, 1));
-    return true;
+bool pg_snapshot_obstacle(Source *base, const char **why, bool *is_lasting, Error *err) {
+    PgSource *source = pg_source(base);
+    Arena arena = {0};
+    Rows full = {0};
+    bool read = pg_query(&source->pg, &arena,
+                         "SELECT count(*) >= current_setting('max_replication_slots')::int FROM "
+                         "pg_replication_slots",
+                         NO_PARAMS, &full, err) &&
+                find_blockers(source, &arena, err);
+    *is_lasting = rows_bool(&full, 0, 0);
+    *why = *is_lasting                   ? "a free replication slot in the source"
+           : source->blockers[0] != '\0' ? "open transactions in the source to end"
+                                         : NULL;
+    arena_free(&arena);
+    return read;
 }
 
 bool pg_snapshot(Source *base, bool restart_log, Position *position, Error *err) {
     PgSource *source = pg_source(base);
     Arena *arena = &source->arena;
-    /* Only creating a slot gives a snapshot with an exact position. A temporary one goes with its
-     * connection. */
+    /* Only creating a slot gives a snapshot with an exact position. */
     const char *slot =
         restart_log ? source->slot
                     : arena_printf(arena, "zb_copy_%s TEMPORARY", secret_random_id(arena, 8));
+    const char *options = source->version < 150000 ? "EXPORT_SNAPSHOT"
+                          : source->version < 170000 || !restart_log
+                              ? "(SNAPSHOT 'export')"
+                              : "(SNAPSHOT 'export', FAILOVER)";
     const char *sql =
-        arena_printf(arena, "CREATE_REPLICATION_SLOT %s LOGICAL pgoutput %s", slot,
-                     source->version >= 150000 ? "(SNAPSHOT 'export')" : "EXPORT_SNAPSHOT");
+        arena_printf(arena, "CREATE_REPLICATION_SLOT %s LOGICAL pgoutput %s", slot, options);
+    if (owner_rehearses(source->owner,
+                        arena_printf(arena, "-- On a replication connection: %s", sql)))
+        return true;
     Rows rows;
-    if ((restart_log && !drop_slot(source, err)) || !tell_of_open_transactions(source, err) ||
-        !pg_query(&source->replication, arena, sql, NO_PARAMS, &rows, err))
-        return error_wrap(err, "creating a slot");
+    if (restart_log && !pg_drop_slot(source, err))
+        return false;
+    if (!pg_query(&source->replication, arena, sql, NO_PARAMS, &rows, err))
+        return explain_no_free_slot(&source->replication, err);
     *position = pg_parse_lsn(rows_text(&rows, 0, 1));
     source->snapshot_name = rows_text(&rows, 0, 2);
+    if (restart_log)
+        source->confirmed = *position;
     return true;
 }
 

@@ -23,6 +23,10 @@ struct Stream {
     Pg pg;
     PgOutput decoder;
     Position received, acknowledged;
+    /* If the slot is behind the checkpoint, the stretch between them is read again, to see that it
+     * ends with the same commit. Until then nothing is acknowledged. */
+    bool is_proving;
+    Witness expected, seen;
     bool reply_wanted, behind;
     int64_t clock_offset_us; /* ours minus the server's */
     int64_t reported_ms, report_every_ms;
@@ -60,9 +64,11 @@ static bool start(Stream *stream, PgSource *source, bool binary, Position from, 
                                << (attempt < 8 ? attempt : 8);
     const char *sql = arena_printf(arena,
                                    "START_REPLICATION SLOT %s LOGICAL %X/%X (proto_version '1',"
-                                   " publication_names '%s', binary '%s')",
-                                   source->slot, (uint32_t)(from >> 32), (uint32_t)from,
-                                   source->slot, binary ? "true" : "false");
+                                   " publication_names %s, binary '%s')",
+                                   source->forked_slot ? source->forked_slot : source->slot,
+                                   (uint32_t)(from >> 32), (uint32_t)from,
+                                   sql_literal(arena, sql_name(arena, source->publication)),
+                                   binary ? "true" : "false");
     return pg_copy_start(&stream->pg, sql, err);
 }
 
@@ -79,13 +85,18 @@ static bool stream_failed(const Stream *stream, Error *err) {
     return false;
 }
 
-Stream *pg_stream_open(Source *base, const StreamTable *tables, size_t table_count, Position from,
-                       Error *err) {
+Stream *pg_stream_open(Source *base, const StreamTable *tables, size_t table_count,
+                       const StreamPlace *from, Error *err) {
+    PgSource *source = pg_source(base);
     Stream *stream = memory_zeroed(sizeof *stream);
-    stream->received = from;
+    stream->received = from->position;
+    stream->is_proving = source->confirmed != 0 && source->confirmed < from->position;
+    if (from->witness.commit >= source->confirmed)
+        stream->expected = from->witness;
     pgoutput_init(&stream->decoder, tables, table_count);
     /* The choice is for all columns, and we cannot read every type's binary form. */
-    if (start(stream, pg_source(base), all_binary(tables, table_count), from, err))
+    if (start(stream, source, all_binary(tables, table_count),
+              stream->is_proving ? source->confirmed : from->position, err))
         return stream;
     stream_failed(stream, err);
     stream_free(stream);
@@ -96,6 +107,17 @@ static void reach(Stream *stream, Position position, StreamEvent *event) {
     if (position > stream->received)
         stream->received = position;
     *event = STREAM_BOUNDARY;
+}
+
+static bool prove(Stream *stream, Position position, Error *err) {
+    if (!stream->is_proving || position < stream->received)
+        return true;
+    if (stream->seen.commit != stream->expected.commit ||
+        stream->seen.time != stream->expected.time)
+        return error_set(err, ERR_DIVERGED,
+                         "its log is not the one that was read, as after a restore or a failover");
+    stream->is_proving = false;
+    return true;
 }
 
 static bool take_message(Stream *stream, Slice message, Changes *changes, StreamPlace *place,
@@ -111,6 +133,8 @@ static bool take_message(Stream *stream, Slice message, Changes *changes, Stream
             return error_set(err, ERR_DATA, "the source sent a malformed keepalive");
         stream->clock_offset_us = clock_wall_us() - sent_at;
         if (!decoder->in_transaction) {
+            if (!prove(stream, sent, err))
+                return false;
             reach(stream, sent, event);
             place->committed_at_us = 0;
             stream->behind = false;
@@ -127,10 +151,20 @@ static bool take_message(Stream *stream, Slice message, Changes *changes, Stream
     if (!pgoutput_decode(decoder, scan_bytes(&in, scanner_left(&in)), changes, err))
         return false;
     stream->behind = sent_at - decoder->commit_time > BEHIND_US;
-    if (!was_in_transaction)
+    if (!was_in_transaction) {
         place->committed_at_us = decoder->commit_time + stream->clock_offset_us;
-    if (!decoder->in_transaction)
-        reach(stream, decoder->end, event);
+        return prove(stream, decoder->commit, err);
+    }
+    if (decoder->in_transaction)
+        return true;
+    stream->seen = (Witness){decoder->commit, decoder->commit_time};
+    if (!stream->is_proving) {
+        place->witness = stream->seen;
+        place->transaction = decoder->transaction;
+    }
+    if (!prove(stream, decoder->end, err))
+        return false;
+    reach(stream, decoder->end, event);
     return true;
 }
 
@@ -154,6 +188,7 @@ bool pg_stream_next(Stream *stream, Changes *changes, StreamPlace *place, Stream
     bool taken = take_message(stream, (Slice){data, (size_t)size}, changes, place, event, err);
     PQfreemem(data);
     place->position = stream->received;
+    place->misfit = stream->decoder.misfit;
     place->in_transaction = stream->decoder.in_transaction;
     return taken;
 }
@@ -178,9 +213,10 @@ bool pg_stream_wait(Stream *stream, const Event *wake, int timeout_ms, Error *er
 static bool report(Stream *stream, Position durable, Error *err) {
     Buffer message = {0};
     buffer_add_char(&message, 'r');
-    buffer_add_be64(&message, stream->received); /* written */
-    buffer_add_be64(&message, durable);          /* flushed: the one that the slot follows */
-    buffer_add_be64(&message, durable);          /* applied */
+    Position flushed = stream->is_proving ? 0 : durable;
+    buffer_add_be64(&message, stream->is_proving ? 0 : stream->received); /* written */
+    buffer_add_be64(&message, flushed); /* the one that the slot follows */
+    buffer_add_be64(&message, flushed); /* applied */
     buffer_add_be64(&message, (uint64_t)(clock_wall_us() - CALENDAR_UNIX_US));
     /* The answer shows that the link is alive, and how far the server has read. */
     buffer_add_char(&message, (char)!stream->reply_wanted);

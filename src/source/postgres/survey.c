@@ -12,7 +12,7 @@ static const char RELATIONS_SQL[] =
     " EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'x_re_leases'),"
     " has_schema_privilege(n.oid, 'USAGE'), pg_has_role(c.relowner, 'USAGE'),"
     " row_security_active(c.oid), format('%I.%I', n.nspname, c.relname),"
-    " quote_ident(n.nspname), quote_ident(current_user), c.relowner::regrole"
+    " quote_ident(n.nspname), quote_ident(current_user), c.relowner::regrole, c.relnatts"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_'"
     " AND n.nspname <> 'information_schema' ORDER BY c.oid";
@@ -33,6 +33,7 @@ enum {
     REL_SQL_SCHEMA,
     REL_SQL_USER,
     REL_SQL_OWNER,
+    REL_HIGHEST_NUMBER,
 };
 
 typedef struct {
@@ -40,6 +41,11 @@ typedef struct {
     Selection selection;
     Rows relations;
     Pick *picks; /* beside the relations */
+    PgPublication publication;
+    bool is_given; /* the publication, whose members are then all that can be carried */
+    PgMember *members;
+    size_t member_count;
+    bool is_settled; /* see Owner */
 } Choice;
 
 static bool is_platform_schema(const char *schema) {
@@ -60,6 +66,19 @@ static bool is_our_own(const Rows *relations, size_t i) {
            (rows_bool(relations, i, REL_BESIDE_STORE) && migrations_own_table(name));
 }
 
+static const PgMember *find_member(const Choice *choice, size_t i) {
+    int64_t oid = rows_int(&choice->relations, i, REL_OID);
+    for (size_t j = 0; j < choice->member_count; j++)
+        if (choice->members[j].oid == oid)
+            return &choice->members[j];
+    return NULL;
+}
+
+/* What would refuse a new definition must not stop a running pipeline's other tables. */
+static Severity severity_of_named(const Choice *choice) {
+    return choice->is_settled ? FINDING_WARNING : FINDING_PROBLEM;
+}
+
 static Pick pick_relation(Choice *choice, size_t i, Buffer *platform_schemas) {
     const Rows *relations = &choice->relations;
     const char *schema = rows_text(relations, i, REL_SCHEMA);
@@ -73,6 +92,16 @@ static Pick pick_relation(Choice *choice, size_t i, Buffer *platform_schemas) {
         findings_hint(choice->findings, "Name the tables that it reads instead.");
     }
     if (pick == PICK_NONE || !is_table)
+        return PICK_NONE;
+    if (choice->is_given && find_member(choice, i) != NULL)
+        return pick;
+    if (choice->is_given && pick == PICK_BY_NAME) {
+        findings_add(choice->findings, severity_of_named(choice),
+                     "the publication does not have %s.%s", schema, name);
+        findings_hint(choice->findings, "Run: ALTER PUBLICATION ... ADD TABLE %s",
+                      rows_text(relations, i, REL_SQL_NAME));
+    }
+    if (choice->is_given)
         return PICK_NONE;
     if (pick == PICK_BY_NAME)
         return pick;
@@ -101,7 +130,7 @@ static void report_unused(const Choice *choice) {
         const Selector *selector = &selection->included[i];
         if (selector->used)
             continue;
-        findings_add(choice->findings, FINDING_PROBLEM, "the source has no table %s",
+        findings_add(choice->findings, severity_of_named(choice), "the source has no table %s",
                      selector->text);
         findings_hint(choice->findings, "Check --tables. Case matters, and a name without a schema "
                                         "is looked for in public.");
@@ -116,6 +145,20 @@ static void report_unused(const Choice *choice) {
                          selection->excluded[i].text);
 }
 
+static void merge_with_ancestor(Choice *choice, size_t i) {
+    const char *schema = rows_text(&choice->relations, i, REL_SCHEMA),
+               *name = rows_text(&choice->relations, i, REL_NAME);
+    choice->picks[i] = PICK_NONE;
+    if (!selection_excludes(&choice->selection, schema, name))
+        return;
+    findings_add(
+        choice->findings, severity_of_named(choice),
+        "the partition %s.%s cannot be left out, since its rows arrive under its root's name",
+        schema, name);
+    findings_hint(choice->findings,
+                  "Name the partitions that you want in --tables, and not their root.");
+}
+
 static void pick_relations(Choice *choice) {
     Buffer platform_schemas = {0};
     choice->picks = ARENA_NEW(choice->findings->arena, Pick, choice->relations.count);
@@ -123,8 +166,8 @@ static void pick_relations(Choice *choice) {
         choice->picks[i] = pick_relation(choice, i, &platform_schemas);
     /* A partition's rows arrive under the name of its topmost published ancestor. */
     for (size_t i = 0; i < choice->relations.count; i++)
-        if (choice->picks[i] != PICK_NONE && ancestor_is_picked(choice, i))
-            choice->picks[i] = PICK_NONE;
+        if (ancestor_is_picked(choice, i))
+            merge_with_ancestor(choice, i);
     if (platform_schemas.size_bytes > 0) {
         findings_add(choice->findings, FINDING_WARNING, "leaving out the platform schemas %s",
                      buffer_text(&platform_schemas));
@@ -134,10 +177,14 @@ static void pick_relations(Choice *choice) {
     report_unused(choice);
 }
 
-static Table table_of(Arena *arena, const Rows *relations, size_t i) {
+static Table table_of(Arena *arena, const Choice *choice, size_t i) {
+    const Rows *relations = &choice->relations;
+    const PgMember *member = find_member(choice, i);
     PgTable *detail = ARENA_NEW(arena, PgTable, 1);
     detail->oid = (uint32_t)rows_int(relations, i, REL_OID);
     detail->partitioned = rows_text(relations, i, REL_KIND)[0] == 'p';
+    detail->highest_number = (int)rows_int(relations, i, REL_HIGHEST_NUMBER);
+    detail->membership = member ? member->membership : 0;
     detail->sql_name = rows_text(relations, i, REL_SQL_NAME);
     /* Tables that inherit from this one are tables of their own. */
     detail->from =
@@ -145,6 +192,7 @@ static Table table_of(Arena *arena, const Rows *relations, size_t i) {
     const char *schema = rows_text(relations, i, REL_SCHEMA);
     const char *name = rows_text(relations, i, REL_NAME);
     return (Table){
+        .id = rows_text(relations, i, REL_OID),
         .schema = schema,
         .name = name,
         .label = arena_printf(arena, "%s.%s", schema, name),
@@ -153,11 +201,13 @@ static Table table_of(Arena *arena, const Rows *relations, size_t i) {
     };
 }
 
-static void check_rights(const Choice *choice, size_t i, const Table *table) {
+/* False if it is to be passed over. */
+static bool check_rights(const Choice *choice, size_t i, const Table *table) {
     const Rows *relations = &choice->relations;
     Findings *findings = choice->findings;
     const PgTable *detail = pg_table(table);
     const char *user = rows_text(relations, i, REL_SQL_USER);
+    size_t first = findings->count;
     if (!rows_bool(relations, i, REL_SCHEMA_USABLE)) {
         findings_add(findings, FINDING_PROBLEM, "%s has no right to use the schema of %s", user,
                      table->label);
@@ -171,7 +221,7 @@ static void check_rights(const Choice *choice, size_t i, const Table *table) {
                      detail->leaves[j].sql_name);
         findings_hint(findings, "Run: GRANT SELECT ON %s TO %s", detail->leaves[j].sql_name, user);
     }
-    if (!rows_bool(relations, i, REL_OWNED)) {
+    if (!rows_bool(relations, i, REL_OWNED) && detail->membership == 0) {
         findings_add(findings, FINDING_PROBLEM, "%s cannot publish %s, since it is not its owner",
                      user, table->label);
         findings_hint(findings,
@@ -184,18 +234,39 @@ static void check_rights(const Choice *choice, size_t i, const Table *table) {
                      table->label, user);
         findings_hint(findings, "Run: ALTER ROLE %s BYPASSRLS", user);
     }
+    if (detail->membership != 0 && find_member(choice, i)->is_filtered) {
+        findings_add(findings, FINDING_PROBLEM,
+                     "the publication has a row filter or a column list for %s", table->label);
+        findings_hint(findings, "Publish the whole table, or leave it out with --exclude.");
+    }
+    if (!choice->is_settled || (detail->membership != 0 && !choice->is_given))
+        return true;
+    for (size_t j = first; j < findings->count; j++) {
+        findings->items[j].severity = FINDING_WARNING;
+        findings->items[j].message =
+            arena_printf(findings->arena, "skipping a table: %s", findings->items[j].message);
+    }
+    return findings->count == first;
 }
 
 static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Error *err) {
     Arena *arena = choice->findings->arena;
-    if (!pg_query(&source->pg, arena, RELATIONS_SQL, NO_PARAMS, &choice->relations, err))
+    if (!pg_query(&source->pg, arena, RELATIONS_SQL, NO_PARAMS, &choice->relations, err) ||
+        !pg_read_publication(source, &choice->publication, err) ||
+        !pg_read_members(source, arena, &choice->publication, &choice->members,
+                         &choice->member_count, err))
         return false;
+    choice->is_given =
+        choice->publication.ownership == PUBLICATION_GIVEN || pg_publication_is_named(source);
+    /* With that the catalog's watch sees it, and inspect then says what is wrong. */
+    if (!choice->publication.has_all_operations)
+        choice->member_count = 0;
     pick_relations(choice);
     Table *tables = ARENA_NEW(arena, Table, choice->relations.count);
     size_t count = 0;
     for (size_t i = 0; i < choice->relations.count; i++)
         if (choice->picks[i] != PICK_NONE)
-            tables[count++] = table_of(arena, &choice->relations, i);
+            tables[count++] = table_of(arena, choice, i);
     if (!pg_describe_tables(source, arena, tables, count, err))
         return false;
 
@@ -207,12 +278,14 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
         Error why;
         if (!pg_choose_key(source, arena, &table, &why)) {
             bool named = choice->picks[i] == PICK_BY_NAME;
-            findings_add(choice->findings, named ? FINDING_PROBLEM : FINDING_WARNING, "%s %s: %s",
-                         named ? "cannot carry" : "skipping", table.label, why.message);
+            findings_add(choice->findings, named ? severity_of_named(choice) : FINDING_WARNING,
+                         "%s %s: %s", named ? "cannot carry" : "skipping", table.label,
+                         why.message);
             findings_hint(choice->findings, "%s", why.hint);
             continue;
         }
-        check_rights(choice, i, &table);
+        if (!check_rights(choice, i, &table))
+            continue;
         table.index = survey->table_count;
         table.origin = pg_origin_of(arena, &table);
         tables[survey->table_count++] = table;
@@ -222,7 +295,7 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
 
 bool pg_survey(Source *base, Survey *survey, Findings *findings, Error *err) {
     PgSource *source = pg_source(base);
-    Choice choice = {.findings = findings};
+    Choice choice = {.findings = findings, .is_settled = source->owner->is_settled};
     return selection_parse(findings->arena, &source->node->config, &choice.selection, err) &&
            pg_exec(&source->pg, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err) &&
            survey_catalog(source, &choice, survey, err) && pg_exec(&source->pg, "COMMIT", err);

@@ -32,10 +32,12 @@ static const Slice MESSAGES[] = {
 };
 
 static Table *source_table(Arena *arena) {
-    static PgColumn columns[] = {{.type_oid = 23, .type_modifier = -1},
-                                 {.type_oid = 25, .type_modifier = -1}};
+    static const PgColumn id = {"id", 1, 23, -1, .generated = 0},
+                          body = {"body", 2, 25, -1, .generated = 0};
+    static const PgColumn *columns[] = {&id, &body};
     static PgLeaf leaf = {.oid = 42, .identity = 'd', .identity_columns = " 1 "};
-    static const PgTable detail = {.oid = 42, .columns = columns, .leaves = &leaf, .leaf_count = 1};
+    static const PgTable detail = {
+        .oid = 42, .columns = columns, .column_count = 2, .leaves = &leaf, .leaf_count = 1};
     Table *table = notes_table(arena);
     table->detail = &detail;
     return table;

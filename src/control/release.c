@@ -1,12 +1,15 @@
+/* Letting go of the source: delete and pause. */
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "control/control.h"
 #include "plan/sink.h"
 #include "plan/source.h"
 
 enum { OWNER_PATIENCE_MS = 10000, POLL_MS = 100 };
 
-/* The owner sees that the pipeline is being deleted, and lets go. One that is frozen is fenced. */
+/* The owner sees what the store now says, and lets go. One that is frozen is fenced. */
 static bool take_lease(Store *store, Arena *arena, const char *name, const Event *stop,
                        Lease *lease, Error *err) {
     for (int64_t deadline = clock_monotonic_ms() + OWNER_PATIENCE_MS;;) {
@@ -50,14 +53,16 @@ static bool release_ends(Store *store, Arena *arena, const Pipeline *pipeline,
     PipelineState state;
     if (!state_load(store, arena, pipeline->name, &state, err))
         return false;
-    Owner owner = {pipeline->name, pipeline->uid, lease->token, state_has_run(&state), 0, stop};
+    Owner owner = {pipeline->name, pipeline->uid, lease->token, state_has_run(&state),
+                   .stop = stop};
     const Node *node = plan_node(&definition->plan, ROLE_SOURCE);
     if (!release_source(node, &owner, err)) {
         if (!force || err->code == ERR_STOPPED)
             return error_hint(err, "Try again when the source can be reached. If it is gone for "
                                    "good, add --force.");
         log_warning("%s", err->message);
-        log_warning("%s", source_driver_of(node)->leftovers(arena, pipeline->name));
+        log_warning("if the source still exists, %s",
+                    source_driver_of(node)->leftovers(arena, pipeline->name));
     }
     release_sink(plan_node(&definition->plan, ROLE_SINK), &owner);
     return true;
@@ -100,4 +105,84 @@ bool control_delete(Store *store, const char *name, bool force, const Event *sto
     definition_free(&definition);
     arena_free(&arena);
     return deleted;
+}
+
+/* The tables are marked first, so that no crash leaves them live without their log. */
+static bool give_up_log(Store *store, Arena *arena, const Pipeline *pipeline, const Node *node,
+                        const Lease *lease, const Event *stop, Error *err) {
+    PipelineState state;
+    if (!state_load(store, arena, pipeline->name, &state, err))
+        return false;
+    for (size_t i = 0; i < state.table_count; i++)
+        if (state.tables[i].phase != PHASE_REMOVED)
+            state.tables[i].phase = PHASE_PENDING;
+    state.checkpoint.spool_count = 0;
+    Owner owner = {pipeline->name, pipeline->uid, lease->token, state_has_run(&state),
+                   .stop = stop};
+    return state_save(lease, &state, err) &&
+           (release_source(node, &owner, err) ||
+            error_hint(err, "The pipeline is paused, but still has its slot. Run this again when "
+                            "the source can be reached."));
+}
+
+static bool await_paused(Store *store, Arena *arena, const char *name, const Event *stop,
+                         Error *err) {
+    for (int64_t deadline = clock_monotonic_ms() + OWNER_PATIENCE_MS;
+         clock_monotonic_ms() < deadline; event_wait(stop, NULL, POLL_MS)) {
+        Pipeline pipeline;
+        if (!event_check_stop(stop, err) || !registry_get(store, arena, name, &pipeline, err))
+            return false;
+        json_t *status = control_status(&pipeline);
+        bool is_paused = text_equal(field_text(status, "state"), "paused");
+        json_decref(status);
+        if (is_paused)
+            return true;
+    }
+    return error_set(err, ERR_CONFIG,
+                     "pipeline %s is marked as paused, but its owner has not stopped yet", name);
+}
+
+static void warn_of_kept_slot(const Pipeline *pipeline, const Node *node, const Event *stop) {
+    const SourceDriver *driver = source_driver_of(node);
+    Owner owner = {pipeline->name, pipeline->uid, .has_run = true, .stop = stop};
+    Error ignored;
+    Retention retention = {0};
+    Source *source = driver->open(node, &owner, &ignored);
+    if (source == NULL || !driver->retention(source, &retention, &ignored) ||
+        retention.cap_bytes == 0)
+        log_warning("unless the source has a max_slot_wal_keep_size, the slot keeps log without "
+                    "limit while no replicate waits on this pipeline");
+    if (source != NULL)
+        driver->close(source);
+}
+
+static bool pause_pipeline(Store *store, Arena *arena, const Pipeline *pipeline, const Node *node,
+                           bool keep_slot, const Event *stop, Error *err) {
+    /* A slot that is gone is not kept. */
+    if (!registry_enable(store, pipeline->name, false,
+                         keep_slot && (pipeline->enabled || pipeline->keeps_slot), err))
+        return false;
+    if (keep_slot) {
+        warn_of_kept_slot(pipeline, node, stop);
+        return await_paused(store, arena, pipeline->name, stop, err);
+    }
+    Lease lease;
+    if (!take_lease(store, arena, pipeline->name, stop, &lease, err))
+        return false;
+    bool released = give_up_log(store, arena, pipeline, node, &lease, stop, err);
+    lease_release(&lease);
+    return released;
+}
+
+bool control_pause(Store *store, const char *name, bool keep_slot, const Event *stop, Error *err) {
+    Arena arena = {0};
+    Pipeline pipeline;
+    Definition definition = {0};
+    bool paused = registry_get(store, &arena, name, &pipeline, err) &&
+                  control_load(store, &pipeline, &definition, err) &&
+                  pause_pipeline(store, &arena, &pipeline, plan_node(&definition.plan, ROLE_SOURCE),
+                                 keep_slot, stop, err);
+    definition_free(&definition);
+    arena_free(&arena);
+    return paused;
 }

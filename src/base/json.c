@@ -1,0 +1,25 @@
+#include "base/json.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+uint64_t field_total(const json_t *list, const char *name) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        total += field_count(json_array_get(list, i), name);
+    return total;
+}
+
+const char *json_text(Arena *arena, const json_t *json) {
+    char *dumped = memory_check(json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(15)));
+    const char *text = arena_strdup(arena, dumped);
+    free(dumped);
+    return text;
+}
+
+const char *json_finish(Arena *arena, json_t *json) {
+    const char *text = json_text(arena, json);
+    json_decref(json);
+    return text;
+}

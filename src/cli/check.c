@@ -1,0 +1,67 @@
+#include "engine/check.h"
+
+#include <stdio.h>
+
+#include "cli/command.h"
+#include "lang/replicate.h"
+
+static void print_findings(const Findings *findings, const Definition *definition) {
+    for (size_t i = 0; i < findings->count; i++) {
+        const Finding *finding = &findings->items[i];
+        printf("%s: %s\n", finding_label(finding), finding->message);
+        if (finding->hint[0] != '\0')
+            printf("hint: %s\n", finding->hint);
+    }
+    if (!findings_have_problem(findings))
+        printf("%s is ready to be replicated.\n",
+               plan_node(&definition->plan, ROLE_SOURCE)->address.shown);
+}
+
+static void print_json(const Findings *findings) {
+    json_t *items = json_array();
+    for (size_t i = 0; i < findings->count; i++)
+        json_array_append_new(items, json_pack("{ss ss ss}", "severity",
+                                               finding_label(&findings->items[i]), "message",
+                                               findings->items[i].message, "hint",
+                                               findings->items[i].hint));
+    cli_print_json(json_pack("{sb so}", "ok", !findings_have_problem(findings), "findings", items));
+}
+
+static bool check(Invocation *call, const Definition *definition, Error *err) {
+    Trial trial;
+    Findings findings = {.arena = &call->arena};
+    if (!invocation_prepare_trial(call, &definition->plan, &trial, err))
+        return false;
+    trial_check(&trial, &findings);
+    if (invocation_has(call, "json"))
+        print_json(&findings);
+    else
+        print_findings(&findings, definition);
+    call->found_problem = findings_have_problem(&findings);
+    return true;
+}
+
+static bool run(Invocation *call, Error *err) {
+    Definition definition;
+    const char *destination = call->operand_count > 1 ? call->operands[1] : "-";
+    bool checked = replicate_compile(call->operands[0], destination, invocation_text(call, "name"),
+                                     call->values, &definition, err) &&
+                   check(call, &definition, err);
+    definition_free(&definition);
+    return checked;
+}
+
+static const Option OPTIONS[] = {NAME_OPTION, JSON_OPTION, {0}};
+
+const Command command_check = {
+    .name = "check",
+    .operands = "SOURCE [DEST]",
+    .fewest_operands = 1,
+    .most_operands = 2,
+    .summary = "Report all that stands in the way of replicate, each with its fix. Creates nothing",
+    .details = "It takes the options of replicate, and exits 1 if it finds an error.\n\nExample:\n"
+               "  tailrace check postgres://app@db/shop clickhouse://default@warehouse/shop\n",
+    .options = OPTIONS,
+    .takes_pipeline_options = true,
+    .run = run,
+};

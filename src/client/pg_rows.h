@@ -1,0 +1,16 @@
+/* Reads the answer of a SELECT into batches, by binary COPY. */
+#pragma once
+
+#include "client/pg.h"
+#include "data/batch.h"
+
+typedef struct {
+    Pg *pg;
+    bool header_read;
+} PgRows;
+
+/* What to select so that a column arrives in the binary form of its kind. */
+const char *pg_select_item(Arena *arena, const char *name, TypeKind kind);
+MUST_USE bool pg_rows_start(PgRows *rows, Pg *pg, Arena *arena, const char *select, Error *err);
+/* Adds rows until the batch is full, or *done. */
+MUST_USE bool pg_rows_read(PgRows *rows, Batch *batch, Version version, bool *done, Error *err);

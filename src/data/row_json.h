@@ -1,0 +1,13 @@
+/* Rows as JSON objects of their values' text, for people and for the store. */
+#pragma once
+
+#include <jansson.h>
+
+#include "data/batch.h"
+
+/* The caller owns these. Unsent columns are left out. */
+json_t *row_to_json(const Table *table, Image image);
+/* In the key's order. Of a keyless table, the whole row. */
+json_t *key_to_json(const Table *table, Image image);
+/* Sets the key of a row's new image. It goes by order, so names may have changed. */
+MUST_USE bool key_from_json(Batch *batch, size_t row, const char *text);

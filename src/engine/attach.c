@@ -1,0 +1,192 @@
+/* Takes both ends over, and settles which tables need a copy. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "engine/session.h"
+#include "store/requests.h"
+
+static void adopt_rows(Session *session, const Carried *carried) {
+    TableState *state = carried->state;
+    bool clears = session_setting_is(session, "on_full_load", "clear");
+    bool rows_are_foreign = state->generation == 0 || session->sink_driver->stores_position;
+    if (state->fill == FILL_EMPTY && carried->target->has_rows && rows_are_foreign &&
+        !session_setting_is(session, "on_full_load", "fail"))
+        state->fill = clears ? FILL_REPLACE : FILL_APPEND;
+    if (state->fill != FILL_APPEND || state->phase != PHASE_PENDING)
+        return;
+    if (clears)
+        state->fill = FILL_REPLACE;
+    else if (carried->why_copied != NULL && session->sink_driver->highest_version == NULL)
+        session_warn(session,
+                     arena_printf(&session->arena,
+                                  "%s was appended to, so its new copy removes no old row",
+                                  carried->table->label),
+                     "With --on-full-load clear, a copy makes it equal to its source.");
+}
+
+static void reconcile_target(Session *session, Carried *carried) {
+    TableState *state = carried->state;
+    const Target *target = carried->target;
+    if (state->phase == PHASE_COPYING && target->published_generation == state->generation)
+        table_state_publish(state);
+    if (state->phase == PHASE_LIVE && !target->exists)
+        session_copy_again(session, carried, "its table in the destination is gone");
+    if (state->phase == PHASE_LIVE && (target->needs_copy || target->needs_rebuild))
+        session_copy_again(session, carried, target->reshape->what);
+    if (state->phase == PHASE_COPYING && !target->copy_survives)
+        session_copy_again(session, carried, "the destination has lost the unfinished copy");
+    /* Without a key, rows that two snapshots both show cannot be told from duplicates. */
+    if ((carried->table->key_count == 0 || state->rows_copied == 0) &&
+        table_state_has_ranges_left(state))
+        state->phase = PHASE_PENDING;
+    if (target->reshape != NULL)
+        log_info("following a change to %s: %s", carried->table->label, target->reshape->what);
+    if (target->reshape != NULL && !target->needs_rebuild)
+        state->shape = shape_of(&session->arena, carried->table);
+}
+
+/* A change that commits after this has the columns that were surveyed, or later ones. */
+static bool date_new_shapes(Session *session, Error *err) {
+    Position head = 0;
+    EACH_TABLE(session, carried) {
+        if (!carried->has_new_shape || carried->state->phase != PHASE_LIVE)
+            continue;
+        if (head == 0 &&
+            (!of_source(session->source_driver->head(session->source, &head, err), err) ||
+             !session_watch_catalog(session, err)))
+            return false;
+        carried->state->logged_until = head;
+    }
+    return true;
+}
+
+static bool take_requests(Session *session, Error *err) {
+    Request *requests;
+    size_t count;
+    if (!requests_list(session->job->lease->store, &session->arena, session->owner.pipeline,
+                       session->state.table_count, &requests, &count, err))
+        return false;
+    EACH_TABLE(session, carried)
+        for (size_t i = 0; i < count && requests[i].key[0] == '\0'; i++)
+            if (requests[i].table_id == carried->state->id)
+                session_copy_again(session, carried, "that was asked for");
+    return true;
+}
+
+/* The destination may be ahead of the checkpoint. */
+static bool find_furthest_delivered(Session *session, const LogState *log, Position *furthest,
+                                    Error *err) {
+    *furthest = session->sink_position;
+    EACH_TABLE(session, carried) {
+        Version version;
+        if (!log->has_forked || session->sink_driver->highest_version == NULL ||
+            carried->state->phase == PHASE_PENDING)
+            continue;
+        if (!of_sink(session->sink_driver->highest_version(session->sink, carried->target, &version,
+                                                           err),
+                     err))
+            return false;
+        Position past = version_commit(version) + (version_ordinal(version) > 0);
+        *furthest = past > *furthest ? past : *furthest;
+    }
+    return true;
+}
+
+static bool check_continuity(Session *session, Error *err) {
+    Checkpoint *checkpoint = &session->state.checkpoint;
+    const Lease *lease = session->job->lease;
+    LogState log;
+    Position furthest;
+    if (!lease_check(lease, err) ||
+        !of_source(session->source_driver->read_log(session->source, checkpoint->position,
+                                                    checkpoint->log_id, &log, err),
+                   err) ||
+        !find_furthest_delivered(session, &log, &furthest, err))
+        return false;
+    checkpoint->log_id = log.id;
+    if (session->lessons->divergence.code != ERR_NONE)
+        session_copy_all_again(session,
+                               arena_strdup(&session->arena, session->lessons->divergence.message));
+    if (log.gap != NULL)
+        session_copy_all_again(session, log.gap);
+    if (furthest > log.end)
+        session_copy_all_again(session, "the source has lost commits that the destination has");
+    if (session->sink_position < checkpoint->delivered)
+        session_copy_all_again(session, "the destination has lost changes that it had committed");
+    return true;
+}
+
+static bool any_in_phase(const Session *session, Phase phase) {
+    EACH_TABLE(session, carried)
+        if (carried->state->phase == phase)
+            return true;
+    return false;
+}
+
+/* Nothing streams while a snapshot is awaited, so with live tables it is put off until it is quick.
+ */
+static bool consider_waiting(Session *session, Error *err) {
+    const char *obstacle = NULL;
+    bool is_lasting = false;
+    if (session_needs_snapshot(session) &&
+        !of_source(
+            session->source_driver->snapshot_obstacle(session->source, &obstacle, &is_lasting, err),
+            err))
+        return false;
+    int64_t *since_ms = &session->lessons->waiting_since_ms;
+    *since_ms = obstacle == NULL ? 0 : *since_ms ? *since_ms : clock_monotonic_ms();
+    if (obstacle == NULL)
+        return true;
+    if (is_lasting && !any_in_phase(session, PHASE_LIVE)) {
+        session_copy_all_again(session, "resuming would need a second replication slot");
+        return true;
+    }
+    session->copy_is_put_off = any_in_phase(session, PHASE_LIVE) && !session->job->once &&
+                               session_may_put_off(session, is_lasting);
+    session_warn(session, arena_printf(&session->arena, "the copy is waiting for %s", obstacle),
+                 "");
+    return true;
+}
+
+static void tell_why_copied(Session *session) {
+    EACH_TABLE(session, carried) {
+        const char *all = session->why_all_copied;
+        if (carried->why_copied != NULL)
+            session_warn(session,
+                         arena_printf(&session->arena, "copying %s again: %s",
+                                      all ? "every table" : carried->table->label,
+                                      all ? all : carried->why_copied),
+                         "");
+        if (carried->why_copied != NULL && all != NULL)
+            return;
+    }
+}
+
+/* The log is started afresh unless some table has a use for what it holds. */
+static bool save_decisions(Session *session, Error *err) {
+    Checkpoint *checkpoint = &session->state.checkpoint;
+    EACH_TABLE(session, carried)
+        adopt_rows(session, carried);
+    if (!any_in_phase(session, PHASE_COPYING))
+        checkpoint->spool_count = 0;
+    if (!any_in_phase(session, PHASE_COPYING) && !any_in_phase(session, PHASE_LIVE))
+        checkpoint->position = checkpoint->delivered = 0;
+    if (!state_save(session->job->lease, &session->state, err))
+        return false;
+    session->is_attached = true;
+    session->lessons->divergence.code = ERR_NONE;
+    session->lessons->has_misfit = false;
+    tell_why_copied(session);
+    return true;
+}
+
+bool session_attach(Session *session, Error *err) {
+    if (!date_new_shapes(session, err) || !lease_check(session->job->lease, err) ||
+        !of_sink(session->sink_driver->attach(session->sink, &session->sink_position, err), err))
+        return false;
+    EACH_TABLE(session, carried)
+        reconcile_target(session, carried);
+    /* The source comes last, because its attach mends the very things that show a gap. */
+    return take_requests(session, err) && check_continuity(session, err) &&
+           consider_waiting(session, err) && save_decisions(session, err) &&
+           of_source(session->source_driver->attach(session->source, &session->survey, err), err);
+}

@@ -1,0 +1,56 @@
+/* Looks at the source's catalog for what the log does not tell. */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "engine/session.h"
+
+static bool note_origin(Session *session, Carried *carried, const char *origin, Drift drift,
+                        Error *err) {
+    /* The ranges of a copy go with the old storage, and a restart has to see that. */
+    if (!session->is_attached || (drift == DRIFT_STORAGE && carried->state->phase != PHASE_LIVE))
+        return true;
+    const Lease *lease = session->job->lease;
+    if (carried->origin != carried->table->origin)
+        free((char *)carried->origin);
+    carried->state->origin = carried->origin = memory_strdup(origin);
+    return carried->state->phase == PHASE_PENDING ||
+           (lease_begin(lease, err) &&
+            store_end(lease->store, state_put_origin(lease, carried->state, err), err));
+}
+
+static bool compare_survey(Session *session, Arena *arena, const Survey *now, Error *err) {
+    if (now->table_count != session->survey.table_count)
+        return error_set(err, ERR_OUTDATED, "the source's tables have changed");
+    EACH_TABLE(session, carried) {
+        const Table *table = &now->tables[carried->table->index];
+        Drift drift;
+        const char *what;
+        if (!of_source(session->source_driver->compare(session->source, arena, carried->origin,
+                                                       table, &drift, &what, err),
+                       err))
+            return false;
+        if (drift > (carried->state->phase == PHASE_PENDING ? DRIFT_RECORD : DRIFT_STORAGE))
+            return error_set(err, ERR_OUTDATED, "the table %s has changed: %s",
+                             carried->table->label, what);
+        if (drift != DRIFT_NONE && !note_origin(session, carried, table->origin, drift, err))
+            return false;
+    }
+    return true;
+}
+
+bool session_watch_catalog(Session *session, Error *err) {
+    Arena arena = {0};
+    Findings findings = {.arena = &arena};
+    Survey now;
+    bool same =
+        of_source(session->source_driver->survey(session->source, &now, &findings, err), err) &&
+        compare_survey(session, &arena, &now, err) &&
+        (!findings_have_problem(&findings) ||
+         error_set(err, ERR_OUTDATED, "the source's set-up has changed"));
+    /* Such as a new table that has to be skipped. */
+    for (size_t i = 0; same && i < findings.count; i++)
+        if (findings.items[i].severity == FINDING_WARNING)
+            session_warn(session, findings.items[i].message, findings.items[i].hint);
+    arena_free(&arena);
+    return same;
+}

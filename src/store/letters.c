@@ -1,0 +1,91 @@
+#include "store/letters.h"
+
+#include "base/clock.h"
+#include "store/requests.h"
+
+bool letters_add(const Lease *lease, const Letter *letter, Error *err) {
+    if (!lease_begin(lease, err))
+        return false;
+    bool added = db_exec(
+        &lease->store->db,
+        "INSERT INTO x_dead_letters VALUES ($1,"
+        " (SELECT coalesce(max(id), 0) + 1 FROM x_dead_letters WHERE pipeline = $1),"
+        " $2, $3, $4, $5, $6, $7, $8, $9 = 1, $10, $11, $12) ON CONFLICT DO NOTHING",
+        PARAMS(param_text(lease->pipeline), param_int(letter->table_id), param_text(letter->table),
+               param_text(letter->op), param_text(letter->lsn), param_key_hash(letter->key),
+               param_text(letter->key), param_text(letter->old_key), param_int(letter->is_keyed),
+               param_text(letter->row), param_text(letter->reason),
+               param_int(clock_wall_us() / 1000)),
+        err);
+    return store_end(lease->store, added, err);
+}
+
+bool letters_page(Store *store, Arena *arena, const char *pipeline, int64_t after, Letter **letters,
+                  size_t *count, Error *err) {
+    Rows rows;
+    if (!store_query(store, arena,
+                     "SELECT id, table_id, table_name, op, lsn, key, row_values, old_key, is_keyed,"
+                     " reason, stored_at_ms FROM x_dead_letters WHERE pipeline = $1 AND id > $2"
+                     " ORDER BY id LIMIT 100",
+                     PARAMS(param_text(pipeline), param_int(after)), &rows, err))
+        return false;
+    *count = rows.count;
+    *letters = ARENA_NEW(arena, Letter, rows.count);
+    for (size_t i = 0; i < rows.count; i++)
+        (*letters)[i] = (Letter){
+            .id = rows_int(&rows, i, 0),
+            .table_id = (uint32_t)rows_int(&rows, i, 1),
+            .table = rows_text(&rows, i, 2),
+            .op = rows_text(&rows, i, 3),
+            .lsn = rows_text(&rows, i, 4),
+            .key = rows_text(&rows, i, 5),
+            .row = rows_text(&rows, i, 6),
+            .old_key = rows_text(&rows, i, 7),
+            .is_keyed = rows_bool(&rows, i, 8),
+            .reason = rows_text(&rows, i, 9),
+            .stored_at_ms = rows_int(&rows, i, 10),
+        };
+    return true;
+}
+
+bool letters_last_id(Store *store, const char *pipeline, int64_t *id, Error *err) {
+    Arena arena = {0};
+    Rows rows = {0};
+    bool read = store_query(store, &arena, "SELECT max(id) FROM x_dead_letters WHERE pipeline = $1",
+                            PARAMS(param_text(pipeline)), &rows, err);
+    *id = rows_int(&rows, 0, 0);
+    arena_free(&arena);
+    return read;
+}
+
+/* Letters past last_id are of rows that this very replay has failed to deliver. */
+static bool request_page(Store *store, Arena *arena, const char *pipeline, int64_t *after,
+                         int64_t last_id, size_t *total, Error *err) {
+    Letter *letters;
+    Request *requests = NULL;
+    size_t count, request_count = 0;
+    if (!letters_page(store, arena, pipeline, *after, &letters, &count, err))
+        return false;
+    *after = count > 0 ? letters[count - 1].id : last_id;
+    for (size_t i = 0; i < count && letters[i].id <= last_id; i++, ++*total) {
+        const Letter *letter = &letters[i];
+        ARENA_PUSH(
+            arena, requests, request_count,
+            ((Request){letter->table_id, letter->is_keyed ? letter->key : REQUEST_WHOLE_TABLE}));
+        if (letter->old_key[0] != '\0')
+            ARENA_PUSH(arena, requests, request_count,
+                       ((Request){letter->table_id, letter->old_key}));
+    }
+    return requests_add(store, pipeline, requests, request_count, err);
+}
+
+bool letters_request_replay(Store *store, const char *pipeline, size_t *count, Error *err) {
+    Arena arena = {0};
+    int64_t last_id;
+    *count = 0;
+    bool going = letters_last_id(store, pipeline, &last_id, err);
+    for (int64_t after = 0; going && after < last_id; arena_reset(&arena))
+        going = request_page(store, &arena, pipeline, &after, last_id, count, err);
+    arena_free(&arena);
+    return going;
+}

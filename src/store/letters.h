@@ -1,0 +1,25 @@
+/* Dead letters: rows that the destination refused, each with the reason. */
+#pragma once
+
+#include "store/lease.h"
+
+typedef struct {
+    int64_t id; /* rises within the pipeline */
+    uint32_t table_id;
+    const char *table, *op, *lsn;
+    const char *key, *row; /* see data/row_json.h */
+    const char *old_key;   /* of a row that moved, or else "" */
+    bool is_keyed;
+    const char *reason;
+    int64_t stored_at_ms;
+} Letter;
+
+/* Gives it its id and time. A change that is replayed is stored once. */
+MUST_USE bool letters_add(const Lease *lease, const Letter *letter, Error *err);
+/* The next few, in order, whose ids are above after. */
+MUST_USE bool letters_page(Store *store, Arena *arena, const char *pipeline, int64_t after,
+                           Letter **letters, size_t *count, Error *err);
+/* The highest id, or 0. */
+MUST_USE bool letters_last_id(Store *store, const char *pipeline, int64_t *id, Error *err);
+/* Requests each letter's keys, or its table if that has no key. */
+MUST_USE bool letters_request_replay(Store *store, const char *pipeline, size_t *count, Error *err);

@@ -1,0 +1,24 @@
+/* What the pipeline's owner is asked to deliver afresh: one key's row, or a whole table. A request
+ * stays until it is done, so it does not matter whether the pipeline runs when it is made. */
+#pragma once
+
+#include "store/lease.h"
+
+#define REQUEST_WHOLE_TABLE ""
+
+typedef struct {
+    uint32_t table_id;
+    const char *key; /* see key_to_json, or REQUEST_WHOLE_TABLE */
+} Request;
+
+MUST_USE bool requests_add(Store *store, const char *pipeline, const Request *requests,
+                           size_t count, Error *err);
+/* Whole tables come first, and then keys by table. */
+MUST_USE bool requests_list(Store *store, Arena *arena, const char *pipeline, size_t limit,
+                            Request **requests, size_t *count, Error *err);
+/* Removes them, and their keys' dead letters up to that id. */
+MUST_USE bool requests_finish(const Lease *lease, const Request *requests, size_t count,
+                              int64_t last_letter, Error *err);
+
+/* What stands for a key in an index, which cannot hold one of any length. */
+Param param_key_hash(const char *key);
