@@ -31,6 +31,7 @@ def test_a_build_that_versions_by_the_position_of_a_change_is_caught(pipeline, r
     assert pipeline.destination.query("SELECT _zb_deleted FROM public_contested FINAL") == [(1,)]
 
 
+@pytest.mark.full
 @into("postgres")
 def test_each_kind_of_damage_is_caught(source, destination, pipeline, rng):
     audit = Audit(pipeline, rng)

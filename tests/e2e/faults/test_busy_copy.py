@@ -70,8 +70,7 @@ REWRITES = {
     "truncate": ["TRUNCATE late; INSERT INTO late VALUES (2, 3)"],
     "vacuum_full": ["VACUUM FULL late"],
 }
-SHORT = [("postgres", "retype"), ("clickhouse", "retype"), ("postgres", "same_type")]
-SHORT += [("clickhouse", "truncate")]
+SHORT = [("postgres", "retype"), ("clickhouse", "truncate")]
 CASES = [(name, rewrite) for name in ("postgres", "clickhouse") for rewrite in REWRITES]
 
 

@@ -66,7 +66,7 @@ def fail_over(pipeline, proxy, standby):
 
 
 @clickhouse_first
-@pytest.mark.parametrize("log", ["behind", "overtaken"])
+@pytest.mark.parametrize("log", [in_full("behind"), "overtaken"])
 def test_a_restore_from_a_file_level_backup(source, pipeline, log):
     """The backup has the slot and the server's identity, so neither gives it away."""
     pipeline.once()

@@ -2,13 +2,13 @@
 
 import pytest
 
-from faults.probes import SLOT, is_clickhouse, wait_until_released
+from faults.probes import SLOT, is_clickhouse, postgres_first, wait_until_released
 from kit.faults import kill_after_bytes, source_proxy
 from kit.items import create_items
 from kit.marks import into_servers
 from support.memory import LIMIT_MIB, peak_mib_of_once
 
-pytestmark = [pytest.mark.unsanitized, into_servers]
+pytestmark = pytest.mark.unsanitized
 
 
 def bytes_to_stream(source):
@@ -22,6 +22,7 @@ def bytes_to_stream(source):
     )
 
 
+@postgres_first
 def test_a_kill_near_the_end_of_a_transaction_of_many_savepoints(source, pipeline, size):
     savepoints, destination = size(10_000, 100_000), pipeline.destination
     items = destination.current("items")
@@ -47,6 +48,7 @@ def test_a_kill_near_the_end_of_a_transaction_of_many_savepoints(source, pipelin
 
 
 @pytest.mark.full
+@into_servers
 def test_a_value_of_500_megabytes_survives_a_kill(source, destination, pipeline):
     create_items(source, 0)
     with source_proxy(pipeline) as proxy:

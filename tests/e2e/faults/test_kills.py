@@ -6,6 +6,7 @@ from faults.probes import (
     assert_no_leftovers,
     clickhouse_first,
     in_full,
+    postgres_first,
     wait_until_acknowledged,
 )
 from faults.trial import BATCH_STEPS, Trial, trial
@@ -100,7 +101,7 @@ def crash_and_delete(pipeline, points, after_each=lambda: None):
 
 
 @pytest.mark.fault_points
-@into_servers
+@postgres_first
 @copy_crashes
 def test_a_crash_in_the_first_copy(source, pipeline, points):
     create_copied_tables(source)
@@ -110,7 +111,7 @@ def test_a_crash_in_the_first_copy(source, pipeline, points):
 
 
 @pytest.mark.fault_points
-@into_servers
+@clickhouse_first
 @copy_crashes
 def test_a_crash_in_a_later_copy_leaves_the_old_rows_readable(
     source, destination, pipeline, points

@@ -20,7 +20,7 @@ def deliver_with_crashes(pipeline, points, *transactions):
     assert generations(default_store(pipeline)) == copies
 
 
-@into_servers
+@clickhouse_first
 def test_a_large_value_that_updates_leave_alone(source, pipeline):
     megabyte = "(SELECT string_agg(md5((g * {})::text), '') FROM generate_series(1, 32768) g)"
     tables = {"by_key": "DEFAULT", "by_row": "FULL"}

@@ -5,7 +5,6 @@ import pytest
 from faults.audit import Audit
 from faults.probes import (
     SLOT,
-    clickhouse_first,
     default_store,
     generations,
     log_head,
@@ -16,8 +15,7 @@ from faults.probes import (
 )
 from kit.faults import crash_at, destination_proxy, start_until_stalled, unreachable
 from kit.items import change_items, create_items
-from kit.marks import into
-from kit.reports import lines_with
+from kit.marks import into, into_servers
 from kit.workloads import write_noise
 
 
@@ -64,7 +62,8 @@ def test_a_copy_outlasts_more_log_than_the_server_may_keep(source, pipeline):
     assert generations(default_store(pipeline)) == {"items": 1}
 
 
-@clickhouse_first
+@pytest.mark.full
+@into_servers
 def test_the_destination_is_down_until_the_slot_is_given_up(source, pipeline, rng):
     with destination_proxy(pipeline) as proxy:
         audit = Audit(pipeline, rng)
@@ -90,13 +89,15 @@ def test_the_server_takes_the_log_away_and_the_recovery_crashes(source, pipeline
     with source.server.configured("max_slot_wal_keep_size", "1MB"):
         while source.value(status, SLOT) != "lost":
             source.execute("SELECT pg_switch_wal()", "CHECKPOINT")
-    assert "log" in lines_with(crash_at(pipeline, "before_slot_drop"), "warning: ")
+    crash_at(pipeline, "before_slot_drop")
     change_items(source)
     pipeline.sync()
     assert source.value(status, SLOT) == "reserved"
+    assert "log" in pipeline.status()["last_reset"]
 
 
-@postgres_first
+@pytest.mark.full
+@into_servers
 def test_a_pause_under_load_with_a_kill_in_it(source, pipeline, rng):
     audit = Audit(pipeline, rng)
     with audit.load():

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from faults.probes import in_full
+from faults.probes import clickhouse_first, in_full, postgres_first
 from kit import workloads
 from kit.faults import crash_at
 from kit.marks import into_servers
@@ -55,7 +55,7 @@ def write(source, round, name="t"):
 
 
 @pytest.mark.fault_points
-@into_servers
+@postgres_first
 @pytest.mark.parametrize(
     "changes",
     [["add", "swap_names", "drop_and_add"], *(in_full([change]) for change in CHANGES)],
@@ -90,7 +90,7 @@ def test_a_table_is_renamed_and_another_takes_its_name_during_a_replay(source, p
 
 
 @pytest.mark.threads
-@into_servers
+@clickhouse_first
 def test_changes_under_load_with_kills(source, pipeline, rng):
     source.execute(TABLE)
     pipeline.once()

@@ -5,7 +5,6 @@ import os
 import pytest
 
 from faults.probes import (
-    clickhouse_first,
     log_head,
     postgres_first,
     sender,
@@ -15,7 +14,7 @@ from faults.probes import (
 )
 from kit.faults import destination_proxy
 from kit.items import add_items, change_items, create_items
-from kit.marks import into
+from kit.marks import into, into_servers
 from support.memory import LIMIT_MIB
 
 
@@ -53,8 +52,8 @@ def test_a_stall_of_five_sender_timeouts_in_a_large_transaction(source, pipeline
         assert int(run.kernel_status("VmHWM").split()[0]) < LIMIT_MIB * 1024
 
 
-@pytest.mark.threads
-@clickhouse_first
+@pytest.mark.full
+@into_servers
 def test_a_write_that_trickles_for_longer_than_the_sender_timeout(source, pipeline):
     set_sender_timeout(source, 2)
     create_items(source, 0)

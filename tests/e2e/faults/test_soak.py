@@ -25,7 +25,7 @@ WEIGHTS = {
 @pytest.mark.fault_points
 @into_servers
 def test_mixed_faults(request, pipeline, rng, size):
-    shared_by_both = request.config.getoption("kills") or size(6, 60)
+    shared_by_both = request.config.getoption("kills") or size(4, 60)
     with trial(pipeline, rng) as running:
         while running.kills < shared_by_both / 2:
             running.deal(*rng.choices(list(WEIGHTS), list(WEIGHTS.values())))

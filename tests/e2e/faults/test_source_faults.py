@@ -8,6 +8,7 @@ from faults.probes import (
     clickhouse_first,
     default_store,
     generations,
+    in_full,
     postgres_first,
     sender,
     slot_position,
@@ -65,7 +66,7 @@ def test_a_link_that_dies_without_a_word_is_replaced(source, pipeline):
 
 
 @postgres_first
-@pytest.mark.parametrize("rows", [1, 300_000], ids=["one_row", "backlog"])
+@pytest.mark.parametrize("rows", [in_full(1), 300_000], ids=["one_row", "backlog"])
 def test_a_stalled_destination_does_not_hold_up_a_shutdown(source, destination, pipeline, rows):
     """The server waits for its senders, and they for the client to confirm or to hang up."""
     source.execute("CREATE TABLE items (id int PRIMARY KEY)")
