@@ -61,15 +61,6 @@ def subscription(source: Database, target: Database) -> Iterator[Subscription]:
         source.execute("DROP PUBLICATION peer")
 
 
-def create_table_like_ours(source: Database, target: ClickHouseDestination) -> None:
-    types = target.expected_types(describe(source, "public", "orders"))
-    target.query(
-        f"CREATE TABLE public_orders ({', '.join(map(' '.join, types.items()))})"
-        " ENGINE = ReplacingMergeTree(_zb_lsn) ORDER BY id"
-        " SETTINGS fsync_after_insert = 1, fsync_part_directory = 1"
-    )
-
-
 def copy_by_table_function(source: Database, target: ClickHouseDestination) -> None:
     target.query(
         "INSERT INTO public_orders SELECT *, 'snapshot', 0, 0, now64(6) FROM postgresql("

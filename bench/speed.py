@@ -2,13 +2,15 @@
 
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Callable, ContextManager, Iterator
+from functools import partial
+from typing import Any, Callable, ContextManager, Iterator
 
 from bench import peers, workload
 from bench.rig import Rig
 from support.destinations.base import DatabaseDestination
 from support.pipeline import Pipeline
 from support.postgres import Database
+from support.tables import describe
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def copy_to_postgres(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
 def copy_to_clickhouse(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
     with rig.clickhouse() as ours, rig.clickhouse() as theirs:
         with rig.pipeline(source, ours) as pipeline:
-            peers.create_table_like_ours(source, theirs)
+            theirs.create_table(describe(source, "public", "orders"))
             peer = _mirroring(lambda: peers.copy_by_table_function(source, theirs), source, theirs)
             yield _ours(pipeline, ours), peer
 
@@ -71,6 +73,28 @@ def backlog_to_clickhouse(rig: Rig, source: Database, rows: int) -> Iterator[Pai
         )
 
 
+@contextmanager
+def verify_against_copy(
+    destination: Callable[[Rig], ContextManager[DatabaseDestination]],
+    rig: Rig,
+    source: Database,
+    rows: int,
+) -> Iterator[Pair]:
+    """Verifies a mirror that was made beforehand. The peer copies the same rows to a new one."""
+    reports: list[dict[str, Any]] = []
+
+    def check() -> None:
+        [table] = reports[0]["tables"]
+        if (table["source_rows"], table["destination_rows"]) != (rows, rows):
+            raise AssertionError(f"verify did not read {rows} rows on each side: {table}")
+
+    with destination(rig) as old, rig.pipeline(source, old) as verified:
+        with destination(rig) as new, rig.pipeline(source, new) as copied:
+            copied.name = "peer"
+            verified.once()
+            yield Side(lambda: reports.append(verified.report("verify")), check), _ours(copied, new)
+
+
 @dataclass(frozen=True)
 class Case:
     work: str
@@ -87,6 +111,15 @@ CASES = {
     ),
     "backlog-clickhouse": Case(
         "Backlog to ClickHouse", "`pg_recvlogical` to /dev/null", 1.0, backlog_to_clickhouse
+    ),
+    "verify-postgres": Case(
+        "Verify PostgreSQL", "our own copy", 1.0, partial(verify_against_copy, Rig.postgres)
+    ),
+    "verify-clickhouse": Case(
+        "Verify ClickHouse", "our own copy", 1.0, partial(verify_against_copy, Rig.clickhouse)
+    ),
+    "verify-sqlite": Case(
+        "Verify SQLite", "our own copy", 1.0, partial(verify_against_copy, Rig.sqlite)
     ),
 }
 

@@ -11,15 +11,19 @@ from kit.reports import listed, table_statuses
 from support.terminal import on_terminal
 
 ESCAPE = "\x1b"
+ON_A_PIPELINE = ("status", "delete", "pause", "resume", "recopy", "verify", "dead-letters")
 
 
 def test_version_and_help_touch_nothing(program):
     assert re.fullmatch(r"tailrace \d+\.\d+\.\d+\S*\n", program.run("--version").stdout)
     overview = program.run("--help").stdout
-    for word in ("replicate", "status", "delete", "--db", "postgres://"):
+    for word in ("replicate", "check", *ON_A_PIPELINE, "--db", "postgres://"):
         assert word in overview
+    for command in ("check", *ON_A_PIPELINE):
+        assert f"tailrace {command}" in program.run(command, "--help").stdout
     details = program.run("replicate", "--help").stdout
-    for flag in "name tables exclude prefix once on-full-load copy-workers".split():
+    flags = "name tables exclude prefix once on-full-load copy-workers dry-run publication"
+    for flag in f"{flags} copy-rate slot-limit volume-size ddl error-policy".split():
         assert f"--{flag}" in details
     assert re.search(r"tailrace replicate .*postgres://", details)
     assert not program.state.exists()
@@ -30,7 +34,8 @@ def test_bad_usage_exits_2(source, program):
     for arguments in [
         ["frobnicate"],
         ["--frobnicate"],
-        ["delete"],
+        ["check"],
+        *([command] for command in ON_A_PIPELINE if command != "status"),
         replicate[:2],
         [*replicate, source.address],
         [*replicate, "--frobnicate"],
@@ -38,6 +43,12 @@ def test_bad_usage_exits_2(source, program):
         [*replicate, "--copy-workers", "0"],
         [*replicate, "--copy-workers", "many"],
         [*replicate, "--on-full-load", "merge"],
+        [*replicate, "--copy-rate", "fast"],
+        [*replicate, "--copy-rate", "-5"],
+        [*replicate, "--slot-limit", "12 parsecs"],
+        [*replicate, "--volume-size", "99999999999999999999GB"],
+        [*replicate, "--ddl", "guess"],
+        [*replicate, "--error-policy", "retry"],
     ]:
         run = program.run(*arguments, status=2)
         assert "error: " in run.stderr and run.stdout == ""
@@ -45,7 +56,7 @@ def test_bad_usage_exits_2(source, program):
 
 def test_an_unknown_pipeline_exits_1(program):
     assert listed(program) == []
-    for command in ("status", "delete"):
+    for command in ON_A_PIPELINE:
         assert "--nobody" in program.run(command, "--", "--nobody", status=1).stderr
 
 
@@ -61,9 +72,11 @@ def test_status_follows_the_pipeline(source, program, pipeline):
         assert status["owner"] and status["last_error"] is None
         assert 0 <= status["lag_seconds"] < 60
         assert "mirror.db" in status["destination"]
+        assert 0 <= status["retained_bytes"] < status["slot_limit_bytes"]
 
     status = pipeline.status()
     assert (status["id"], status["state"], status["owner"]) == ("mirror", "idle", None)
+    assert (status["resets"], status["last_reset"], status["dead_letters"]) == (0, None, 0)
     assert status["tables"] == [
         {
             "name": "public.items",
@@ -72,6 +85,8 @@ def test_status_follows_the_pipeline(source, program, pipeline):
             "rows_estimated": 100,
             "changes": 3,
             "substitutions": 0,
+            "refused": 0,
+            "generation": 1,
         }
     ]
     assert [other["id"] for other in listed(program)] == ["mirror"]

@@ -40,6 +40,16 @@ def test_a_stop_during_the_copy_is_clean(source, pipeline):
         pipeline.sync()
 
 
+@into("sqlite")
+def test_once_fails_if_it_is_stopped_before_it_is_done(source, pipeline):
+    create_items(source, 10_000, "large")
+    run = pipeline.start("--once", "--copy-rate", "50")
+    pipeline.wait_for_state(run, "copying")
+    run.process.terminate()
+    run.expect_exit(1, timeout=60)
+    pipeline.sync()
+
+
 def test_without_a_name_the_id_follows_from_the_addresses_less_logins(source, sqlite, program):
     first = program.run("replicate", source.address, sqlite.address, "--once")
     [status] = listed(program)
@@ -113,27 +123,3 @@ def test_a_lost_slot_or_table_leads_to_a_new_copy(source, destination, pipeline)
 
     change_both()
     pipeline.sync()
-
-
-@into("postgres")
-@pytest.mark.parametrize(
-    "change",
-    [
-        "ADD extra int",
-        "DROP label",
-        "RENAME label TO title",
-        "ALTER n TYPE bigint",
-        "DROP CONSTRAINT items_pkey, ADD PRIMARY KEY (id, n)",
-    ],
-)
-def test_a_schema_change_stops_the_pipeline_with_an_error(source, destination, pipeline, change):
-    run = pipeline.start()
-    pipeline.wait_for_state(run, "streaming")
-    source.execute(f"ALTER TABLE items {change}", "INSERT INTO items (id) VALUES (100)")
-    assert_explained(run.expect_exit(1, timeout=60), "items")
-    status = pipeline.status()
-    assert status["state"] == "failed"
-    assert "items" in status["last_error"]
-
-    assert_explained(pipeline.once(status=1), "items")
-    assert destination.query("SELECT count(*) FROM items") == [(10,)]

@@ -34,4 +34,4 @@ def test_the_demo_ends_with_both_databases_in_agreement(run_tool):
 def test_the_benchmark_reports_every_case(run_tool):
     """At this size its figures mean nothing, so a missed target is no failure."""
     bench = run_tool("-m", "bench", "--rows=1000", "--repeats=1", "--memory-rows=1000")
-    assert len(re.findall(r"\| (yes|\*\*no\*\*) \|", bench.stdout)) == 7, bench.stderr
+    assert len(re.findall(r"\| (yes|\*\*no\*\*) \|", bench.stdout)) == 10, bench.stderr
