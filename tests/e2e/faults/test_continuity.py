@@ -108,7 +108,7 @@ def test_a_lagging_standby_is_promoted(source, pipeline, slot):
 
 def synchronise_slot(source, standby, run):
     def synchronised():
-        source.execute("SELECT pg_log_standby_snapshot(), pg_logical_emit_message(true, '', '')")
+        source.execute("SELECT pg_log_standby_snapshot()")
         standby.catch_up()
         # It fails if the slot has meanwhile moved past what the standby has received.
         with suppress(psycopg2.errors.ObjectNotInPrerequisiteState):
