@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from kit.items import add_items, create_items
-from kit.marks import into, into_sql
+from kit.marks import into, into_servers_and_sqlite_when_full, into_sql
 from kit.reports import copied_since, generations, lines_with
 from kit.routes import by_copy_and_by_stream, held
 from kit.timing import following, running_and_stopped
@@ -124,6 +124,7 @@ def follow_every_change(pipeline, running, with_writes):
 
 
 @pytest.mark.threads
+@into_servers_and_sqlite_when_full
 def test_changes_amid_writes_while_running(pipeline):
     follow_every_change(pipeline, running=True, with_writes=True)
 

@@ -6,7 +6,7 @@ import pytest
 
 from kit.faults import source_proxy
 from kit.items import change_items, create_items
-from kit.marks import into
+from kit.marks import into, into_servers_and_sqlite_when_full
 from kit.reports import assert_explained, copied_since, generations, table_statuses
 from kit.sources import wait_for_idle_slots
 from support.background import repeating
@@ -31,6 +31,7 @@ def test_copy_rate_holds_back_all_workers_together(source, pipeline, rate):
 
 
 @pytest.mark.threads
+@into_servers_and_sqlite_when_full
 def test_old_rows_stay_readable_until_a_new_copy_is_complete(source, destination, pipeline):
     create_items(source, 2000)
     pipeline.once()
@@ -48,6 +49,7 @@ def test_old_rows_stay_readable_until_a_new_copy_is_complete(source, destination
 
 
 @pytest.mark.threads
+@into_servers_and_sqlite_when_full
 def test_an_added_table_is_copied_alone_while_the_others_stream(source, pipeline):
     create_items(source)
     with pipeline.streaming("--copy-rate", "50") as run:
@@ -77,6 +79,7 @@ def test_a_new_destination_gets_a_new_copy(source, pipeline, postgres):
 
 
 @pytest.mark.threads
+@into_servers_and_sqlite_when_full
 def test_recopy_redoes_one_table_or_all(source, destination, pipeline):
     def damage(table):
         destination.query(f"DELETE FROM {destination.relation(table)} WHERE id = 5")
@@ -123,6 +126,7 @@ def kill_a_slow_copy(pipeline, when):
     run.kill()
 
 
+@into_servers_and_sqlite_when_full
 def test_a_killed_copy_keeps_its_finished_ranges(source, pipeline):
     def bytes_of_a_run():
         proxy.allowance = plenty = 10**9

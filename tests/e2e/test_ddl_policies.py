@@ -5,7 +5,7 @@ import pytest
 from kit.items import change_items, create_items
 from kit.marks import into
 from kit.reports import assert_explained, copied_since, generations
-from kit.timing import following, running_and_stopped
+from kit.timing import each_destination_running_or_stopped, following
 from support.tables import describe
 
 FAIL, IGNORE = ("--ddl", "fail"), ("--ddl", "ignore")
@@ -64,7 +64,7 @@ def test_fail_lets_new_tables_and_harmless_ddl_pass(source, pipeline):
     pipeline.sync(*FAIL)
 
 
-@running_and_stopped
+@each_destination_running_or_stopped
 def test_ignore_feeds_the_old_names_and_alters_nothing(source, destination, pipeline, running):
     def shapes():
         return destination.tables(), [destination.found_types(table) for table in originals]

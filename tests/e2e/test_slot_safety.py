@@ -7,7 +7,7 @@ import pytest
 
 from kit.faults import destination_proxy
 from kit.items import change_items, create_items
-from kit.marks import into, into_servers
+from kit.marks import into
 from kit.reports import assert_explained, copied_since, generations, lines_with
 from kit.sources import MIB, server_setting, wait_for_idle_slots, write_log
 from support.waiting import wait_until
@@ -89,7 +89,7 @@ def test_the_limit_holds_while_the_destination_is_down(source, destination, pipe
 
 
 @pytest.mark.threads
-@into_servers
+@into("clickhouse", when_full=["postgres"])
 def test_the_limit_holds_while_the_destination_is_stalled(source, pipeline):
     with destination_proxy(pipeline) as proxy, pipeline.streaming(*LIMIT) as run:
         before = generations(pipeline)

@@ -4,10 +4,10 @@ from kit.items import add_items, change_items, create_items
 from kit.marks import into
 from kit.reports import copied_since, generations, lines_with
 from kit.sources import published
-from kit.timing import following, running_and_stopped
+from kit.timing import each_destination_running_or_stopped, following, running_and_stopped
 
 
-@running_and_stopped
+@each_destination_running_or_stopped
 def test_new_renamed_and_dropped_tables(source, destination, pipeline, running):
     source.execute("CREATE SCHEMA archive")
     tables = ("steady", "old_name", "moved", "doomed", "reborn")
@@ -39,7 +39,7 @@ def test_new_renamed_and_dropped_tables(source, destination, pipeline, running):
     assert "public.private_notes" not in published(source)
 
 
-@running_and_stopped
+@each_destination_running_or_stopped
 def test_partitions_that_come_and_go(source, pipeline, running):
     changes = {
         "attached": "CREATE TABLE {0}_c (LIKE {0}); INSERT INTO {0}_c VALUES (250, 'was outside');"

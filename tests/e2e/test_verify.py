@@ -7,7 +7,7 @@ import pytest
 from kit import type_samples as samples
 from kit import workloads
 from kit.items import change_items, create_items
-from kit.marks import into
+from kit.marks import into, into_servers_and_sqlite_when_full
 from kit.reports import assert_explained, copied_since, generations, lines_with
 from kit.routes import by_copy_and_by_stream
 from kit.sources import take_every_slot, wait_for_idle_slots
@@ -159,7 +159,7 @@ def test_keys_of_several_columns_and_keyless_duplicates(source, destination, pip
     pipeline.once()
     before = generations(pipeline)
     remove(destination, "pairs", "n IN (1, 4)")
-    # The count stays, and so does the set of distinct rows.
+    # These are not delivered yet. The count stays, and so does the set of distinct rows.
     source.execute("DELETE FROM bag WHERE n = 2; INSERT INTO bag VALUES (2), (2), (2)")
     source.execute("DELETE FROM bag WHERE n = 1; INSERT INTO bag VALUES (1)")
 
@@ -194,6 +194,7 @@ def test_a_repair_outranks_a_forged_version(source, destination, pipeline):
 
 
 @pytest.mark.threads
+@into_servers_and_sqlite_when_full
 def test_writes_raise_no_false_alarm_and_hide_no_true_one(source, destination, pipeline, rng):
     source.execute(
         workloads.MIXED_TABLES,
@@ -214,7 +215,7 @@ def test_writes_raise_no_false_alarm_and_hide_no_true_one(source, destination, p
 @into("postgres")
 def test_changes_on_their_way_are_no_difference(source, destination, pipeline):
     create_items(source)
-    waiting = "SELECT FROM pg_locks WHERE NOT granted"
+    waiting = "SELECT pid FROM pg_locks WHERE NOT granted"
     with pipeline.streaming() as run, destination.database.session() as blocker:
         # This mode holds up the pipeline's writes, and lets verify read.
         blocker.execute("BEGIN; LOCK items IN EXCLUSIVE MODE")

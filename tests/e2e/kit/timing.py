@@ -6,6 +6,22 @@ import pytest
 
 running_and_stopped = pytest.mark.parametrize("running", [True, False], ids=["running", "stopped"])
 
+# Each destination once, and with --full both ways.
+each_destination_running_or_stopped = pytest.mark.parametrize(
+    "destination, running",
+    [
+        pytest.param(
+            destination,
+            running,
+            id=f"{destination}-{'running' if running else 'stopped'}",
+            marks=[] if running == (destination == "postgres") else pytest.mark.full,
+        )
+        for destination in ("postgres", "sqlite", "clickhouse")
+        for running in (True, False)
+    ],
+    indirect=["destination"],
+)
+
 
 class Follower:
     """Gives a pipeline the chance to deal with what has happened in the source."""
