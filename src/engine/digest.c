@@ -2,7 +2,8 @@
 
 enum { KEYLESS_VALUE_BYTES = 40 };
 
-/* One to one in either argument, so rows that differ in one small value never hash alike. */
+#define KEY_SEED UINT64_C(0x243f6a8885a308d3)
+#define ROW_SEED UINT64_C(0x13198a2e03707344)
 static uint64_t mix(uint64_t hash, uint64_t bits) {
     hash = (hash ^ bits) * UINT64_C(0x9e3779b97f4a7c15);
     hash = (hash ^ hash >> 32) * UINT64_C(0xbf58476d1ce4e5b9);
@@ -37,7 +38,7 @@ static void add_cell(Buffer *key, const Table *table, Image image, size_t index)
 }
 
 static bool note_image(Digest *digest, const Table *table, Image image, Side side, Error *err) {
-    Note note = {mix(1, table->index), 1, (uint32_t)table->index, side, {0}};
+    Note note = {mix(KEY_SEED, table->index), ROW_SEED, (uint32_t)table->index, side, {0}};
     digest->key.size_bytes = 0;
     for (size_t i = 0; i < table->column_count; i++) {
         const Column *column = &table->columns[i];
@@ -46,7 +47,8 @@ static bool note_image(Digest *digest, const Table *table, Image image, Side sid
         if (hash == &note.key_hash && side != SIDE_CHANGED)
             add_cell(&digest->key, table, image, i);
     }
-    note.row_hash = mix(mix(note.row_hash, 0), note.key_hash);
+    /* Odd, so that no number of equal rows sums to zero. */
+    note.row_hash = mix(mix(note.row_hash, KEY_SEED), note.key_hash) | 1;
     note.key = buffer_slice(&digest->key);
     return clerk_note(digest->clerk, &note, err);
 }

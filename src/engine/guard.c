@@ -129,7 +129,7 @@ static void look_and_recover(Guard *guard, bool at_once) {
     if (look(guard, at_once, &err))
         return;
     disconnect(guard);
-    if (guard->driver->is_shutting_down(&err))
+    if (err.code == ERR_OUTDATED || guard->driver->is_shutting_down(&err))
         guard->interrupt(guard->context, &err);
 }
 

@@ -30,6 +30,14 @@ static bool store_letter(Session *session, const Batch *batch, size_t row, const
     return stored;
 }
 
+bool refusal_fail(void *context, const Batch *batch, size_t row, const char *reason, Error *err) {
+    (void)context;
+    const char *key =
+        json_finish(batch->arena, key_to_json(batch->table, batch_new_image(batch, row)));
+    return error_set(err, ERR_DATA, "the row %.200s of %s was refused: %s", key,
+                     batch->table->label, reason);
+}
+
 /* All is stored before the destination commits, since the change may not come again. */
 bool refusal_take(void *context, const Batch *batch, size_t row, const char *reason, Error *err) {
     Session *session = context;

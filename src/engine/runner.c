@@ -137,7 +137,7 @@ static bool run_sessions(Runner *runner, Error *err) {
         /* In this order, since the others set them in the opposite one. */
         event_clear(&runner->abort);
         if (!event_check_stop(&runner->stopping, err) ||
-            (take_interruption(runner, err) && err->code != ERR_TRANSIENT))
+            (take_interruption(runner, err) && err->code == ERR_CONFIG))
             return false;
         bool started;
         if (run_session(runner, &started, err))

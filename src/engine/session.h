@@ -142,6 +142,7 @@ typedef bool RefusableWrite(void *context, const Changes *changes, Error *err);
 MUST_USE bool refusal_isolate(Session *session, const Changes *changes, RefusableWrite *write,
                               void *context, Error *err);
 /* See Refusals; context is the session. From any thread. */
+bool refusal_fail(void *context, const Batch *batch, size_t row, const char *reason, Error *err);
 bool refusal_take(void *context, const Batch *batch, size_t row, const char *reason, Error *err);
 
 /* repair.c */

@@ -89,7 +89,8 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
 static bool commit(Writer *writer, Error *err) {
     Session *session = writer->session;
     fault_point("before_commit");
-    if (!of_sink(session->sink_driver->commit(session->sink, writer->reached.position, err), err))
+    if (!refusal_explain(session->sink_driver->commit(session->sink, writer->reached.position, err),
+                         err))
         return false;
     fault_point("after_commit");
     if (session->sink_driver->stores_position)
@@ -178,17 +179,15 @@ static void report_phase(const Session *session) {
 static bool go_live(Writer *writer, Error *err) {
     Session *session = writer->session;
     const SinkDriver *driver = session->sink_driver;
-    Refusals refusals = {refusal_take, session};
+    Refusals refusals = {
+        session_setting_is(session, "error_policy", "fail") ? refusal_fail : refusal_take, session};
     copy_close(session);
     fault_point("before_handover");
     if (!session_watch_catalog(session, err) || !replay_spool(writer, err) ||
         !lease_check(session->job->lease, err) ||
-        !refusal_explain(
-            driver->copy_publish == NULL ||
-                driver->copy_publish(
-                    session->sink,
-                    session_setting_is(session, "error_policy", "fail") ? NULL : &refusals, err),
-            err) ||
+        !refusal_explain(driver->copy_publish == NULL ||
+                             driver->copy_publish(session->sink, &refusals, err),
+                         err) ||
         !commit(writer, err))
         return false;
     EACH_TABLE(session, carried) {

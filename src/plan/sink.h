@@ -83,8 +83,7 @@ struct SinkDriver {
     /* Every range is flushed. May be repeated. May be NULL. */
     bool (*loader_seal)(Loader *loader, Target *target, Error *err);
     void (*loader_close)(Loader *loader);
-    /* With the next commit, every table in PHASE_COPYING takes its place. Without refusals,
-     * one refused row fails all. May be NULL. */
+    /* With the next commit, every table in PHASE_COPYING takes its place. May be NULL. */
     bool (*copy_publish)(Sink *sink, const Refusals *refusals, Error *err);
 
     /* Borrows the changes for this call. Unless the sink updates in place, a row has gaps only if

@@ -100,7 +100,8 @@ struct SourceDriver {
     /* Stops keeping the log, if it is lost or more than limit_bytes of it are kept. */
     bool (*drop_log)(Source *source, int64_t limit_bytes, bool *dropped, Error *err);
     bool (*is_shutting_down)(const Error *from_open);
-    /* Stops carrying tables whose writes now fail because they are carried. */
+    /* Stops carrying tables whose writes now fail because they are carried. Fails with ERR_OUTDATED
+     * if the stream itself does harm. */
     bool (*protect)(Source *source, Error *err);
     /* Makes the next stream a bystander's: it starts where the pipeline has acknowledged, and
      * leaves the pipeline's log alone. */

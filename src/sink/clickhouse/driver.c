@@ -118,6 +118,10 @@ static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *
             &sink->connection,
             arena_printf(arena, "ALTER TABLE %s DROP CONSTRAINT IF EXISTS " FENCE, table->mirror),
             err);
+    if (table->sql_name != table->mirror &&
+        !ch_exec(&sink->connection, arena_printf(arena, "DROP TABLE IF EXISTS %s", table->sql_name),
+                 err))
+        return false;
     ch_aim_at_staging(sink, table, *generation + 1);
     return ch_create_table(sink, table, err);
 }

@@ -114,7 +114,7 @@ static bool refill_existing(SqlSink *sink, const Refusals *refusals, Error *err)
         return false;
     if (sql_try_end(sink, sink->dialect->run_together(sink, fill, fill_count, err), err))
         return true;
-    return err->code == ERR_DATA && refusals != NULL && fill_carefully(sink, refusals, err);
+    return err->code == ERR_DATA && fill_carefully(sink, refusals, err);
 }
 
 static bool retire_staging(SqlSink *sink, const SqlTable *table, Error *err) {

@@ -83,13 +83,15 @@ static bool take_field(const PGresult *result, int field, Batch *batch, size_t r
 
 /* snapshot is "xmin:xmax:running,running". The log has only the low 32 bits of an id. */
 static bool snapshot_sees(const char *snapshot, uint32_t transaction) {
+    if (transaction == 0)
+        return true;
     char *rest;
     strtoull(snapshot, &rest, 10);
     uint32_t first_unseen = (uint32_t)strtoull(rest + (*rest != '\0'), &rest, 10);
     while (*rest != '\0')
         if ((uint32_t)strtoull(rest + 1, &rest, 10) == transaction)
             return false;
-    return transaction == 0 || (int32_t)(transaction - first_unseen) < 0;
+    return (int32_t)(transaction - first_unseen) < 0;
 }
 
 /* A commit is in the log before it is visible, for as long as it waits for a standby. */

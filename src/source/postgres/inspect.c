@@ -8,9 +8,7 @@ static const char SERVER_SQL[] =
     " current_setting('max_wal_senders')::int, has_database_privilege(current_database(), "
     "'CREATE'),"
     " quote_ident(current_user), quote_ident(current_database()),"
-    " (SELECT count(*) FROM pg_stat_replication), EXISTS (SELECT FROM regexp_split_to_table("
-    "  lower(current_setting('synchronous_standby_names')), '[\\s,()\"]+') name"
-    "  WHERE name IN ('*', lower(current_setting('application_name'))) AND name <> '')";
+    " (SELECT count(*) FROM pg_stat_replication), " PG_WOULD_WAIT_FOR_US;
 
 enum {
     SERVER_WAL_LEVEL,

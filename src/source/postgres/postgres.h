@@ -103,6 +103,10 @@ bool pg_compare(Source *base, Arena *arena, const char *origin, const Table *tab
                 const char **what, Error *err);
 
 /* inspect.c */
+#define PG_WOULD_WAIT_FOR_US                                                                       \
+    "EXISTS (SELECT FROM regexp_split_to_table("                                                   \
+    " lower(current_setting('synchronous_standby_names')), '[\\s,()\"]+') name"                    \
+    " WHERE name IN ('*', lower(current_setting('application_name'))) AND name <> '')"
 bool pg_inspect(Source *base, const Survey *survey, Findings *findings, Error *err);
 
 /* publication.c */

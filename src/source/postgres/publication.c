@@ -136,7 +136,7 @@ bool pg_protect(Source *base, Error *err) {
     PgSource *source = pg_source(base);
     Arena arena = {0};
     PgPublication publication;
-    Rows unsafe = {0};
+    Rows unsafe = {0}, waits;
     bool going = pg_read_publication(source, &publication, err) &&
                  (publication.ownership != PUBLICATION_OURS ||
                   pg_query(&source->pg, &arena, UNSAFE_SQL, PARAMS(param_int(publication.oid)),
@@ -148,6 +148,10 @@ bool pg_protect(Source *base, Error *err) {
                          "SET LOCAL lock_timeout = '2s'; ALTER PUBLICATION %s DROP TABLE ONLY %s",
                          source->slot, rows_text(&unsafe, i, 0)),
             err);
+    going = going &&
+            pg_query(&source->pg, &arena, "SELECT " PG_WOULD_WAIT_FOR_US, NO_PARAMS, &waits, err) &&
+            (!rows_bool(&waits, 0, 0) ||
+             error_set(err, ERR_OUTDATED, "the source takes us for a synchronous standby"));
     arena_free(&arena);
     return going;
 }

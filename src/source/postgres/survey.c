@@ -12,7 +12,8 @@ static const char RELATIONS_SQL[] =
     " EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'x_re_leases'),"
     " has_schema_privilege(n.oid, 'USAGE'), pg_has_role(c.relowner, 'USAGE'),"
     " row_security_active(c.oid), format('%I.%I', n.nspname, c.relname),"
-    " quote_ident(n.nspname), quote_ident(current_user), c.relowner::regrole, c.relnatts"
+    " quote_ident(n.nspname), quote_ident(current_user), (SELECT quote_ident(rolname) FROM pg_roles"
+    " WHERE oid = c.relowner AND NOT rolsuper), c.relnatts"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_'"
     " AND n.nspname <> 'information_schema' ORDER BY c.oid";
@@ -32,7 +33,7 @@ enum {
     REL_SQL_NAME,
     REL_SQL_SCHEMA,
     REL_SQL_USER,
-    REL_SQL_OWNER,
+    REL_SQL_OWNER, /* NULL for a superuser, whom nobody should be made a member of */
     REL_HIGHEST_NUMBER,
 };
 
@@ -224,10 +225,14 @@ static bool check_rights(const Choice *choice, size_t i, const Table *table) {
     if (!rows_bool(relations, i, REL_OWNED) && detail->membership == 0) {
         findings_add(findings, FINDING_PROBLEM, "%s cannot publish %s, since it is not its owner",
                      user, table->label);
+        const char *grant = rows_is_null(relations, i, REL_SQL_OWNER)
+                                ? ""
+                                : arena_printf(findings->arena, "GRANT %s TO %s, or ",
+                                               rows_text(relations, i, REL_SQL_OWNER), user);
         findings_hint(findings,
-                      "Run: GRANT %s TO %s, or ALTER TABLE %s OWNER TO %s; or leave the table out "
-                      "with --exclude.",
-                      rows_text(relations, i, REL_SQL_OWNER), user, detail->sql_name, user);
+                      "Run: %sALTER TABLE %s OWNER TO %s. Or use a ready-made --publication, or "
+                      "leave the table out with --exclude.",
+                      grant, detail->sql_name, user);
     }
     if (rows_bool(relations, i, REL_ROW_SECURITY)) {
         findings_add(findings, FINDING_PROBLEM, "row-level security hides rows of %s from %s",
