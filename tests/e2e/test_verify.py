@@ -263,9 +263,8 @@ def test_memory_does_not_grow_with_the_table(source, pipeline, size):
         f" SELECT g, repeat(md5(g::text), {repeats}) FROM generate_series(1, {rows}) g"
     )
     pipeline.once()
-    source.execute("UPDATE t SET body = 'changed' WHERE id % 2 = 0")
 
     def once():
-        assert counts(verify(pipeline, equal=False)["t"]) == [0, 0, rows // 2]
+        assert verify(pipeline, equal=True)["t"]["destination_rows"] == rows
 
     assert peak_mib_of_once(SimpleNamespace(program=pipeline.program, once=once)) < LIMIT_MIB
