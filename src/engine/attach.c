@@ -30,6 +30,8 @@ static void reconcile_target(Session *session, Carried *carried) {
         table_state_publish(state);
     if (state->phase == PHASE_LIVE && !target->exists)
         session_copy_again(session, carried, "its table in the destination is gone");
+    if (target->was_emptied && !target->needs_rebuild)
+        session_copy_again(session, carried, "its table in the destination was emptied");
     if (state->phase == PHASE_LIVE && (target->needs_copy || target->needs_rebuild))
         session_copy_again(session, carried, target->reshape->what);
     if (state->phase == PHASE_COPYING && !target->copy_survives)

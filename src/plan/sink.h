@@ -32,6 +32,7 @@ typedef struct {
     /* Set by inspect. */
     const char *name; /* in the destination, for people */
     bool exists, has_rows;
+    bool was_emptied;   /* by someone else, for certain */
     bool keeps_order;   /* its changes must stay in order with those of other tables */
     bool copy_survives; /* the rows that an unfinished copy wrote are still there */
 

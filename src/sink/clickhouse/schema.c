@@ -144,8 +144,9 @@ bool ch_read_columns(ChSink *sink, const char *name, Rows *columns, Error *err) 
     const char *sql = arena_printf(
         arena,
         "SELECT c.name, replaceRegexpOne(c.type, '^LowCardinality\\\\((.*)\\\\)$', '\\\\1'),"
-        " toString(c.is_in_sorting_key), toString(c.is_in_partition_key), t.engine_full, c.table"
-        " FROM system.columns c JOIN (SELECT name, engine_full FROM system.tables"
+        " toString(c.is_in_sorting_key), toString(c.is_in_partition_key), t.engine_full, c.table,"
+        " toString(ifNull(t.total_rows = 0, 0))"
+        " FROM system.columns c JOIN (SELECT name, engine_full, total_rows FROM system.tables"
         "  WHERE database = currentDatabase()) t ON t.name = c.table"
         " WHERE c.database = currentDatabase()%s%s ORDER BY c.table, c.position",
         name ? " AND c.table = " : "", name ? ch_literal(arena, name) : "");
@@ -201,6 +202,9 @@ static bool inspect_existing(ChSink *sink, ChTable *table, const Rows *columns, 
     Arena *arena = &sink->scratch;
     Target *target = table->target;
     target->exists = target->copy_survives = true;
+    /* Even a deleted row leaves its tombstone. */
+    target->was_emptied = rows_bool(columns, 0, CH_COLUMN_TABLE_IS_EMPTY) &&
+                          target->state->rows_copied > target->state->refused;
     const char *why = target->reshape ? NULL : ch_misfit(arena, table, columns);
     if (why != NULL) {
         findings_add(findings, FINDING_PROBLEM, "the destination's table %s does not fit %s: %s",

@@ -91,12 +91,13 @@ const char *ch_value_sql(ChSink *sink, const ChTable *table, size_t index, const
     if (fit != FITS)
         target_count_substitution(table->target, column->name,
                                   "its default is outside what ClickHouse holds");
-    bool is_date = column->kind == TYPE_DATE; /* which is made only from a number */
-    buffer_printf(&sql, "%s%sunhex('", width > 0 ? "reinterpret(" : "",
-                  is_date ? "reinterpretAsInt32(" : "");
+    bool is_date = column->kind == TYPE_DATE; /* which reinterpret cannot make */
+    buffer_add_text(&sql, is_date     ? "addDays(toDate32('1970-01-01'), reinterpretAsInt32(unhex('"
+                          : width > 0 ? "reinterpret(unhex('"
+                                      : "unhex('");
     buffer_add_hex(&sql, buffer_slice(&bytes));
-    buffer_add_text(&sql, is_date ? "'))" : "')");
-    if (width > 0)
+    buffer_add_text(&sql, is_date ? "')))" : "')");
+    if (width > 0 && !is_date)
         buffer_printf(&sql, ", %s)", ch_literal(&sink->scratch, type));
     buffer_free(&bytes);
     const char *text = buffer_finish(&sql, &sink->scratch);
