@@ -118,7 +118,7 @@ def test_the_sql_in_the_hints_is_the_cure(source, pipeline):
     create_items(source)
     pipeline.source_address = source.new_role().address
     for finding in matching(findings(pipeline, status=1), "error"):
-        statement = re.search(r"(ALTER|GRANT \w+ ON) [^;(,]*", finding["hint"])
+        statement = re.search(r"(ALTER|GRANT \w+ ON) .*?(?=[;(,]|\.\s|\.?$)", finding["hint"])
         assert statement, finding
         source.execute(statement[0])
     findings(pipeline, status=0)

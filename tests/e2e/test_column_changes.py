@@ -41,7 +41,8 @@ CHANGES = {
         "{alter} ADD a int NOT NULL DEFAULT -42, ADD b text DEFAULT 'it''s \\ é',"
         " ADD c timestamptz DEFAULT now(), ADD d numeric(9,3) DEFAULT 1.5, ADD e bool DEFAULT true,"
         " ADD f bytea DEFAULT '\\x00ff', ADD g int[] DEFAULT '{{1,NULL}}',"
-        " ADD h float8 DEFAULT 0.1, ADD i date DEFAULT 'infinity'; {alter} ALTER a SET DEFAULT 7",
+        " ADD h float8 DEFAULT 0.1, ADD i date DEFAULT 'infinity', ADD j numeric(50,2) DEFAULT -1,"
+        " ADD k uuid DEFAULT '01234567-89ab-cdef-f0e1-d2c3b4a59687'; {alter} ALTER a SET DEFAULT 7",
         NEVER,
         "20, 20, 'x', 1, 0, NULL",
     ),
