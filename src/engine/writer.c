@@ -287,7 +287,8 @@ static bool step(Writer *writer, bool *done, Error *err) {
 bool writer_run(Session *session, Error *err) {
     Writer writer = {
         .session = session,
-        .reached = {session->state.checkpoint.position, session->state.checkpoint.witness},
+        .reached = {.position = session->state.checkpoint.position,
+                    .witness = session->state.checkpoint.witness},
         .spool_count = session->state.checkpoint.spool_count,
         .checkpointed_ms = clock_monotonic_ms(),
         .watch_due_ms = clock_monotonic_ms() + WATCH_MS,

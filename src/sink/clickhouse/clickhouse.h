@@ -96,7 +96,7 @@ bool ch_may_not_fit(const Column *column, const char *type);
 /* False if it has a value that the table cannot hold, and so is no row of the table. */
 bool ch_key_fits(const ChSink *sink, const ChTable *table, Image image);
 /* SQL for a value that is present. */
-const char *ch_value_sql(ChSink *sink, const ChTable *table, size_t column, const Value *value);
+const char *ch_value_sql(ChSink *sink, const ChTable *table, size_t index, const Value *value);
 void ch_approximate(const Sink *base, Batch *batch);
 
 /* scan.c */
