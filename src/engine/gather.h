@@ -1,0 +1,16 @@
+/* Reads both ends of a pipeline into a tally. */
+#pragma once
+
+#include "engine/session.h"
+#include "engine/tally.h"
+
+/* What was seen of one table. */
+typedef struct {
+    atomic_uint_fast64_t row_counts[SIDE_CHANGED];
+    atomic_bool is_unsettled; /* it was truncated or rewritten meanwhile */
+} Sighting;
+
+/* The session is examined, and is of no use after a failure. sightings is by Table.index. If a
+ * process runs the pipeline, it is first given time to catch up. */
+MUST_USE bool gather_rows(Session *session, Tally *tally, Sighting *sightings, bool is_running,
+                          const Event *stop, Error *err);
