@@ -8,15 +8,18 @@
 #include "cli/grid.h"
 #include "control/control.h"
 
+static void print_line(char *line) {
+    text_make_printable(line);
+    printf("%s\n", line);
+}
+
 static void print_keys(Arena *arena, const json_t *table, const char *member, const char *prefix) {
     size_t i;
     json_t *item;
     json_array_foreach(json_object_get(table, member), i, item) {
-        char *line = arena_printf(arena, "%s: %s%s %s", field_text(table, "name"), prefix,
-                                  field_text(item, "kind"),
-                                  cli_format_key(arena, json_object_get(item, "key")));
-        text_make_printable(line);
-        printf("%s\n", line);
+        print_line(arena_printf(arena, "%s: %s%s %s", field_text(table, "name"), prefix,
+                                field_text(item, "kind"),
+                                cli_format_key(arena, json_object_get(item, "key"))));
     }
 }
 
@@ -37,6 +40,9 @@ static void print_report(Arena *arena, const json_t *report) {
         print_keys(arena, table, "keys", "");
     }
     grid_print(&grid);
+    json_array_foreach(json_object_get(report, "not_carried"), i, table)
+        print_line(arena_printf(arena, "%s: can no longer be carried; tailrace status says why",
+                                json_string_value(table)));
     printf("The destination %s its source.\n",
            json_is_true(json_object_get(report, "equal")) ? "equals" : "differs from");
 }

@@ -168,8 +168,9 @@ json_t *control_verify(Store *store, const char *name, bool repair, const Event 
                 await_requests(&mending, err) && compare(&mending, &second, err);
         note_repairs(first.tables, second.tables);
     }
-    json_t *report = going ? json_pack("{ss sb sb sO}", "id", name, "equal", last->is_equal,
-                                       "running", mending.is_running, "tables", last->tables)
+    json_t *report = going ? json_pack("{ss sb sb sO sO}", "id", name, "equal", last->is_equal,
+                                       "running", mending.is_running, "tables", last->tables,
+                                       "not_carried", last->not_carried)
                            : NULL;
     verdict_free(&first);
     verdict_free(&second);

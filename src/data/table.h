@@ -40,10 +40,12 @@ typedef struct {
 
 /* What a PostgreSQL destination needs before it can have a column of a type not built in. */
 typedef struct {
+    const char *id;         /* this and label_ids are the source's own, and outlast a rename */
     const char *schema;     /* unquoted */
     const char *sql_name;   /* quoted, with the schema */
     const char *create_sql; /* creates the type, or its extension */
-    const char **labels;    /* of an enum, in order */
+    const char **label_ids;
+    const char **labels; /* of an enum, in order */
     size_t label_count;
 } UserType;
 

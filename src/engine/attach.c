@@ -4,23 +4,26 @@
 #include "engine/session.h"
 #include "store/requests.h"
 
-static void adopt_rows(Session *session, const Carried *carried) {
+static bool adopt_rows(Session *session, const Carried *carried, Error *err) {
     TableState *state = carried->state;
     bool clears = session_setting_is(session, "on_full_load", "clear");
     bool rows_are_foreign = state->generation == 0 || session->sink_driver->stores_position;
     if (state->fill == FILL_EMPTY && carried->target->has_rows && rows_are_foreign &&
         !session_setting_is(session, "on_full_load", "fail"))
         state->fill = clears ? FILL_REPLACE : FILL_APPEND;
-    if (state->fill != FILL_APPEND || state->phase != PHASE_PENDING)
-        return;
-    if (clears)
+    if (state->fill == FILL_APPEND && state->phase == PHASE_PENDING && clears)
         state->fill = FILL_REPLACE;
-    else if (carried->why_copied != NULL && session->sink_driver->highest_version == NULL)
-        session_warn(session,
-                     arena_printf(&session->arena,
-                                  "%s was appended to, so its new copy removes no old row",
-                                  carried->table->label),
-                     "With --on-full-load clear, a copy makes it equal to its source.");
+    /* Where rows bear no version, those of our last copy cannot be told from the others. */
+    if (state->fill != FILL_APPEND || state->phase != PHASE_PENDING ||
+        carried->target->published_generation == 0 || !carried->target->has_rows)
+        return true;
+    bool has_key = carried->table->key_count > 0;
+    error_set(err, ERR_CONFIG, "%s was appended to, so a new copy %s", carried->table->label,
+              has_key ? "removes no old row" : "would double its rows");
+    error_hint(err, "With --on-full-load clear, a copy makes it equal to its source.");
+    if (has_key)
+        session_warn(session, err->message, err->hint);
+    return has_key;
 }
 
 static void reconcile_target(Session *session, Carried *carried) {
@@ -167,7 +170,8 @@ static void tell_why_copied(Session *session) {
 static bool save_decisions(Session *session, Error *err) {
     Checkpoint *checkpoint = &session->state.checkpoint;
     EACH_TABLE(session, carried)
-        adopt_rows(session, carried);
+        if (!adopt_rows(session, carried, err))
+            return false;
     if (!any_in_phase(session, PHASE_COPYING))
         checkpoint->spool_count = 0;
     if (!any_in_phase(session, PHASE_COPYING) && !any_in_phase(session, PHASE_LIVE))

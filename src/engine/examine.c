@@ -61,10 +61,10 @@ static void note_gone(Session *session, TableState *state) {
         refuse_change(session, state->schema, state->name,
                       "it was dropped, or can no longer be carried");
     else
-        findings_add(
-            &session->findings, FINDING_WARNING,
-            "%s.%s was dropped or is no longer carried; the destination keeps its rows as they are",
-            state->schema, state->name);
+        findings_add(&session->findings, FINDING_WARNING,
+                     "%s.%s was dropped or is no longer carried; the destination keeps its rows as "
+                     "they are, without changes that were still on their way",
+                     state->schema, state->name);
     state->phase = PHASE_REMOVED;
     session->found_news = true;
 }
@@ -155,8 +155,10 @@ static void follow_shape(Session *session, Carried *carried) {
     Error why;
     if (reshape != NULL && session_setting_is(session, "ddl", "apply")) {
         carried->target->reshape = reshape;
-        if (reshape->is_stale)
+        if (reshape->is_stale) {
             session_copy_again(session, carried, "it has columns that were not carried");
+            state->shape = shape_freshen(&session->arena, state->shape);
+        }
     } else if (reshape != NULL && session_setting_is(session, "ddl", "fail")) {
         refuse_change(session, state->schema, state->name, reshape->what);
     } else if (reshape != NULL && !shape_impose(&session->arena, &state->shape, table, &why)) {

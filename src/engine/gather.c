@@ -73,7 +73,7 @@ static bool read_piece(Helper *helper, Copier *copier, Arena *arena, const Piece
                        Error *err) {
     const Session *session = helper->gathering->session;
     if (!session->source_driver->copier_start(copier, piece->table, piece->spec, err)) {
-        atomic_store(&helper->gathering->sightings[piece->table->index].is_unsettled, true);
+        atomic_store(&helper->gathering->sightings[piece->table->index].was_missed, true);
         return err->code == ERR_OUTDATED;
     }
     for (bool done = false; !done;) {
@@ -126,7 +126,7 @@ static bool note_changes(Helper *helper, Changes *changes, Error *err) {
             continue;
         }
         if (memchr(batch->ops, OP_TRUNCATE, batch->row_count) != NULL)
-            atomic_store(&gathering->sightings[batch->table->index].is_unsettled, true);
+            atomic_store(&gathering->sightings[batch->table->index].was_truncated, true);
         keys_fill_gaps(&changes->arena, batch);
         approximate(gathering->session, batch);
         if (!digest_changes(&helper->digest, batch, err))

@@ -7,7 +7,8 @@
 /* What was seen of one table. */
 typedef struct {
     atomic_uint_fast64_t row_counts[SIDE_CHANGED];
-    atomic_bool is_unsettled; /* it was truncated or rewritten meanwhile */
+    atomic_bool was_truncated; /* meanwhile, which changes every key */
+    atomic_bool was_missed;    /* its rows moved before they could be read */
 } Sighting;
 
 /* The session is examined, and is of no use after a failure. sightings is by Table.index. If a

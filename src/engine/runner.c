@@ -20,6 +20,7 @@ struct Runner {
     Event stopping, abort;
     atomic_bool delivering, ended;
     unsigned attempt;
+    int fruitless_restarts;
     int64_t failing_since_ms;
     Error suspect; /* ended the last session, and ends the run unless the next finds its cause */
     Lessons lessons;
@@ -111,8 +112,10 @@ static bool run_session(Runner *runner, bool *started, Error *err) {
     }
     session_close(&session);
 
-    if (session.advanced)
+    if (session.advanced) {
         runner->attempt = 0;
+        runner->fruitless_restarts = 0;
+    }
     return done;
 }
 
@@ -132,6 +135,14 @@ static bool back_off(Runner *runner, Error *err) {
     return true;
 }
 
+/* Something that changes all the time must not make us hammer the source. */
+static void pace_restarts(Runner *runner) {
+    enum { FREE_RESTARTS = 5, MAX_PAUSE_MS = 2000 };
+    int pause_ms = (++runner->fruitless_restarts - FREE_RESTARTS) * FIRST_BACKOFF_MS;
+    if (pause_ms > 0)
+        event_wait(&runner->stopping, NULL, pause_ms < MAX_PAUSE_MS ? pause_ms : MAX_PAUSE_MS);
+}
+
 static bool run_sessions(Runner *runner, Error *err) {
     for (;;) {
         /* In this order, since the others set them in the opposite one. */
@@ -144,6 +155,8 @@ static bool run_sessions(Runner *runner, Error *err) {
             return true;
         if (take_interruption(runner, err))
             started = false;
+        if (err->code != ERR_TRANSIENT)
+            pace_restarts(runner);
         if (err->code == ERR_DIVERGED)
             runner->lessons.divergence = *err;
         else if (started &&

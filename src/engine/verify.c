@@ -1,6 +1,7 @@
 #include "engine/verify.h"
 
 #include "base/json.h"
+#include "base/text.h"
 #include "data/row_json.h"
 #include "engine/digest.h"
 #include "engine/gather.h"
@@ -28,7 +29,11 @@ static void take_difference(void *context, const Difference *difference) {
     Outcome *outcome = &check->outcomes[difference->table];
     const Carried *carried = &check->session.tables[difference->table];
     uint64_t in_source = difference->source_count, in_destination = difference->destination_count;
-    if (difference->has_changed || atomic_load(&check->sightings[difference->table].is_unsettled)) {
+    /* Those are the rows that it was appended to. */
+    if (in_source < in_destination && target_is_shared(carried->target))
+        return;
+    if (difference->has_changed ||
+        atomic_load(&check->sightings[difference->table].was_truncated)) {
         outcome->unsettled++;
         return;
     }
@@ -58,6 +63,18 @@ static void take_difference(void *context, const Difference *difference) {
     json_decref(key);
 }
 
+/* A table that was carried, and has become unfit for it, is going stale. */
+static void list_left_behind(Session *session, Verdict *verdict) {
+    for (size_t i = 0; i < session->state.table_count; i++) {
+        const TableState *state = &session->state.tables[i];
+        const char *label = arena_printf(&session->arena, "%s.%s", state->schema, state->name);
+        for (size_t j = 0; state->phase == PHASE_REMOVED && j < session->survey.skipped_count; j++)
+            if (text_equal(label, session->survey.skipped[j]))
+                json_array_append_new(verdict->not_carried, json_string(label));
+    }
+    verdict->is_equal &= json_array_size(verdict->not_carried) == 0;
+}
+
 static bool judge(Check *check, Error *err) {
     Session *session = &check->session;
     Verdict *verdict = check->verdict;
@@ -80,6 +97,7 @@ static bool judge(Check *check, Error *err) {
                       "differing", (json_int_t)outcome->differing, "unsettled",
                       (json_int_t)outcome->unsettled, "repaired", 0, "keys", outcome->keys));
     }
+    list_left_behind(session, verdict);
     return compared;
 }
 
@@ -115,6 +133,15 @@ static bool check_undisturbed(Session *session, Store *store, Error *err) {
     return true;
 }
 
+static bool check_all_read(const Check *check, Error *err) {
+    EACH_TABLE(&check->session, carried) {
+        const Sighting *sighting = &check->sightings[carried->table->index];
+        if (sighting->was_missed && !sighting->was_truncated)
+            return error_set(err, ERR_OUTDATED, "%s was being rewritten", carried->table->label);
+    }
+    return true;
+}
+
 static bool verify(Check *check, const Trial *trial, bool is_running, Error *err) {
     Session *session = &check->session;
     if (!session_examine(session, trial->store, err) || !check_ready(session, is_running, err))
@@ -125,7 +152,7 @@ static bool verify(Check *check, const Trial *trial, bool is_running, Error *err
     if (check->tally == NULL)
         return false;
     if (gather_rows(session, check->tally, check->sightings, is_running, trial->stop, err))
-        return judge(check, err) &&
+        return check_all_read(check, err) && judge(check, err) &&
                (check->verdict->is_equal || check_undisturbed(session, trial->store, err));
     if (err->code == ERR_SCHEMA)
         err->code = ERR_OUTDATED;
@@ -133,7 +160,7 @@ static bool verify(Check *check, const Trial *trial, bool is_running, Error *err
 }
 
 bool verify_pipeline(const Trial *trial, bool is_running, Verdict *verdict, Error *err) {
-    *verdict = (Verdict){.tables = json_array()};
+    *verdict = (Verdict){.tables = json_array(), .not_carried = json_array()};
     Job job = {.plan = trial->plan, .once = true};
     Check check = {.verdict = verdict};
     check.session = (Session){
@@ -152,5 +179,6 @@ bool verify_pipeline(const Trial *trial, bool is_running, Verdict *verdict, Erro
 
 void verdict_free(Verdict *verdict) {
     json_decref(verdict->tables);
+    json_decref(verdict->not_carried);
     arena_free(&verdict->arena);
 }

@@ -6,7 +6,8 @@
 
 typedef struct {
     Arena arena;
-    json_t *tables; /* the report, as docs/operations.md describes it */
+    json_t *tables;      /* the report, as docs/operations.md describes it */
+    json_t *not_carried; /* names of tables that the pipeline has had to let go */
     bool is_equal;
     Request *repairs; /* what would mend the differences */
     size_t repair_count;

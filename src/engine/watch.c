@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "engine/session.h"
 
 static bool note_origin(Session *session, Carried *carried, const char *origin, Drift drift,
@@ -19,10 +20,15 @@ static bool note_origin(Session *session, Carried *carried, const char *origin, 
 }
 
 static bool compare_survey(Session *session, Arena *arena, const Survey *now, Error *err) {
-    if (now->table_count != session->survey.table_count)
-        return error_set(err, ERR_OUTDATED, "the source's tables have changed");
+    bool all_live = true;
+    size_t next = 0;
     EACH_TABLE(session, carried) {
-        const Table *table = &now->tables[carried->table->index];
+        while (next < now->table_count && !text_equal(now->tables[next].id, carried->table->id))
+            next++;
+        if (next == now->table_count)
+            return error_set(err, ERR_OUTDATED, "the table %s is gone", carried->table->label);
+        const Table *table = &now->tables[next];
+        all_live &= carried->state->phase == PHASE_LIVE;
         Drift drift;
         const char *what;
         if (!of_source(session->source_driver->compare(session->source, arena, carried->origin,
@@ -35,7 +41,9 @@ static bool compare_survey(Session *session, Arena *arena, const Survey *now, Er
         if (drift != DRIFT_NONE && !note_origin(session, carried, table->origin, drift, err))
             return false;
     }
-    return true;
+    /* A new table waits for the copy under way, which a restart would set back. */
+    return !all_live || now->table_count == session->survey.table_count ||
+           error_set(err, ERR_OUTDATED, "the source has a new table");
 }
 
 bool session_watch_catalog(Session *session, Error *err) {

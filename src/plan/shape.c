@@ -24,6 +24,12 @@ const char *shape_of(Arena *arena, const Table *table) {
                                  "key", key_numbers(table), "columns", columns));
 }
 
+const char *shape_freshen(Arena *arena, const char *shape) {
+    json_t *json = json_loads(shape, 0, NULL);
+    json_object_del(json, "is_stale");
+    return json_finish(arena, json);
+}
+
 bool shape_is_of(const char *shape, const Table *table) {
     json_t *json = json_loads(shape, 0, NULL);
     bool same = text_equal(field_text(json, "id"), table->id);
@@ -119,6 +125,19 @@ const Reshape *shape_compare(Arena *arena, const char *shape, const Table *table
     return reshape->what != NULL ? reshape : NULL;
 }
 
+/* For a table that was created anew. A column that it lacks gets a number that none has. */
+static void renumber(json_t *shape, const Table *table) {
+    size_t i;
+    json_t *former;
+    json_array_foreach(json_object_get(shape, "columns"), i, former) {
+        int index = table_find_column(table, field_text(former, "name"));
+        json_object_set_new(former, "number",
+                            json_integer(index >= 0 ? table->columns[index].number : -1));
+    }
+    json_object_set_new(shape, "key", key_numbers(table));
+    json_object_set_new(shape, "id", json_string(table->id));
+}
+
 static bool impose(Arena *arena, json_t *shape, Table *table, Error *err) {
     if (!has_same_key(shape, table))
         return error_set(err, ERR_CONFIG, "its key is another");
@@ -140,6 +159,8 @@ static bool impose(Arena *arena, json_t *shape, Table *table, Error *err) {
     table->column_count = kept;
     for (size_t i = 0; i < table->key_count; i++)
         table->key[i] = moved_to[table->key[i]];
+    if (!text_equal(field_text(shape, "id"), table->id))
+        renumber(shape, table);
     take_names(arena, shape, table);
     return kept > 0 || error_set(err, ERR_CONFIG, "it has none of its columns left");
 }

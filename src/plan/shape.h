@@ -21,6 +21,8 @@ typedef struct {
 const char *shape_of(Arena *arena, const Table *table);
 /* Whether it is the shape of this very table, under whatever name. */
 bool shape_is_of(const char *shape, const Table *table);
+/* For a stale one, whose table is going to be copied. */
+const char *shape_freshen(Arena *arena, const char *shape);
 /* NULL if nothing differs, or if the shape is "". */
 const Reshape *shape_compare(Arena *arena, const char *shape, const Table *table);
 /* Gives the table the shape's names, and takes from it the columns that the shape lacks. Fails if

@@ -22,6 +22,8 @@ typedef struct {
 typedef struct {
     Table *tables;
     size_t table_count;
+    const char **skipped; /* labels of those that are selected, and cannot be carried */
+    size_t skipped_count;
 } Survey;
 
 /* How a table differs from what it was, from the least to the most serious. */

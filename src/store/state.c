@@ -139,9 +139,9 @@ static bool put_table(const Lease *lease, const TableState *table, Error *err) {
     return true;
 }
 
-#define OF_TABLES_TO_COPY                                                                          \
+#define OF_TABLES_IN(phases)                                                                       \
     " WHERE pipeline = $1 AND table_id IN (SELECT id FROM x_pipeline_tables"                       \
-    " WHERE pipeline = $1 AND phase IN ('pending', 'removed'))"
+    " WHERE pipeline = $1 AND phase IN (" phases "))"
 
 bool state_save(const Lease *lease, const PipelineState *state, Error *err) {
     if (!lease_begin(lease, err))
@@ -156,8 +156,10 @@ bool state_save(const Lease *lease, const PipelineState *state, Error *err) {
         db_exec(db, "DELETE FROM x_pipeline_tables WHERE pipeline = $1", PARAMS(name), err);
     for (size_t i = 0; saved && i < state->table_count; i++)
         saved = put_table(lease, &state->tables[i], err);
-    saved = saved && db_exec(db, "DELETE FROM x_requests" OF_TABLES_TO_COPY, PARAMS(name), err) &&
-            db_exec(db, "DELETE FROM x_dead_letters" OF_TABLES_TO_COPY, PARAMS(name), err);
+    saved = saved &&
+            db_exec(db, "DELETE FROM x_requests" OF_TABLES_IN("'pending', 'removed'"), PARAMS(name),
+                    err) &&
+            db_exec(db, "DELETE FROM x_dead_letters" OF_TABLES_IN("'pending'"), PARAMS(name), err);
     return store_end(lease->store, saved, err);
 }
 

@@ -65,7 +65,7 @@ void table_state_publish(TableState *table);
 MUST_USE bool state_load(Store *store, Arena *arena, const char *pipeline, PipelineState *state,
                          Error *err);
 /* Stores all of it at once. Drops the spool's entries from spool_count on, and the requests and
- * dead letters of tables that are pending or removed. */
+ * dead letters of tables that are to be copied. */
 MUST_USE bool state_save(const Lease *lease, const PipelineState *state, Error *err);
 
 /* These are parts of a transaction that lease_begin has begun. */

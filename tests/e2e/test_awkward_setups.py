@@ -124,3 +124,14 @@ def test_it_never_stays_a_synchronous_standby(postgres_programs, sqlite, program
             "ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()"
         )
         assert_explained(run.expect_exit(1, timeout=30), "synchronous_standby_names")
+
+
+@into("sqlite")
+def test_a_new_type_does_not_cost_a_table_its_constraints(source, destination, pipeline):
+    source.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)")
+    destination.query("CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER UNIQUE)")
+    pipeline.sync()
+    source.execute("ALTER TABLE t ALTER n TYPE text")
+    assert_explained(pipeline.once(status=1), "constraints")
+    destination.query("DROP TABLE t")
+    pipeline.sync()

@@ -42,6 +42,13 @@ CHANGES = [
     ),
     ("t", False, "CREATE TABLE t3 PARTITION OF t DEFAULT; INSERT INTO t VALUES (500)"),
     ("t", True, "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'"),
+    ("t", True, "ALTER TYPE mood RENAME VALUE 'fine' TO 'ok'", "ALTER TYPE mood ADD VALUE 'fine'"),
+    (
+        "t",
+        True,
+        "ALTER TYPE mood RENAME TO feeling",
+        "ALTER TYPE feeling RENAME VALUE 'ok' TO 'well'",
+    ),
     ("t", True, "ALTER TYPE pair ADD ATTRIBUTE c int"),
     ("plain", True, "ALTER TABLE plain ALTER n TYPE int USING n * 100"),
     (
@@ -59,8 +66,23 @@ CHANGES = [
         "ALTER TABLE plain DROP brief",
     ),
     ("plain", False, "UPDATE plain SET n = 5", "ALTER TABLE plain REPLICA IDENTITY FULL"),
+    (
+        "plain",
+        True,
+        "ALTER TABLE plain DROP CONSTRAINT plain_pkey",
+        "INSERT INTO plain VALUES (1, 99)",
+        "DELETE FROM plain WHERE n = 99",
+        "ALTER TABLE plain ADD PRIMARY KEY (id)",
+    ),
     ("plain", False, "UPDATE plain SET n = 6", "ALTER TABLE plain REPLICA IDENTITY DEFAULT"),
     ("plain", False, "VACUUM FULL plain"),
+    (
+        "plain",
+        True,
+        "ALTER PUBLICATION zb_pipeline_mirror SET (publish = 'insert')",
+        "DELETE FROM plain",
+        "ALTER PUBLICATION zb_pipeline_mirror SET (publish = 'insert, update, delete, truncate')",
+    ),
 ]
 
 
@@ -94,3 +116,25 @@ def test_an_emptied_clickhouse_table_is_copied_again(source, destination, pipeli
     pipeline.sync()
     destination.query(f"TRUNCATE TABLE {destination.relation('items')}")
     assert "emptied" in pipeline.sync().stderr
+
+
+@into("sqlite")
+def test_a_default_reaches_a_partition_that_has_partitions(source, destination, pipeline):
+    source.execute(
+        "CREATE TABLE root (id int PRIMARY KEY) PARTITION BY RANGE (id);"
+        "CREATE TABLE middle PARTITION OF root DEFAULT PARTITION BY RANGE (id);"
+        "CREATE TABLE leaf PARTITION OF middle DEFAULT; INSERT INTO root VALUES (1)"
+    )
+    pipeline.once("--tables", "middle")
+    source.execute("ALTER TABLE root ADD n int DEFAULT 7")
+    pipeline.once("--tables", "middle")
+    assert destination.query("SELECT * FROM middle") == [(1, 7)]
+
+
+@into("sqlite")
+def test_a_partition_leaves_a_ready_made_publication_for_a_while(source, destination, pipeline):
+    source.execute(SETUP, "CREATE PUBLICATION given FOR TABLE t")
+    pipeline.once("--publication", "given")
+    source.execute(*CHANGES[0][2:])
+    pipeline.once("--publication", "given")
+    assert destination.query("SELECT n FROM t1 ORDER BY id") == [(2,), (3,)]

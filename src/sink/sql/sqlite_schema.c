@@ -216,12 +216,30 @@ bool sqlite_sink_add_column(SqlSink *sink, const SqlTable *table, const Column *
     return filled;
 }
 
+static bool check_unconstrained(SqlSink *sink, const SqlTable *table, Error *err) {
+    Rows found;
+    if (!db_query(
+            &sink->db, &sink->scratch,
+            "SELECT 1 FROM pragma_index_list($1) WHERE origin = 'u'"
+            " UNION ALL SELECT 1 FROM pragma_foreign_key_list($1) UNION ALL SELECT 1 FROM "
+            "sqlite_schema"
+            " WHERE name = $1 COLLATE NOCASE AND (sql LIKE '% CHECK (%' OR sql LIKE '% CHECK(%')",
+            PARAMS(param_text(table->mirror.name)), &found, err))
+        return false;
+    if (found.count == 0)
+        return true;
+    error_set(err, ERR_CONFIG,
+              "SQLite can do that only by making the table anew, which would lose its constraints");
+    return error_hint(err, "Make it anew yourself, to fit the source, or drop it.");
+}
+
 /* SQLite cannot alter a column or a key, so the table is made anew, with its indexes and triggers.
  */
 bool sqlite_sink_rebuild(SqlSink *sink, SqlTable *table, Error *err) {
     Arena *arena = &sink->scratch;
     Rows columns, attached;
-    if (!sqlite_sink_list_columns(sink, table, &columns, err) ||
+    if (!check_unconstrained(sink, table, err) ||
+        !sqlite_sink_list_columns(sink, table, &columns, err) ||
         !db_query(&sink->db, arena,
                   "SELECT sql FROM sqlite_schema WHERE tbl_name = $1 COLLATE NOCASE AND type <> "
                   "'table' AND sql IS NOT NULL",

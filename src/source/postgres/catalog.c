@@ -9,11 +9,14 @@
 
 static const char KEYS_SQL[] =
     "SELECT i.indrelid, array_to_string(" INDEX_COLUMNS ", ' '), i.indisprimary, i.indimmediate,"
-    " i.indisreplident FROM pg_index i WHERE i.indrelid = ANY ($1::oid[]) AND i.indisvalid"
+    " coalesce((SELECT min(oid) FROM pg_constraint WHERE conrelid = i.indrelid"
+    " AND conindid = i.indexrelid), i.indexrelid) FROM pg_index i WHERE i.indrelid = ANY "
+    "($1::oid[]) AND i.indisvalid"
     " AND (i.indisprimary OR i.indisreplident) ORDER BY 1";
 
 static void read_key(Arena *arena, Table *table, PgTable *detail, const Rows *rows, size_t i) {
     (void)arena, (void)table;
+    detail->key_oids ^= (uint32_t)rows_int(rows, i, 4);
     if (!rows_bool(rows, i, 3))
         detail->key_is_deferrable = true;
     else if (rows_bool(rows, i, 2))
@@ -58,11 +61,9 @@ static void read_leaf(Arena *arena, Table *table, PgTable *detail, const Rows *r
 
 /* A partitioned table's leaves hold the value that older rows have for an added column. */
 static const char COLUMNS_SQL[] =
-    "WITH fills(root, name, fill) AS MATERIALIZED (SELECT pg_partition_root(attrelid)::oid, "
-    "attname,"
-    " min(array_to_string(attmissingval, '')) FROM pg_attribute"
-    " WHERE atthasmissing AND attinhcount > 0 AND attrelid IN (SELECT inhrelid FROM pg_inherits) "
-    "GROUP BY 1, 2)"
+    "WITH fills(root, name, fill) AS MATERIALIZED (SELECT relid::oid, attname,"
+    " min(array_to_string(attmissingval, '')) FROM pg_attribute, pg_partition_ancestors(attrelid)"
+    " WHERE atthasmissing AND attinhcount > 0 GROUP BY 1, 2)"
     " SELECT a.attrelid, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod), a.atttypid,"
     " a.atttypmod, base.type, base.modifier, base.typtype = 'e', a.attgenerated,"
     " (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef"
@@ -139,7 +140,7 @@ static const char USER_TYPES_SQL[] =
     "   rngsubtype::regtype, rngmultitypid::regtype,"
     "   ', collation = ' || nullif(rngcollation, 0)::regcollation)"
     "   FROM pg_range WHERE rngtypid = t.oid) END, " PG_TYPE_DEFINITION "),"
-    " enumlabel, t.oid"
+    " enumlabel, t.oid, pg_enum.oid"
     " FROM (SELECT rel, type, max(depth) AS depth FROM needed"
     "  WHERE type >= 16384 OR type = 'regclass'::regtype GROUP BY 1, 2) deepest"
     " JOIN pg_type t ON t.oid = type AND t.typtype <> 'm'"
@@ -156,6 +157,7 @@ static void read_user_type(Arena *arena, Table *table, PgTable *detail, const Ro
         return;
     if (table->user_type_count == 0 || rows_int(rows, i, 6) != rows_int(rows, i - 1, 6)) {
         UserType type = {
+            .id = rows_text(rows, i, 6),
             .schema = rows_text(rows, i, 2),
             .sql_name = rows_text(rows, i, 3),
             .create_sql = rows_cell(rows, i, 4).data,
@@ -163,8 +165,11 @@ static void read_user_type(Arena *arena, Table *table, PgTable *detail, const Ro
         ARENA_PUSH(arena, table->user_types, table->user_type_count, type);
     }
     UserType *type = &table->user_types[table->user_type_count - 1];
-    if (!rows_is_null(rows, i, 5))
-        ARENA_PUSH(arena, type->labels, type->label_count, rows_text(rows, i, 5));
+    if (rows_is_null(rows, i, 5))
+        return;
+    size_t count = type->label_count;
+    ARENA_PUSH(arena, type->label_ids, count, rows_text(rows, i, 7));
+    ARENA_PUSH(arena, type->labels, type->label_count, rows_text(rows, i, 5));
 }
 
 /* By name, so it may mark too many. */

@@ -1,8 +1,8 @@
 /* No DDL is in the log. A table's origin records the catalog, so that a later look can tell what
  * has happened:
  *
- *   {"oid", "name", "membership", "highest_number", "key": [column numbers],
- *    "leaves": {oid: filenode and lineage}, "types": {name: an enum's labels, or else its DDL},
+ *   {"oid", "name", "membership", "highest_number", "key": [column numbers], "key_oids",
+ *    "leaves": {oid: filenode and lineage}, "types": {oid: an enum's {oid: label}, or its DDL},
  *    "columns": [{"number", "name", "type", "type_oid", "kind", "generated", "expression",
  *                 "altered_by"}]} */
 #include "base/json.h"
@@ -21,9 +21,9 @@ static json_t *column_json(const Column *column) {
 static json_t *type_json(const UserType *type) {
     if (type->label_count == 0)
         return json_string(type->create_sql ? type->create_sql : "");
-    json_t *labels = json_array();
+    json_t *labels = json_object();
     for (size_t i = 0; i < type->label_count; i++)
-        json_array_append_new(labels, json_string(type->labels[i]));
+        json_object_set_new(labels, type->label_ids[i], json_string(type->labels[i]));
     return labels;
 }
 
@@ -44,12 +44,13 @@ const char *pg_origin_of(Arena *arena, const Table *table) {
             leaves, leaf_name(arena, &detail->leaves[i]),
             json_sprintf("%u%s", detail->leaves[i].filenode, detail->leaves[i].lineage));
     for (size_t i = 0; i < table->user_type_count; i++)
-        json_object_set_new(types, table->user_types[i].sql_name, type_json(&table->user_types[i]));
-    return json_finish(arena, json_pack("{sI ss sI si so so so so}", "oid", (json_int_t)detail->oid,
-                                        "name", detail->sql_name, "membership",
-                                        (json_int_t)detail->membership, "highest_number",
-                                        detail->highest_number, "columns", columns, "key", key,
-                                        "leaves", leaves, "types", types));
+        json_object_set_new(types, table->user_types[i].id, type_json(&table->user_types[i]));
+    return json_finish(arena, json_pack("{sI sI ss sI si so so so so}", "key_oids",
+                                        (json_int_t)(detail->full_identity ? detail->key_oids : 0),
+                                        "oid", (json_int_t)detail->oid, "name", detail->sql_name,
+                                        "membership", (json_int_t)detail->membership,
+                                        "highest_number", detail->highest_number, "columns",
+                                        columns, "key", key, "leaves", leaves, "types", types));
 }
 
 void pg_origin_columns(Arena *arena, const char *origin, const PgColumn ***columns, size_t *count) {
@@ -113,11 +114,12 @@ static bool types_keep_values(const json_t *old, const json_t *now) {
     json_t *was;
     json_object_foreach(json_object_get(old, "types"), name, was) {
         const json_t *is = json_object_get(json_object_get(now, "types"), name);
-        size_t found = 0;
-        for (size_t i = 0; i < json_array_size(is); i++)
-            found += (size_t)json_equal(json_array_get(is, i), json_array_get(was, found));
-        if (is != NULL &&
-            (json_is_array(was) ? found < json_array_size(was) : !json_equal(was, is)))
+        const char *id;
+        json_t *label;
+        json_object_foreach(was, id, label)
+            if (is != NULL && !same(was, is, id))
+                return false;
+        if (is != NULL && json_is_string(was) && !json_equal(was, is))
             return false;
     }
     return true;
@@ -166,9 +168,13 @@ static const char *find_unlogged_change(const json_t *old, const json_t *now, Co
     if (!same(old, now, "oid"))
         return "it was dropped and created again";
     if (field_int(old, "membership") != 0 && !same(old, now, "membership"))
-        return "it was taken out of the publication";
+        return "the publication was altered, or did not have it for a while";
     if (!same(old, now, "key"))
         return "its key is another";
+    /* Under REPLICA IDENTITY FULL the log does not show that it had no key for a while. */
+    if (field_int(old, "key_oids") != 0 && field_int(now, "key_oids") != 0 &&
+        !same(old, now, "key_oids"))
+        return "its key was dropped and made again";
     if (numbered != columns.added_count || (numbered > 0 && dropped))
         return "columns were both added and dropped";
     if (columns.values_changed || (rewritten && (numbered > 0 || columns.altered)))

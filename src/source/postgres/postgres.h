@@ -60,10 +60,11 @@ typedef struct {
     bool full_identity;                       /* old rows are sent whole */
     const char *primary_key, *identity_index; /* column numbers, in order; "" for none */
     bool key_is_deferrable;
+    uint32_t key_oids;        /* changes when a key is dropped and made again */
     const PgColumn **columns; /* all, though the Table may pass over some */
     size_t column_count;
-    int highest_number;  /* of any column that it has had */
-    uint32_t membership; /* the oid of its entry in the publication; 0 if it has none */
+    int highest_number; /* of any column that it has had */
+    int64_t membership; /* changes if it is ever out of the publication; 0 while it is */
     PgLeaf *leaves;
     size_t leaf_count;
 } PgTable;
@@ -124,7 +125,8 @@ typedef struct {
 } PgPublication;
 
 typedef struct {
-    uint32_t oid, membership;
+    uint32_t oid;
+    int64_t membership;
     bool is_filtered; /* by rows or by columns */
 } PgMember;
 

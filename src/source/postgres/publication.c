@@ -43,20 +43,23 @@ bool pg_read_members(PgSource *source, Arena *arena, const PgPublication *public
                                "pg_get_publication_tables(pubname::text) t WHERE oid = $1"
                              : "SELECT prrelid FROM pg_publication_rel WHERE prpubid = $1";
     Rows rows;
-    if (!pg_query(&source->pg, arena,
-                  arena_printf(
-                      arena,
-                      "SELECT relid, coalesce(r.oid, $1),"
-                      " coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL"
-                      " FROM (%s) t(relid) LEFT JOIN pg_publication_rel r"
-                      " ON prpubid = $1 AND prrelid = relid",
-                      tables),
-                  PARAMS(param_int(publication->oid)), &rows, err))
+    if (!pg_query(
+            &source->pg, arena,
+            arena_printf(
+                arena,
+                "SELECT relid, (SELECT xmin::text::int8 FROM pg_publication WHERE oid = $1) + 1"
+                " + (coalesce(r.oid::int8, (SELECT max(xmin::text::int8) FROM pg_inherits WHERE "
+                "inhrelid = relid), 0) << 30),"
+                " coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL"
+                " FROM (%s) t(relid) LEFT JOIN pg_publication_rel r"
+                " ON prpubid = $1 AND prrelid = relid",
+                tables),
+            PARAMS(param_int(publication->oid)), &rows, err))
         return false;
     *count = rows.count;
     *members = ARENA_NEW(arena, PgMember, rows.count);
     for (size_t i = 0; i < rows.count; i++)
-        (*members)[i] = (PgMember){(uint32_t)rows_int(&rows, i, 0), (uint32_t)rows_int(&rows, i, 1),
+        (*members)[i] = (PgMember){(uint32_t)rows_int(&rows, i, 0), rows_int(&rows, i, 1),
                                    rows_bool(&rows, i, 2)};
     return true;
 }

@@ -281,16 +281,18 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
             continue;
         Table table = tables[next++];
         Error why;
-        if (!pg_choose_key(source, arena, &table, &why)) {
+        bool has_key = pg_choose_key(source, arena, &table, &why);
+        if (!has_key) {
             bool named = choice->picks[i] == PICK_BY_NAME;
             findings_add(choice->findings, named ? severity_of_named(choice) : FINDING_WARNING,
                          "%s %s: %s", named ? "cannot carry" : "skipping", table.label,
                          why.message);
             findings_hint(choice->findings, "%s", why.hint);
+        }
+        if (!has_key || !check_rights(choice, i, &table)) {
+            ARENA_PUSH(arena, survey->skipped, survey->skipped_count, table.label);
             continue;
         }
-        if (!check_rights(choice, i, &table))
-            continue;
         table.index = survey->table_count;
         table.origin = pg_origin_of(arena, &table);
         tables[survey->table_count++] = table;
