@@ -10,7 +10,7 @@ static uint64_t mix(uint64_t hash, uint64_t bits) {
     return hash ^ hash >> 29;
 }
 
-static uint64_t mix_cell(uint64_t hash, const Column *column, Image image, size_t index) {
+static inline uint64_t mix_cell(uint64_t hash, const Column *column, Image image, size_t index) {
     CellState state = image_state(image, index);
     if (state != CELL_PRESENT)
         return mix(mix(hash, UINT64_C(0x94d049bb133111eb)), state);
@@ -37,26 +37,48 @@ static void add_cell(Buffer *key, const Table *table, Image image, size_t index)
     buffer_add_slice(key, bytes);
 }
 
-static bool note_image(Digest *digest, const Table *table, Image image, Side side, Error *err) {
-    Note note = {mix(KEY_SEED, table->index), ROW_SEED, (uint32_t)table->index, side, {0}};
-    digest->key.size_bytes = 0;
-    for (size_t i = 0; i < table->column_count; i++) {
-        const Column *column = &table->columns[i];
-        uint64_t *hash = is_in_key(table, column) ? &note.key_hash : &note.row_hash;
-        *hash = mix_cell(*hash, column, image, i);
-        if (hash == &note.key_hash && side != SIDE_CHANGED)
-            add_cell(&digest->key, table, image, i);
+/* A column at a time, so that the rows' chains of multiplications overlap. */
+static void hash_rows(const Table *table, Image first, size_t count, uint64_t *key_hashes,
+                      uint64_t *row_hashes) {
+    for (size_t row = 0; row < count; row++) {
+        key_hashes[row] = mix(KEY_SEED, table->index);
+        row_hashes[row] = ROW_SEED;
     }
-    /* Odd, so that no number of equal rows sums to zero. */
-    note.row_hash = mix(mix(note.row_hash, KEY_SEED), note.key_hash) | 1;
-    note.key = buffer_slice(&digest->key);
+    for (size_t i = 0; i < table->column_count; i++) {
+        const Column column = table->columns[i];
+        const Vector vector = first.columns[i];
+        uint64_t *hashes = is_in_key(table, &column) ? key_hashes : row_hashes;
+        for (size_t row = 0; row < count; row++)
+            hashes[row] = mix_cell(hashes[row], &column, (Image){&vector, first.row + row}, 0);
+    }
+}
+
+static bool note_image(Digest *digest, const Table *table, Image image, Error *err) {
+    Note note = {.table = (uint32_t)table->index, .side = SIDE_CHANGED};
+    hash_rows(table, image, 1, &note.key_hash, &note.row_hash);
     return clerk_note(digest->clerk, &note, err);
 }
 
 bool digest_rows(Digest *digest, const Batch *batch, Side side, Error *err) {
-    for (size_t row = 0; row < batch->row_count; row++)
-        if (!note_image(digest, batch->table, batch_new_image(batch, row), side, err))
+    const Table *table = batch->table;
+    size_t count = batch->row_count, key_count = 0;
+    uint64_t *key_hashes = arena_alloc(batch->arena, 2 * count * sizeof(uint64_t)),
+             *row_hashes = key_hashes + count;
+    size_t *key = ARENA_NEW(batch->arena, size_t, table->column_count);
+    for (size_t i = 0; i < table->column_count; i++)
+        if (is_in_key(table, &table->columns[i]))
+            key[key_count++] = i;
+    hash_rows(table, batch_new_image(batch, 0), count, key_hashes, row_hashes);
+    for (size_t row = 0; row < count; row++) {
+        digest->key.size_bytes = 0;
+        for (size_t i = 0; i < key_count; i++)
+            add_cell(&digest->key, table, batch_new_image(batch, row), key[i]);
+        /* Odd, so that no number of equal rows sums to zero. */
+        Note note = {key_hashes[row], mix(row_hashes[row] + KEY_SEED, key_hashes[row]) | 1,
+                     (uint32_t)table->index, side, buffer_slice(&digest->key)};
+        if (!clerk_note(digest->clerk, &note, err))
             return false;
+    }
     return true;
 }
 
@@ -64,9 +86,9 @@ bool digest_changes(Digest *digest, const Batch *batch, Error *err) {
     for (size_t row = 0; row < batch->row_count; row++) {
         Op op = batch->ops[row];
         if (((op == OP_DELETE || batch_row_moves(batch, row)) &&
-             !note_image(digest, batch->table, batch_old_image(batch, row), SIDE_CHANGED, err)) ||
+             !note_image(digest, batch->table, batch_old_image(batch, row), err)) ||
             (op_has_new_image(op) &&
-             !note_image(digest, batch->table, batch_new_image(batch, row), SIDE_CHANGED, err)))
+             !note_image(digest, batch->table, batch_new_image(batch, row), err)))
             return false;
     }
     return true;

@@ -103,6 +103,7 @@ def test_each_missing_right_in_the_source(source, pipeline):
 
 @into("postgres")
 def test_a_destination_role_that_cannot_create_tables(destination, pipeline):
+    destination.query("REVOKE CREATE ON SCHEMA public FROM PUBLIC")  # granted up to PostgreSQL 14
     pipeline.destination_address = destination.database.new_role().address
     assert_refused(pipeline, "CREATE")
 

@@ -71,7 +71,11 @@ def test_changes_made_during_the_copy_follow_it(source, destination, pipeline):
 @into("postgres")
 def test_one_table_is_copied_in_parallel_ranges(source, destination, pipeline):
     create_items(source, 400_000)
-    copies = "SELECT count(*) FROM pg_stat_progress_copy WHERE datname = current_database()"
+    # A COPY stays its connection's last statement until all of it has been read.
+    copies = (
+        "SELECT count(DISTINCT query) FROM pg_stat_activity"
+        " WHERE datname = current_database() AND starts_with(query, 'COPY')"
+    )
     with source_proxy(pipeline) as proxy:
         proxy.bytes_per_second = 1_000_000
         run = pipeline.start("--once", "--copy-workers", "3")

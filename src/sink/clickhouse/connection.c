@@ -157,8 +157,9 @@ static const char *request_url(ChConnection *connection, const char *sql, bool i
     buffer_clear(url);
     buffer_printf(url, "%s&query_id=%s%s-%" PRIu64, connection->url, connection->query_prefix,
                   connection->id, ++connection->query_count);
-    if (!is_streamed)
-        buffer_add_text(url, "&wait_end_of_query=1");
+    /* Formatting in parallel costs more than it saves, for one reader. */
+    buffer_add_text(url,
+                    is_streamed ? "&output_format_parallel_formatting=0" : "&wait_end_of_query=1");
     if (sql != NULL) {
         buffer_add_text(url, INSERT_SETTINGS);
         buffer_add_text(url, "&query=");
