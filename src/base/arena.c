@@ -15,26 +15,26 @@ enum { BLOCK_BYTES = 64 * 1024 };
 
 struct ArenaBlock {
     ArenaBlock *next;
-    size_t size_bytes;
+    size_t is_ordinary; /* and not one allocation's own; a whole word, which aligns the data */
     char data[];
 };
 
-static ArenaBlock *block_new(size_t size_bytes) {
+static ArenaBlock *block_new(size_t size_bytes, bool is_ordinary) {
     ArenaBlock *block = memory_resize(NULL, sizeof *block + size_bytes);
-    block->size_bytes = size_bytes;
+    block->is_ordinary = is_ordinary;
     return block;
 }
 
 void *arena_alloc_slow(Arena *arena, size_t size_bytes) {
     ArenaBlock *block;
     if (size_bytes >= BLOCK_BYTES / 8 + 1) {
-        block = block_new(size_bytes);
+        block = block_new(size_bytes, false);
     } else {
         block = arena->spare;
         if (block != NULL)
             arena->spare = block->next;
         else
-            block = block_new(BLOCK_BYTES);
+            block = block_new(BLOCK_BYTES, true);
         arena->at = block->data + size_bytes;
         arena->end = block->data + BLOCK_BYTES;
     }
@@ -90,7 +90,7 @@ void arena_reset(Arena *arena) {
     ArenaBlock *spare = arena->spare;
     for (ArenaBlock *block = arena->blocks, *next; block != NULL; block = next) {
         next = block->next;
-        if (block->size_bytes == BLOCK_BYTES) {
+        if (block->is_ordinary) {
             block->next = spare;
             spare = block;
         } else {
