@@ -35,7 +35,7 @@ STATEMENTS = [
         "INSERT INTO counters DEFAULT VALUES; DELETE FROM counters"
         f" WHERE id = (SELECT min(id) FROM counters WHERE id > {LASTING_COUNTERS})",
     ),
-    (2, "COPY ledger (n) FROM PROGRAM 'seq 20'"),
+    (2, "COPY ledger (n) FROM STDIN"),
 ]
 
 

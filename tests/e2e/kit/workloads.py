@@ -1,5 +1,6 @@
 """Applications that write to the source for the length of a block."""
 
+import io
 import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ def random_writers(source, rng, weighted_statements, writers=2, reconnect=False)
     """Commits, and sometimes rolls back, random runs of the statements.
 
     Each statement gets {a} and {b}, two keys of which a few are hot, and {n}, any number.
+    A COPY FROM STDIN is sent twenty numbers.
     With `reconnect` the writers outlast a restart of the source.
     """
     weights, statements = zip(*weighted_statements)
@@ -34,7 +36,10 @@ def random_writers(source, rng, weighted_statements, writers=2, reconnect=False)
                 sql = statement.format(a=key(), b=key(), n=rng.randrange(10**6))
                 if rng.random() < 0.1:
                     sql = f"SAVEPOINT s; {sql}; {rng.choice(['ROLLBACK TO', 'RELEASE'])} s"
-                cursor.execute(sql)
+                if "FROM STDIN" in sql:
+                    cursor.copy_expert(sql, io.StringIO("".join(f"{n}\n" for n in range(20))))
+                else:
+                    cursor.execute(sql)
             if rng.random() < 0.05:
                 cursor.execute("ROLLBACK")
             else:
