@@ -6,9 +6,17 @@
 #include "cli/command.h"
 #include "lang/replicate.h"
 
-const Command *const cli_commands[] = {
-    &command_replicate, &command_check,  &command_status,       &command_verify, &command_pause,
-    &command_resume,    &command_recopy, &command_dead_letters, &command_delete, NULL};
+const Command *const cli_commands[] = {&command_replicate,
+                                       &command_check,
+                                       &command_status,
+                                       &command_verify,
+                                       &command_pause,
+                                       &command_resume,
+                                       &command_recopy,
+                                       &command_dead_letters,
+                                       &command_delete,
+                                       &command_eval,
+                                       NULL};
 
 const Option cli_global_options[] = {
     {"db", OPTION_TEXT, "ADDRESS", NULL,
@@ -73,6 +81,14 @@ static bool parse_flag(Invocation *call, const char *word, const char *next, boo
            error_wrap(err, "%s", flag);
 }
 
+static bool looks_like_flag(const Command *command, const char *word) {
+    if (command == NULL || !command->takes_negative_operands)
+        return word[0] == '-' && word[1] != '\0';
+    const char *name = text_after(word, "--");
+    return text_equal(word, "-h") ||
+           (name != NULL && (name[0] == '\0' || (name[0] >= 'a' && name[0] <= 'z')));
+}
+
 static bool check_operands(const Invocation *call, Error *err) {
     const Command *command = call->command;
     if (invocation_has(call, "help") || invocation_has(call, "version"))
@@ -92,7 +108,7 @@ bool invocation_parse(Invocation *call, int argc, char **argv, Error *err) {
         words[i] = take_word(&call->arena, argv[i]);
     bool options_ended = false;
     for (int i = 1; i < argc; i++) {
-        bool is_flag = !options_ended && words[i][0] == '-' && words[i][1] != '\0';
+        bool is_flag = !options_ended && looks_like_flag(call->command, words[i]);
         bool next_used = false;
         if (is_flag && text_equal(words[i], "--"))
             options_ended = true;

@@ -27,11 +27,13 @@ struct Command {
     const char *details; /* lines of help, with examples */
     const Option *options;
     bool takes_pipeline_options;
+    bool takes_negative_operands; /* such as -1 + 2: only -h and --word are options */
     bool (*run)(Invocation *call, Error *err);
 };
 
 extern const Command command_replicate, command_check, command_status, command_verify,
-    command_pause, command_resume, command_recopy, command_dead_letters, command_delete;
+    command_pause, command_resume, command_recopy, command_dead_letters, command_delete,
+    command_eval;
 /* Ends with NULL. */
 extern const Command *const cli_commands[];
 extern const Option cli_global_options[];
