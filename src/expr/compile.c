@@ -8,6 +8,8 @@
 #include "expr/lexer.h"
 #include "expr/numeric.h"
 
+enum { REFUSAL_STEPS = 1000 };
+
 typedef struct {
     Eval *eval;
     Slice source;
@@ -42,7 +44,9 @@ static bool refuse(Compiler *compiler, Term *term) {
         return false;
     make_leaf(term, datum_error(arena_printf(compiler->eval->arena, "%s%s%s", err->message,
                                              err->hint[0] ? ". " : "", err->hint)));
-    return true;
+    /* Wording it meant reading the source up to here, and looking for a suggestion. */
+    return eval_spend(compiler->eval,
+                      REFUSAL_STEPS + (size_t)(term->at - compiler->source.data) / 4, 0);
 }
 
 static const char *nearest_name(const Compiler *compiler, const char *name) {
@@ -108,6 +112,19 @@ static void respell_doubles(Eval *eval, Term *term) {
     }
 }
 
+/* Asking whether a column is NULL must not fail on a value that CEL cannot hold, such as an
+ * infinite date. A JSON column is still read, since it may hold a null of its own. */
+static void skip_unneeded_reads(Term *call) {
+    bool compares = text_equal(call->name, "==") || text_equal(call->name, "!=");
+    for (size_t i = 0; i < call->operand_count; i++) {
+        Term *operand = call->operands[i];
+        bool asks = compares ? call->operands[1 - i]->kinds == K_NULL && !(operand->kinds & K_NULL)
+                             : text_equal(call->name, "has") && call->operand_count == 1;
+        if (asks && operand->form == FORM_COLUMN)
+            operand->form = FORM_PRESENCE;
+    }
+}
+
 static Datum prepare_call(Eval *eval, Term *call) {
     Datum failure = {.kind = KIND_NULL};
     const Term *last = call->operands[call->operand_count - 1];
@@ -144,6 +161,8 @@ static bool compile_operation(Compiler *compiler, Term *term) {
             set_kinds(term, K_ANY);
         return true;
     }
+    if (term->form == FORM_CALL)
+        skip_unneeded_reads(term);
     term->widened = check_widening(term);
     if (term->widened != KIND_NULL)
         term->kinds = (term->kinds & K_NULL) | 1U << term->widened;

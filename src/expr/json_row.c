@@ -22,8 +22,10 @@ bool expr_eval_json(const Expr *expr, const json_t *row, Buffer *out, Error *err
     Arena arena = {0};
     Eval eval = {.arena = &arena};
     Datum result = read_row(&eval, row);
-    if (!datum_failed(result))
-        result = term_eval(&eval, compile_for_row(&eval, expr, result.dict));
+    if (!datum_failed(result)) {
+        const Term *root = compile_for_row(&eval, expr, result.dict);
+        result = root ? term_eval(&eval, root) : eval_exceeded(&eval);
+    }
     if (!datum_failed(result) && document_write(&eval, eval_start_text(&eval), result))
         buffer_add_slice(out, buffer_slice(&eval.text));
     bool succeeded = eval_check(&eval, result, err);

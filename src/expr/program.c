@@ -5,6 +5,7 @@
 struct Program {
     const Term *root;
     TypeKind kind;
+    bool borrows; /* it only names a column, whose blobs are the results just as they are */
 };
 
 const Program *expr_compile(Arena *arena, const Expr *expr, const Table *table, Error *err) {
@@ -14,7 +15,9 @@ const Program *expr_compile(Arena *arena, const Expr *expr, const Table *table, 
     if (root == NULL)
         return NULL;
     Program *program = ARENA_NEW(arena, Program, 1);
-    *program = (Program){root, cell_type_for(root->kinds)};
+    *program = (Program){.root = root, .kind = cell_type_for(root->kinds)};
+    program->borrows = root->form == FORM_COLUMN && type_is_blob(root->column->kind) &&
+                       root->column->kind != TYPE_UUID;
     return program;
 }
 
@@ -41,7 +44,12 @@ bool program_run(const Program *program, ImageSet images, Arena *arena, Vector *
     Eval eval = {.arena = &scratch, .image.columns = images.columns};
     size_t count = 0;
     for (Datum result; count < images.row_count; count++) {
-        if (!eval_row(&eval, program, images.rows[count], &result, err))
+        Image image = {images.columns, images.rows[count]};
+        if (program->borrows && image_state(image, program->root->index) == CELL_PRESENT) {
+            vector_set(results, image.row, *image_value(image, program->root->index));
+            continue;
+        }
+        if (!eval_row(&eval, program, image.row, &result, err))
             break;
         if (!cell_write(&eval, result, program->kind, arena, results)) {
             error_set(err, ERR_DATA, "%s", eval.excess);

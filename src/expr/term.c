@@ -178,6 +178,11 @@ static Datum eval_column(Eval *eval, const Term *term) {
     return cell_read(eval, term->column, term->index);
 }
 
+static Datum eval_presence(Eval *eval, const Term *term) {
+    return image_state(eval->image, term->index) == CELL_PRESENT ? datum_bool(true)
+                                                                 : eval_column(eval, term);
+}
+
 static Datum eval_variable(Eval *eval, const Term *term) {
     return eval->variables[term->index];
 }
@@ -186,12 +191,12 @@ Datum term_eval(Eval *eval, const Term *term) {
     /* With a switch, the compiler merges these into one function that has a large frame. */
     static Datum (*const evaluators[])(Eval *, const Term *) = {
         [FORM_CONSTANT] = eval_constant, [FORM_COLUMN] = eval_column,
-        [FORM_VARIABLE] = eval_variable, [FORM_CALL] = eval_call,
-        [FORM_LIST] = eval_list,         [FORM_MAP] = eval_map,
-        [FORM_AND] = eval_logic,         [FORM_OR] = eval_logic,
-        [FORM_COALESCE] = eval_coalesce, [FORM_CHOICE] = eval_choice,
-        [FORM_ALL] = eval_macro,         [FORM_EXISTS] = eval_macro,
-        [FORM_EXISTS_ONE] = eval_macro,  [FORM_FILTER] = eval_macro,
-        [FORM_TRANSFORM] = eval_macro};
+        [FORM_PRESENCE] = eval_presence, [FORM_VARIABLE] = eval_variable,
+        [FORM_CALL] = eval_call,         [FORM_LIST] = eval_list,
+        [FORM_MAP] = eval_map,           [FORM_AND] = eval_logic,
+        [FORM_OR] = eval_logic,          [FORM_COALESCE] = eval_coalesce,
+        [FORM_CHOICE] = eval_choice,     [FORM_ALL] = eval_macro,
+        [FORM_EXISTS] = eval_macro,      [FORM_EXISTS_ONE] = eval_macro,
+        [FORM_FILTER] = eval_macro,      [FORM_TRANSFORM] = eval_macro};
     return evaluators[term->form](eval, term);
 }

@@ -8,6 +8,7 @@ typedef enum {
     FORM_CONSTANT,
     FORM_NAME,     /* only until it is compiled */
     FORM_COLUMN,   /* only once it is compiled */
+    FORM_PRESENCE, /* a column whose value does not matter: true, unless it is NULL or unsent */
     FORM_VARIABLE, /* of a macro */
     FORM_CALL,     /* also operators, "[]", "." and has(); a method's receiver comes first */
     FORM_LIST,
