@@ -56,7 +56,7 @@ static Datum on_doubles(Eval *eval, const Call *call) {
 static double stand_in(const Numeric *number) {
     double size = number->class == DECIMAL_NAN        ? NAN
                   : number->class == DECIMAL_INFINITE ? INFINITY
-                                                      : number->digits.count > 0;
+                                                      : (double)(number->digits.count > 0);
     return number->negative ? -size : size;
 }
 

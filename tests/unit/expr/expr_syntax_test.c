@@ -68,6 +68,7 @@ static const char *const ORIGINALS[] = {
     "doc.tags.all(t, t.matches('^(a|\\\\w+)*$')) || has(doc.a.b) && raw['k'] in {1: 2, true: 3}",
     "(ts - duration('1h2.5m')).getHours(type) + int(timestamp('2020-02-29T00:00:00.1+01:00'))",
     "name.replace('', r'''\\''', n).split('o', big).join(\"\\u00e9\\101\").substring(1, n) // c",
+    "-x / n + sqrt(abs(x - big)) * 2 >= 1 && ok || x != 0.5",
     "coalesce(doc.none, `unit ``price```, decimal(string(x)), double(uint(big)))",
     "sha256(lower(trim(name))).charAt(n) + string(name.lastIndexOf(clock, 0)) + string(day - at)",
 };

@@ -194,6 +194,48 @@ TEST(a_condition_matches_only_when_true) {
     assert_int_equal(done, 0);
 }
 
+/* dyn() keeps a formula from being evaluated many rows at a time. */
+TEST(formulas_of_doubles_give_the_same_either_way) {
+    enum { ROW_COUNT = 300 };
+    static const char *const formulas[][2] = {
+        {"double", "-x / n + sqrt(abs(x - big)) * 2"},
+        {"double", "x - 20.0"},
+        {"bool", "x < 21.5 || x > 21.5 || n * 1.0 >= 7 && ok"},
+        {"bool", "x <= 21.5 && x == x"},
+        {"bool", "x != x || false"},
+        {"bool", "x > 0 || true"},
+        {"bool", "big == 9007199254740992 || x < 0"},
+    };
+    const Batch *sample = sample_batch(arena);
+    Batch *batch = batch_new(arena, sample->table);
+    uint32_t rows[ROW_COUNT];
+    uint64_t seed = 1;
+    for (uint32_t i = 0; i < ROW_COUNT; i++) {
+        static const size_t choices[] = {ROW_FULL, ROW_NULL, ROW_ODD};
+        batch_borrow_row(batch, sample, choices[next_random(&seed) % COUNT_OF(choices)]);
+        rows[i] = ROW_COUNT - 1 - i;
+    }
+    Vector results = {ARENA_NEW(arena, uint8_t, ROW_COUNT), ARENA_NEW(arena, Value, ROW_COUNT)};
+    for (size_t i = 0; i < COUNT_OF(formulas); i++) {
+        const Program *fast = must_compile(arena, formulas[i][1], batch->table);
+        const Program *slow =
+            must_compile(arena, arena_printf(arena, "%s(dyn(%s))", formulas[i][0], formulas[i][1]),
+                         batch->table);
+        Error err = {0};
+        size_t done;
+        assert_true(program_run(fast, (ImageSet){batch->after, rows, ROW_COUNT}, arena, &results,
+                                &done, &err));
+        for (size_t row = 0; row < ROW_COUNT; row++) {
+            Batch *single = batch_new(arena, batch->table);
+            batch_borrow_row(single, batch, row);
+            assert_string_equal(results.states[row] == CELL_NULL
+                                    ? "(null)"
+                                    : formatted(arena, program_kind(fast), results.values[row]),
+                                outcome(arena, single, slow, 0));
+        }
+    }
+}
+
 TEST(each_row_has_a_budget_of_its_own) {
     const Batch *batch = sample_batch(arena);
     Buffer text = {0};
@@ -228,5 +270,6 @@ RUN_TESTS(cmocka_unit_test(results_have_their_kind_and_value),
           cmocka_unit_test(what_can_never_work_is_refused_early),
           cmocka_unit_test(only_the_given_rows_are_set_until_one_fails),
           cmocka_unit_test(a_condition_matches_only_when_true),
+          cmocka_unit_test(formulas_of_doubles_give_the_same_either_way),
           cmocka_unit_test(each_row_has_a_budget_of_its_own),
           cmocka_unit_test(deep_json_is_refused))
