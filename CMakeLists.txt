@@ -9,7 +9,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-g -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
-                    -Wvla -Werror -fstack-protector-strong)
+                    -Wvla -Wno-missing-field-initializers -Werror -fstack-protector-strong)
 if(TAILRACE_SANITIZE STREQUAL "address")
   add_compile_options(-O1 -fno-omit-frame-pointer -fsanitize=address,undefined
                       -fno-sanitize-recover=all)
@@ -32,7 +32,8 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET
-                  libpq>=14 sqlite3 libcurl jansson libsodium libzstd libxxhash libpcre2-8)
+                  libpq>=14 sqlite3 libcurl jansson libsodium libzstd libxxhash libpcre2-8
+                  libmicrohttpd)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "src/cli/main\\.c$")

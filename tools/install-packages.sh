@@ -5,9 +5,9 @@ set -eu
 
 build="build-essential cmake ninja-build pkg-config libpq-dev libsqlite3-dev
     libcurl4-openssl-dev libjansson-dev libsodium-dev libzstd-dev libxxhash-dev libcmocka-dev
-    libpcre2-dev tzdata"
+    libpcre2-dev libmicrohttpd-dev tzdata"
 postgres="postgresql python3 python3-psycopg2"
-pytest="python3-pytest python3-pytest-xdist python3-pytest-timeout openssl time pgbouncer"
+pytest="python3-pytest python3-pytest-xdist python3-pytest-timeout openssl time pgbouncer sqlite3"
 format="clang-format black"
 lint="clang-tidy flake8 mypy python3-typeshed shellcheck"
 

@@ -14,6 +14,16 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Buffer panel;
 static bool timestamps;
 
+static _Thread_local const char *present_subject;
+
+void log_set_subject(const char *subject) {
+    present_subject = subject;
+}
+
+const char *log_subject(void) {
+    return present_subject;
+}
+
 bool log_is_terminal(void) {
     const char *term = getenv("TERM");
     return isatty(STDERR_FILENO) && (term == NULL || !text_equal(term, "dumb"));
@@ -50,6 +60,8 @@ static void show_line(const char *label, const char *text) {
         out.size_bytes +=
             strftime(buffer_reserve(&out, 32), 32, "%Y-%m-%dT%H:%M:%SZ ", gmtime_r(&now, &utc));
     }
+    if (present_subject != NULL)
+        buffer_printf(&out, "%s: ", present_subject);
     buffer_printf(&out, "%s%s\n", label, text);
     show_with_panel(&out);
     pthread_mutex_unlock(&lock);

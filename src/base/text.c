@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "base/memory.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -57,6 +58,16 @@ void text_make_printable(char *text) {
     }
 }
 
+bool text_is_name(const char *text, size_t most_bytes) {
+    if (text[0] == '\0' || strlen(text) > most_bytes)
+        return false;
+    char *printable = memory_strdup(text);
+    text_make_printable(printable);
+    bool is_same = text_equal(text, printable);
+    free(printable);
+    return is_same;
+}
+
 bool text_matches(const char *text, const char *pattern) {
     const char *after_star = NULL, *retry = NULL;
     while (*text != '\0') {
@@ -111,6 +122,22 @@ bool text_to_size(Slice text, int64_t *bytes, bool *has_unit) {
     valid &= rank != NULL && amount >= 1 && amount < 1e18;
     *bytes = valid ? (int64_t)amount : 0;
     return valid;
+}
+
+bool text_to_duration_ms(const char *text, int64_t *ms) {
+    static const struct {
+        const char *name;
+        double ms;
+    } units[] = {{"ms", 1}, {"", 1000}, {"s", 1000}, {"m", 60e3}, {"h", 3600e3}, {"d", 86400e3}};
+    size_t size = strspn(text, "0123456789.");
+    char *end;
+    double number = strtod(text, &end);
+    for (size_t i = 0; size > 0 && size <= 9 && end == text + size && i < COUNT_OF(units); i++) {
+        *ms = (int64_t)(number * units[i].ms);
+        if (text_equal(end, units[i].name))
+            return true;
+    }
+    return false;
 }
 
 int text_hex_digit(char c) {

@@ -15,12 +15,16 @@ bool text_is_utf8(Slice text);
 /* Replaces line breaks and tabs by a space, and other control characters and bytes that are not
  * UTF-8 by '?', so that the text cannot forge a log line or steer a terminal. */
 void text_make_printable(char *text);
+/* Whether it is 1 to most_bytes long, and printable as it is. */
+bool text_is_name(const char *text, size_t most_bytes);
 /* The pattern's '*' stands for any run of characters. */
 bool text_matches(const char *text, const char *pattern);
 /* A whole decimal integer with an optional minus sign, and nothing else. */
 MUST_USE bool text_to_int(Slice text, int64_t *value);
 /* 512, 1.5GB or 10 GiB, in powers of 1024 as PostgreSQL has them. *has_unit may be NULL. */
 MUST_USE bool text_to_size(Slice text, int64_t *bytes, bool *has_unit);
+/* A number, perhaps with a fraction, and ms, s, m, h or d. Without a unit, seconds. */
+MUST_USE bool text_to_duration_ms(const char *text, int64_t *ms);
 /* 0 to 15, or -1. */
 int text_hex_digit(char c);
 

@@ -4,8 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/log.h"
+
 static void *enter(void *argument) {
     Thread *thread = argument;
+    log_set_subject(thread->log_subject);
     thread->run(thread->argument);
     return NULL;
 }
@@ -13,6 +16,7 @@ static void *enter(void *argument) {
 void thread_start(Thread *thread, const char *name, void (*run)(void *), void *argument) {
     thread->run = run;
     thread->argument = argument;
+    thread->log_subject = log_subject();
     sigset_t blocked, before;
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGINT);

@@ -6,17 +6,14 @@
 #include "cli/command.h"
 #include "lang/replicate.h"
 
-const Command *const cli_commands[] = {&command_replicate,
-                                       &command_check,
-                                       &command_status,
-                                       &command_verify,
-                                       &command_pause,
-                                       &command_resume,
-                                       &command_recopy,
-                                       &command_dead_letters,
-                                       &command_delete,
-                                       &command_eval,
-                                       NULL};
+const Command *const cli_commands[] = {
+    &command_replicate,    &command_check,   &command_validate,
+    &command_preview,      &command_publish, &command_run,
+    &command_serve,        &command_status,  &command_verify,
+    &command_pause,        &command_resume,  &command_recopy,
+    &command_dead_letters, &command_history, &command_rollback,
+    &command_delete,       &command_eval,    NULL,
+};
 
 const Option cli_global_options[] = {
     {"db", OPTION_TEXT, "ADDRESS", NULL,
@@ -41,7 +38,8 @@ static const char *take_word(Arena *arena, char *word) {
 
 static bool choose_command(Invocation *call, const char *name, Error *err) {
     const Command *const *command = cli_commands;
-    while (*command != NULL && !text_equal((*command)->name, name))
+    while (*command != NULL && !text_equal((*command)->name, name) &&
+           ((*command)->alias == NULL || !text_equal((*command)->alias, name)))
         command++;
     if (*command == NULL)
         return error_set(err, ERR_USAGE, "there is no command \"%s\"",

@@ -1,6 +1,7 @@
 /* A command is declared once; parsing and help follow from that. */
 #pragma once
 
+#include "base/text.h"
 #include "engine/check.h"
 #include "store/registry.h"
 
@@ -21,6 +22,7 @@ typedef struct {
 
 struct Command {
     const char *name;
+    const char *alias;    /* may be NULL */
     const char *operands; /* for help */
     size_t fewest_operands, most_operands;
     const char *summary;
@@ -33,7 +35,8 @@ struct Command {
 
 extern const Command command_replicate, command_check, command_status, command_verify,
     command_pause, command_resume, command_recopy, command_dead_letters, command_delete,
-    command_eval;
+    command_eval, command_validate, command_publish, command_run, command_preview, command_serve,
+    command_history, command_rollback;
 /* Ends with NULL. */
 extern const Command *const cli_commands[];
 extern const Option cli_global_options[];
@@ -42,6 +45,11 @@ extern const Option cli_global_options[];
     { "json", OPTION_SWITCH, NULL, NULL, "Print JSON", 0, 0 }
 #define YES_OPTION                                                                                 \
     { "yes", OPTION_SWITCH, NULL, NULL, "Do not ask", 0, 0 }
+#define LEASE_TTL_OPTION                                                                           \
+    {                                                                                              \
+        "lease_ttl", OPTION_DURATION, "TIME", "45s",                                               \
+            "How soon another takes over if this process dies or freezes", 2000, 3600000           \
+    }
 #define NAME_OPTION                                                                                \
     {                                                                                              \
         "name", OPTION_TEXT, "ID", NULL,                                                           \
@@ -69,6 +77,12 @@ MUST_USE bool invocation_confirm(const Invocation *call, const char *question, E
 void cli_print_json(json_t *json);
 /* (a, b) = (1, x) */
 const char *cli_format_key(Arena *arena, json_t *key);
+
+/* In UTC, as ISO 8601 has it. */
+ShortText cli_format_time(int64_t unix_ms);
+/* What a publish did to the pipeline. */
+const char *cli_describe_publish(Arena *arena, const Pipeline *pipeline);
+json_t *cli_publish_json(const Pipeline *pipeline);
 
 /* help.c */
 void help_print(Invocation *call);

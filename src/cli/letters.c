@@ -1,7 +1,6 @@
 #include "store/letters.h"
 
 #include <stdio.h>
-#include <time.h>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -9,14 +8,11 @@
 #include "control/control.h"
 
 static json_t *letter_json(const Letter *letter) {
-    time_t seconds = letter->stored_at_ms / 1000;
-    struct tm utc;
-    char stored_at[32];
-    strftime(stored_at, sizeof stored_at, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &utc));
     return json_pack("{sI ss ss ss so? so? ss ss}", "id", (json_int_t)letter->id, "table",
                      letter->table, "op", letter->op, "lsn", letter->lsn, "key",
                      json_loads(letter->key, 0, NULL), "row", json_loads(letter->row, 0, NULL),
-                     "reason", letter->reason, "stored_at", stored_at);
+                     "reason", letter->reason, "stored_at",
+                     cli_format_time(letter->stored_at_ms).text);
 }
 
 static void print_letter(Arena *arena, const Letter *letter, bool as_json, bool is_first) {

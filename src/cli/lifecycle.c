@@ -2,28 +2,29 @@
 #include "cli/command.h"
 #include "control/control.h"
 
-static bool ask(Invocation *call, Pipeline *pipeline, const char *verb, const char *cost,
+static bool ask(Invocation *call, const Pipeline *pipeline, const char *verb, const char *cost,
                 Error *err) {
-    return invocation_find_pipeline(call, pipeline, err) &&
-           invocation_confirm(
-               call, arena_printf(&call->arena, "%s pipeline %s? %s", verb, pipeline->name, cost),
-               err);
+    return invocation_confirm(
+        call, arena_printf(&call->arena, "%s pipeline %s? %s", verb, pipeline->name, cost), err);
 }
 
 static bool run_pause(Invocation *call, Error *err) {
     Pipeline pipeline;
-    bool keep_slot = invocation_has(call, "keep_slot");
-    if (!(keep_slot ? invocation_find_pipeline(call, &pipeline, err)
-                    : ask(call, &pipeline, "Pause",
-                          "Without --keep-slot, resuming copies every table again.", err)) ||
-        !control_pause(call->store, pipeline.name, keep_slot, call->stop, err))
+    if (!invocation_find_pipeline(call, &pipeline, err))
         return false;
-    log_info("paused pipeline %s, and %s its slot", pipeline.name, keep_slot ? "kept" : "dropped");
+    bool is_blueprint = pipeline.kind == KIND_BLUEPRINT,
+         keeps = is_blueprint || invocation_has(call, "keep_slot");
+    if ((!keeps && !ask(call, &pipeline, "Pause",
+                        "Without --keep-slot, resuming copies every table again.", err)) ||
+        !control_pause(call->store, pipeline.name, keeps, call->stop, err))
+        return false;
+    log_info("paused pipeline %s, and %s its %s", pipeline.name, keeps ? "kept" : "dropped",
+             is_blueprint ? "feeds" : "slot");
     return true;
 }
 
 static const char *when(const Pipeline *pipeline) {
-    return control_is_owned(pipeline) ? "now" : "as soon as its replicate command runs";
+    return control_is_owned(pipeline) ? "now" : "as soon as it runs";
 }
 
 static bool run_resume(Invocation *call, Error *err) {
@@ -39,9 +40,9 @@ static bool run_resume(Invocation *call, Error *err) {
 static bool run_recopy(Invocation *call, Error *err) {
     Pipeline pipeline;
     const char *table = call->operand_count > 1 ? call->operands[1] : NULL;
-    if (!(table ? invocation_find_pipeline(call, &pipeline, err)
-                : ask(call, &pipeline, "Copy every table of",
-                      "The old rows stay readable meanwhile.", err)) ||
+    if (!invocation_find_pipeline(call, &pipeline, err) ||
+        (table == NULL && !ask(call, &pipeline, "Copy every table of",
+                               "The old rows stay readable meanwhile.", err)) ||
         !control_recopy(call->store, pipeline.name, table, err))
         return false;
     log_info("pipeline %s copies %s again %s", pipeline.name, table ? table : "every table",
@@ -51,8 +52,12 @@ static bool run_recopy(Invocation *call, Error *err) {
 
 static bool run_delete(Invocation *call, Error *err) {
     Pipeline pipeline;
-    if (!ask(call, &pipeline, "Delete",
-             "Its slot and publication go, and the destination's tables stay.", err) ||
+    if (!invocation_find_pipeline(call, &pipeline, err) ||
+        !ask(call, &pipeline, "Delete",
+             pipeline.kind == KIND_BLUEPRINT
+                 ? "Its cursors go, and the tables that it wrote stay."
+                 : "Its slot and publication go, and the destination's tables stay.",
+             err) ||
         !control_delete(call->store, pipeline.name, invocation_has(call, "force"), call->stop, err))
         return false;
     log_info("deleted pipeline %s", pipeline.name);
@@ -112,7 +117,7 @@ const Command command_delete = {
     .operands = "ID",
     .fewest_operands = 1,
     .most_operands = 1,
-    .summary = "Stop a pipeline and drop its slot and publication. The destination's tables stay",
+    .summary = "Stop a pipeline and drop its slot and publication, or feeds. What it wrote stays",
     .details = "Example:\n  tailrace delete shop --yes\n",
     .options = DELETE_OPTIONS,
     .run = run_delete,

@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <time.h>
 
 #include "base/buffer.h"
 #include "cli/command.h"
@@ -20,4 +21,22 @@ const char *cli_format_key(Arena *arena, json_t *key) {
     }
     return arena_printf(arena, "(%s) = (%s)", buffer_finish(&names, arena),
                         buffer_finish(&values, arena));
+}
+
+ShortText cli_format_time(int64_t unix_ms) {
+    time_t seconds = unix_ms / 1000;
+    struct tm utc;
+    ShortText time;
+    strftime(time.text, sizeof time.text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &utc));
+    return time;
+}
+
+const char *cli_describe_publish(Arena *arena, const Pipeline *pipeline) {
+    return arena_printf(arena, "%s: version %d%s", pipeline->name, pipeline->version,
+                        pipeline->is_changed ? " is published" : " is unchanged");
+}
+
+json_t *cli_publish_json(const Pipeline *pipeline) {
+    return json_pack("{ss si sb}", "id", pipeline->name, "version", pipeline->version, "changed",
+                     pipeline->is_changed);
 }

@@ -47,9 +47,12 @@ static void print_one(Arena *arena, const json_t *status) {
     GRID_ROW(&facts, "Destination", field_text(status, "destination"));
     GRID_ROW(&facts, "State", field_text(status, "state"));
     GRID_ROW(&facts, "Lag", text_duration(field_number(status, "lag_seconds")).text);
-    GRID_ROW(&facts, "Retained log", retained(arena, status));
+    if (!text_equal(field_text(status, "kind"), "blueprint"))
+        GRID_ROW(&facts, "Retained log", retained(arena, status));
     GRID_ROW(&facts, "Owner", or_dash(field_text(status, "owner")));
     GRID_ROW(&facts, "Last error", or_dash(field_text(status, "last_error")));
+    if (field_text(status, "hint")[0] != '\0')
+        GRID_ROW(&facts, "Hint", field_text(status, "hint"));
     if (field_int(status, "resets") > 0)
         GRID_ROW(&facts, "Last reset", field_text(status, "last_reset"));
     if (field_int(status, "dead_letters") > 0)

@@ -31,3 +31,20 @@ bool db_begin(Db *db, Error *err) {
 bool db_commit(Db *db, Error *err) {
     return db_exec(db, "COMMIT", NO_PARAMS, err);
 }
+
+void db_rollback(Db *db) {
+    Error ignored;
+    if (!db_is_open(db))
+        return;
+    bool is_usable = true, is_idle;
+    if (db->kind == DB_SQLITE) {
+        is_idle = sqlite3_get_autocommit(db->sqlite.db);
+    } else {
+        PGTransactionStatusType status = PQtransactionStatus(db->pg.conn);
+        is_idle = status == PQTRANS_IDLE;
+        is_usable = status != PQTRANS_ACTIVE && status != PQTRANS_UNKNOWN &&
+                    PQpipelineStatus(db->pg.conn) == PQ_PIPELINE_OFF;
+    }
+    if (!is_usable || (!is_idle && !db_exec(db, "ROLLBACK", NO_PARAMS, &ignored)))
+        db_close(db);
+}

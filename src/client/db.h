@@ -12,6 +12,11 @@ typedef struct {
     Sqlite sqlite;
 } Db;
 
+/* Of an Address's identity, or of an address as typed. */
+static inline DbKind db_kind_of(const char *address) {
+    return sqlite_is_address(address) ? DB_SQLITE : DB_POSTGRES;
+}
+
 /* secret is an Address's. *db must not move while it is open. */
 MUST_USE bool db_open(Db *db, DbKind kind, const char *secret, const Event *stop, Error *err);
 /* Rolls back an open transaction. Does nothing to a zeroed or closed Db. */
@@ -24,3 +29,5 @@ MUST_USE bool db_exec(Db *db, const char *sql, Params params, Error *err);
 /* Begins a transaction that will write. */
 MUST_USE bool db_begin(Db *db, Error *err);
 MUST_USE bool db_commit(Db *db, Error *err);
+/* Ends an open transaction, if any. A connection that is in no state for that is closed. */
+void db_rollback(Db *db);

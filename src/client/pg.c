@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 #include <poll.h>
+#include <stdio.h>
 
+#include "base/clock.h"
+#include "base/hash.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -123,7 +126,14 @@ bool pg_connect(Pg *pg, const char *conninfo, PgMode mode, const Event *stop, Er
 
 void pg_close(Pg *pg) {
     PQfinish(pg->conn);
+    free(pg->plans);
     pg->conn = NULL;
+    pg->plans = NULL;
+    pg->plan_count = 0;
+}
+
+void pg_keep_plans(Pg *pg) {
+    pg->plans = memory_zeroed(PG_MAX_PLANS * sizeof *pg->plans);
 }
 
 static ErrorCode classify(const char *sqlstate) {
@@ -132,10 +142,11 @@ static ErrorCode classify(const char *sqlstate) {
     for (size_t i = 0; i < COUNT_OF(transient); i++)
         if (text_after(sqlstate, transient[i]) != NULL)
             return ERR_TRANSIENT;
-    return text_after(sqlstate, "22") || text_after(sqlstate, "23") || text_after(sqlstate, "54") ||
-                   text_after(sqlstate, "P0")
-               ? ERR_DATA
-               : ERR_CONFIG;
+    static const char *const of_rows[] = {"21", "22", "23", "54", "P0"};
+    for (size_t i = 0; i < COUNT_OF(of_rows); i++)
+        if (text_after(sqlstate, of_rows[i]) != NULL)
+            return ERR_DATA;
+    return ERR_CONFIG;
 }
 
 bool pg_fail(Pg *pg, const PGresult *result, Error *err) {
@@ -233,7 +244,26 @@ bool pg_finish(Pg *pg, Error *err) {
     return collect(pg, NULL, NULL, err);
 }
 
-static int send_with_params(Pg *pg, const char *sql, Params params) {
+/* Gives the name of the statement's plan, or "" if it is to have none. */
+static bool find_plan(Pg *pg, const char *sql, ShortText *name, Error *err) {
+    uint64_t hash = pg->plans ? hash64(slice_of(sql), 0) : 0;
+    size_t i = 0;
+    while (i < pg->plan_count && pg->plans[i] != hash)
+        i++;
+    if (pg->plans == NULL || i == PG_MAX_PLANS)
+        return true;
+    snprintf(name->text, sizeof name->text, "p%zu", i);
+    if (i < pg->plan_count)
+        return true;
+    if (!PQsendPrepare(pg->conn, name->text, sql, 0, NULL))
+        return pg_fail(pg, NULL, err);
+    if (!pg_finish(pg, err))
+        return false;
+    pg->plans[pg->plan_count++] = hash;
+    return true;
+}
+
+static int send_with_params(Pg *pg, const char *sql, const char *plan, Params params) {
     Arena scratch = {0};
     const char **values = ARENA_NEW(&scratch, const char *, params.count);
     int *sizes = ARENA_NEW(&scratch, int, params.count);
@@ -245,7 +275,9 @@ static int send_with_params(Pg *pg, const char *sql, Params params) {
         sizes[i] = (int)param->bytes.size_bytes;
         binary[i] = param->kind == PARAM_BYTES;
     }
-    int sent = PQsendQueryParams(pg->conn, sql, (int)params.count, NULL, values, sizes, binary, 0);
+    int count = (int)params.count;
+    int sent = plan[0] ? PQsendQueryPrepared(pg->conn, plan, count, values, sizes, binary, 0)
+                       : PQsendQueryParams(pg->conn, sql, count, NULL, values, sizes, binary, 0);
     arena_free(&scratch);
     return sent;
 }
@@ -253,13 +285,47 @@ static int send_with_params(Pg *pg, const char *sql, Params params) {
 bool pg_query(Pg *pg, Arena *arena, const char *sql, Params params, Rows *rows, Error *err) {
     if (rows != NULL)
         *rows = (Rows){0};
-    if (!(params.count ? send_with_params(pg, sql, params) : PQsendQuery(pg->conn, sql)))
+    ShortText plan = {""};
+    if (params.count > 0 && !find_plan(pg, sql, &plan, err))
+        return false;
+    if (!(params.count ? send_with_params(pg, sql, plan.text, params) : PQsendQuery(pg->conn, sql)))
         return pg_fail(pg, NULL, err);
     return collect(pg, arena, rows, err);
 }
 
 bool pg_exec(Pg *pg, const char *sql, Error *err) {
     return pg_query(pg, NULL, sql, NO_PARAMS, NULL, err);
+}
+
+enum { OWNER_LOCK_CLASS = 0x7a62, EVICT_LIMIT_MS = 15000 };
+
+static int owner_lock_key(const char *uid) {
+    return (int)(hash64(slice_of(uid), 0) & INT32_MAX);
+}
+
+const char *pg_owner_lock(Arena *arena, const char *uid) {
+    return arena_printf(arena, "%d, %d", OWNER_LOCK_CLASS, owner_lock_key(uid));
+}
+
+bool pg_evict_owner(Pg *pg, const char *uid, Error *err) {
+    for (int64_t deadline = clock_monotonic_ms() + EVICT_LIMIT_MS;;) {
+        Arena arena = {0};
+        Rows rows;
+        bool asked = pg_query(
+            pg, &arena,
+            "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"
+            " AND classid = $1 AND objid = $2 AND objsubid = 2 AND pid <> pg_backend_pid()"
+            " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
+            PARAMS(param_int(OWNER_LOCK_CLASS), param_int(owner_lock_key(uid))), &rows, err);
+        arena_free(&arena);
+        if (!asked)
+            return error_wrap(err, "ending the connections of the pipeline's last owner");
+        if (rows.count == 0)
+            return true;
+        if (clock_monotonic_ms() > deadline)
+            return error_set(err, ERR_TRANSIENT, "the pipeline's last owner is still connected");
+        event_wait(pg->stop, NULL, 25);
+    }
 }
 
 bool pg_fingerprint(Pg *pg, Arena *arena, const char **fingerprint, Error *err) {

@@ -11,6 +11,8 @@ typedef struct {
     PGconn *conn;
     const Event *stop; /* may be NULL */
     char sqlstate[6];  /* of the last error that the server sent */
+    uint64_t *plans;   /* see pg_keep_plans: the hashes of the statements */
+    size_t plan_count;
 } Pg;
 
 typedef enum { PG_ORDINARY, PG_REPLICATION } PgMode;
@@ -25,6 +27,14 @@ void pg_close(Pg *pg);
 MUST_USE bool pg_query(Pg *pg, Arena *arena, const char *sql, Params params, Rows *rows,
                        Error *err);
 MUST_USE bool pg_exec(Pg *pg, const char *sql, Error *err);
+/* From now on, statements with parameters are prepared once, up to PG_MAX_PLANS of them. */
+enum { PG_MAX_PLANS = 256 };
+void pg_keep_plans(Pg *pg);
+/* An owner's connections hold a shared advisory lock, by which the next owner finds them. These are
+ * the arguments of the pg_advisory_* function that takes it. */
+const char *pg_owner_lock(Arena *arena, const char *uid);
+/* Ends the other connections that hold it. */
+MUST_USE bool pg_evict_owner(Pg *pg, const char *uid, Error *err);
 /* Equal for two connections to one database of one running server, whatever their addresses. */
 MUST_USE bool pg_fingerprint(Pg *pg, Arena *arena, const char **fingerprint, Error *err);
 
@@ -46,3 +56,10 @@ MUST_USE bool pg_copy_start(Pg *pg, const char *sql, Error *err);
 MUST_USE bool pg_copy_read(Pg *pg, Slice *message, Error *err);
 MUST_USE bool pg_copy_write(Pg *pg, Slice data, Error *err);
 MUST_USE bool pg_copy_end(Pg *pg, Error *err);
+
+/* The planner cannot know how many keys an array holds, and a plan made while a table was small
+ * would go on scanning it. So writes by key run with index look-ups only, and other statements
+ * without that rule. */
+#define PG_PLAN_FREELY(on)                                                                         \
+    "SELECT set_config('enable_seqscan', '" on "', true), set_config('enable_hashjoin', '" on      \
+    "', true), set_config('enable_mergejoin', '" on "', true)"

@@ -10,3 +10,12 @@
     "  (SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', '"        \
     "   ORDER BY attnum) FROM pg_attribute"                                                        \
     "   WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped)) END"
+
+/* An item of FROM that gives the type, modifier and typtype under all the domains of the column
+ * whose row of pg_attribute is a. */
+#define PG_BASE_TYPE                                                                               \
+    "LATERAL (WITH RECURSIVE chain(type, modifier) AS ("                                           \
+    " SELECT a.atttypid, a.atttypmod UNION ALL SELECT typbasetype, greatest(typtypmod, modifier)"  \
+    " FROM chain JOIN pg_type t ON t.oid = type AND typtype = 'd')"                                \
+    " SELECT type, modifier, typtype FROM chain JOIN pg_type t ON t.oid = type AND typtype <> 'd'" \
+    ") base"

@@ -35,6 +35,15 @@ TypeKind pg_kind_of(uint32_t type_oid) {
     return kind;
 }
 
+void pg_type_column(Column *column, uint32_t type_oid, int64_t modifier, bool is_enum) {
+    column->kind = is_enum ? TYPE_TEXT : pg_kind_of(type_oid);
+    modifier -= 4;
+    if (column->kind == TYPE_DECIMAL && modifier >= 0) {
+        column->precision = (int)(modifier >> 16);
+        column->scale = (int)((modifier & 0x7ff) ^ 0x400) - 0x400; /* eleven bits, signed */
+    }
+}
+
 uint32_t pg_oid_of(TypeKind kind) {
     return TYPES[kind].oid;
 }

@@ -5,6 +5,8 @@
 
 /* The kind that holds values of a built-in type. */
 TypeKind pg_kind_of(uint32_t type_oid);
+/* Sets a column's kind, precision and scale from its type under any domains. */
+void pg_type_column(Column *column, uint32_t type_oid, int64_t modifier, bool is_enum);
 /* The built-in type whose binary form the kind is written in. */
 uint32_t pg_oid_of(TypeKind kind);
 const char *pg_type_of(TypeKind kind);

@@ -13,12 +13,26 @@ MUST_USE bool control_load(Store *store, const Pipeline *pipeline, Definition *d
 /* Stores the definition, as the next version if it differs. pipeline->uid is that of a new one. */
 MUST_USE bool control_publish(Store *store, Arena *arena, const Definition *definition,
                               Pipeline *pipeline, Error *err);
+/* Fills in what registry_put takes of a definition. */
+MUST_USE bool control_seal(Store *store, Arena *arena, const Definition *definition,
+                           Pipeline *pipeline, Error *err);
 /* Whether the store holds just this definition, with just these secrets. */
 bool control_is_published(Store *store, const Definition *definition, const Pipeline *pipeline);
-/* A member of the node at one end, "from" or "to", of a definition's edge. */
+/* A member of the node at one end, "from" or "to", of a mirror's edge. */
 const char *control_end_of(const json_t *definition, const char *end, const char *member);
 
+/* publish.c */
+/* Stores all the blueprints or none, and then attaches their feeds. Sets a pipeline for each. */
+MUST_USE bool control_publish_all(Store *store, Arena *arena, const Definition *const *definitions,
+                                  Pipeline *pipelines, size_t count, const Event *stop, Error *err);
+/* Publishes an earlier version again. */
+MUST_USE bool control_rollback(Store *store, Arena *arena, const char *name, int64_t version,
+                               const Event *stop, Pipeline *pipeline, Error *err);
+
 /* status.c */
+/* What the store says should be done with a pipeline. */
+typedef enum { WANT_RUN, WANT_GUARD, WANT_WAIT, WANT_END } Want;
+Want control_want(const Pipeline *pipeline);
 bool control_is_owned(const Pipeline *pipeline);
 /* The caller owns the object. */
 json_t *control_status(const Pipeline *pipeline);
@@ -35,7 +49,23 @@ typedef struct {
 /* Publishes the definition and runs it here, or stands by while another process does. */
 MUST_USE bool control_run(Store *store, const Definition *definition, const RunOptions *options,
                           Error *err);
+/* Returns false. */
+bool control_refuse_owned(const char *name, const char *owner, Error *err);
 MUST_USE bool control_refuse_paused(const Pipeline *pipeline, Error *err);
+
+/* daemon.c */
+typedef struct {
+    const char *const *names; /* the blueprints to run; NULL for a share of all pipelines */
+    size_t name_count;
+    bool once; /* with names */
+    int lease_ttl_ms;
+    size_t worker_count;
+    const Event *stop;
+} ServeOptions;
+
+enum { SERVE_WORKERS = 4 };
+
+MUST_USE bool control_serve(const Store *store, const ServeOptions *options, Error *err);
 
 /* release.c */
 /* Stops the owner, and removes all but the destination's tables. With force, it goes on if the

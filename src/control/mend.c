@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "control/control.h"
+#include "engine/track.h"
 #include "engine/verify.h"
 #include "store/letters.h"
 #include "store/state.h"
@@ -25,18 +26,42 @@ static size_t request_tables(Arena *arena, const PipelineState *state, const cha
     return count;
 }
 
-static bool recopy(Store *store, Arena *arena, const char *name, const char *table, Error *err) {
-    Pipeline pipeline;
+static bool recopy_blueprint(Store *store, Arena *arena, const Pipeline *pipeline,
+                             const char *table, size_t *count, Error *err) {
+    Definition definition;
+    size_t track_count = 0;
+    bool loaded = control_load(store, pipeline, &definition, err);
+    const Track *tracks = loaded ? tracks_of(arena, store, &definition.plan, &track_count) : NULL;
+    Request *requests = ARENA_NEW(arena, Request, track_count);
+    for (size_t i = 0; i < track_count; i++)
+        if (table == NULL || text_equal(table, config_text(&tracks[i].trigger->config, "table")))
+            requests[(*count)++] = (Request){tracks[i].id, REQUEST_WHOLE_TABLE};
+    definition_free(&definition);
+    return loaded && requests_add(store, pipeline->name, requests, *count, err);
+}
+
+static bool recopy_mirror(Store *store, Arena *arena, const char *name, const char *table,
+                          size_t *count, Error *err) {
     PipelineState state;
-    if (!registry_get(store, arena, name, &pipeline, err) ||
-        !state_load(store, arena, name, &state, err))
+    if (!state_load(store, arena, name, &state, err))
         return false;
     Request *requests = ARENA_NEW(arena, Request, state.table_count);
-    size_t count = request_tables(arena, &state, table, requests);
-    if (count == 0 && table != NULL)
-        count = request_tables(arena, &state, arena_printf(arena, "public.%s", table), requests);
+    *count = request_tables(arena, &state, table, requests);
+    if (*count == 0 && table != NULL)
+        *count = request_tables(arena, &state, arena_printf(arena, "public.%s", table), requests);
+    return requests_add(store, name, requests, *count, err);
+}
+
+static bool recopy(Store *store, Arena *arena, const char *name, const char *table, Error *err) {
+    Pipeline pipeline;
+    size_t count = 0;
+    if (!registry_get(store, arena, name, &pipeline, err) ||
+        !(pipeline.kind == KIND_BLUEPRINT
+              ? recopy_blueprint(store, arena, &pipeline, table, &count, err)
+              : recopy_mirror(store, arena, name, table, &count, err)))
+        return false;
     if (count > 0 || table == NULL)
-        return requests_add(store, name, requests, count, err);
+        return true;
     error_set(err, ERR_CONFIG, "pipeline %s carries no table %s", name, table);
     return error_hint(err, "Write it as tailrace status %s does.", name);
 }
@@ -65,7 +90,8 @@ static bool look(Mending *mending, Error *err) {
         !registry_get(mending->store, &mending->arena, mending->name, &mending->pipeline, err))
         return false;
     json_t *status = control_status(&mending->pipeline);
-    mending->is_stuck = text_equal(field_text(status, "state"), "retrying");
+    mending->is_stuck = text_equal(field_text(status, "state"), "retrying") ||
+                        text_equal(field_text(status, "state"), "failed");
     mending->is_copying = text_equal(field_text(status, "state"), "copying");
     mending->is_running =
         control_is_owned(&mending->pipeline) && mending->pipeline.enabled && !mending->is_stuck;
@@ -96,6 +122,15 @@ static bool is_served(Mending *mending, bool *served, Error *err) {
     return true;
 }
 
+static bool run_once(const Mending *mending, Error *err) {
+    if (mending->pipeline.kind != KIND_BLUEPRINT)
+        return control_run(mending->store, &mending->definition,
+                           &(RunOptions){.once = true, .stop = mending->stop}, err);
+    return control_serve(mending->store,
+                         &(ServeOptions){&mending->name, 1, true, LEASE_TTL_MS, 1, mending->stop},
+                         err);
+}
+
 /* If no process runs the pipeline, this one does, for as long as that takes. */
 static bool await_requests(Mending *mending, Error *err) {
     for (int64_t well_ms = clock_monotonic_ms();; event_wait(mending->stop, NULL, POLL_MS)) {
@@ -106,8 +141,7 @@ static bool await_requests(Mending *mending, Error *err) {
         if (served)
             return true;
         if (!control_is_owned(&mending->pipeline))
-            return control_run(mending->store, &mending->definition,
-                               &(RunOptions){.once = true, .stop = mending->stop}, err);
+            return run_once(mending, err);
         well_ms = mending->is_stuck ? well_ms : clock_monotonic_ms();
         if (clock_monotonic_ms() - well_ms > PATIENCE_MS) {
             error_set(err, ERR_CONFIG,
@@ -119,6 +153,10 @@ static bool await_requests(Mending *mending, Error *err) {
 
 static bool compare(Mending *mending, Verdict *verdict, Error *err) {
     int64_t deadline = clock_monotonic_ms() + PATIENCE_MS;
+    if (mending->pipeline.kind == KIND_BLUEPRINT) {
+        error_set(err, ERR_CONFIG, "%s is a blueprint, which cannot be verified", mending->name);
+        return error_hint(err, "tailrace recopy makes its sinks equal to their sources.");
+    }
     for (bool told = false;; told = true) {
         *verdict = (Verdict){0};
         if (!look(mending, err))

@@ -4,10 +4,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "control/control.h"
+#include "engine/track.h"
 #include "plan/sink.h"
 #include "plan/source.h"
 
-enum { OWNER_PATIENCE_MS = 10000, POLL_MS = 100 };
+enum { OWNER_PATIENCE_MS = 10000, POLL_MS = 100, LOCK_RETRY_MS = 1000 };
 
 /* The owner sees what the store now says, and lets go. One that is frozen is fenced. */
 static bool take_lease(Store *store, Arena *arena, const char *name, const Event *stop,
@@ -47,9 +48,42 @@ static void release_sink(const Node *node, const Owner *owner) {
         driver->close(sink);
 }
 
+static bool release_blueprint(Store *store, Arena *arena, const Pipeline *pipeline,
+                              const Plan *plan, bool force, const Event *stop, Error *err) {
+    Links links = {stop};
+    bool released;
+    Db *home = links_get(&links, &store->address, LINK_WRITER, err);
+    bool going = home != NULL &&
+                 (home->kind != DB_POSTGRES || pg_evict_owner(&home->pg, pipeline->uid, err));
+    int64_t deadline = clock_monotonic_ms() + OWNER_PATIENCE_MS;
+    while (!(released = going && tracks_drop_feeds(store, &links, pipeline->name, err)) && going &&
+           err->code == ERR_TRANSIENT && clock_monotonic_ms() < deadline)
+        event_wait(stop, NULL, LOCK_RETRY_MS);
+    if (!released && force && err->code != ERR_STOPPED) {
+        log_warning("%s; a daemon will try again", err->message);
+        released = true;
+    }
+    size_t count;
+    const Track *tracks = tracks_of(arena, store, plan, &count);
+    for (size_t i = 0; released && i < count; i++) {
+        Error left;
+        links_close(&links);
+        if (tracks[i].to->secret[0] != '\0' &&
+            !track_release(&tracks[i], &links, pipeline->uid, &left))
+            log_warning("the pipeline's bookkeeping stays in %s: %s", tracks[i].to->shown,
+                        left.message);
+    }
+    links_close(&links);
+    return released ||
+           error_hint(err,
+                      "Try again later, or add --force to leave the feed for a daemon to remove.");
+}
+
 static bool release_ends(Store *store, Arena *arena, const Pipeline *pipeline,
                          const Definition *definition, const Lease *lease, bool force,
                          const Event *stop, Error *err) {
+    if (pipeline->kind == KIND_BLUEPRINT)
+        return release_blueprint(store, arena, pipeline, &definition->plan, force, stop, err);
     PipelineState state;
     if (!state_load(store, arena, pipeline->name, &state, err))
         return false;
@@ -178,10 +212,14 @@ bool control_pause(Store *store, const char *name, bool keep_slot, const Event *
     Arena arena = {0};
     Pipeline pipeline;
     Definition definition = {0};
-    bool paused = registry_get(store, &arena, name, &pipeline, err) &&
-                  control_load(store, &pipeline, &definition, err) &&
-                  pause_pipeline(store, &arena, &pipeline, plan_node(&definition.plan, ROLE_SOURCE),
-                                 keep_slot, stop, err);
+    bool paused =
+        registry_get(store, &arena, name, &pipeline, err) &&
+        (pipeline.kind == KIND_BLUEPRINT
+             ? registry_enable(store, name, false, true, err) &&
+                   await_paused(store, &arena, name, stop, err)
+             : control_load(store, &pipeline, &definition, err) &&
+                   pause_pipeline(store, &arena, &pipeline,
+                                  plan_node(&definition.plan, ROLE_SOURCE), keep_slot, stop, err));
     definition_free(&definition);
     arena_free(&arena);
     return paused;

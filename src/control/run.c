@@ -7,13 +7,11 @@
 #include "engine/check.h"
 #include "engine/runner.h"
 #include "plan/source.h"
+#include "store/roster.h"
 #include "store/secret.h"
 #include "store/state.h"
 
 enum { REPORT_MS = 1000, STANDBY_POLL_MS = 500, STOP_GRACE_MS = 3000 };
-
-/* What the store says should be done with the pipeline. */
-typedef enum { WANT_RUN, WANT_GUARD, WANT_WAIT, WANT_END } Want;
 
 typedef struct {
     Store *store;
@@ -55,6 +53,8 @@ static bool admit(Tenure *run, Error *err) {
         return control_publish(store, &run->arena, run->definition, &run->pipeline, err);
     }
     run->pipeline = *stored;
+    if (stored->kind == KIND_BLUEPRINT) /* which refuses it, and says why */
+        return control_publish(store, &run->arena, run->definition, &run->pipeline, err);
     if (stored->deleting) {
         error_set(err, ERR_CONFIG, "pipeline %s is being deleted", plan->name);
         return error_hint(err, "If that was cut short, run tailrace delete again.");
@@ -71,21 +71,30 @@ static bool read_want(Tenure *run, Error *err) {
     Pipeline *stored;
     bool known = look_up(run, &arena, &stored, err);
     if (known)
-        run->want =
-            stored == NULL || stored->deleting || !text_equal(stored->uid, run->pipeline.uid)
-                ? WANT_END
-            : stored->enabled    ? WANT_RUN
-            : stored->keeps_slot ? WANT_GUARD
-                                 : WANT_WAIT;
+        run->want = stored == NULL || !text_equal(stored->uid, run->pipeline.uid)
+                        ? WANT_END
+                        : control_want(stored);
     arena_free(&arena);
     return known;
 }
 
-static bool refuse_to_wait(const Tenure *run, const char *holder, Error *err) {
-    if (holder == NULL)
-        return control_refuse_paused(&(Pipeline){.name = run->pipeline.name}, err);
-    error_set(err, ERR_CONFIG, "pipeline %s is being run by %s", run->pipeline.name, holder);
+bool control_refuse_owned(const char *name, const char *owner, Error *err) {
+    error_set(err, ERR_CONFIG, "pipeline %s is being run by %s", name, owner);
     return error_hint(err, "Stop that process, or leave out --once to stand by for it.");
+}
+
+static bool refuse_to_wait(const Tenure *run, const char *holder, Error *err) {
+    return holder ? control_refuse_owned(run->pipeline.name, holder, err)
+                  : control_refuse_paused(&(Pipeline){.name = run->pipeline.name}, err);
+}
+
+/* A daemon runs whatever is stored, whereas another replicate would go on with its own options. */
+static bool publish_for_daemon(Tenure *run, const char *holder, Error *err) {
+    bool is_daemon = false;
+    if (run->is_published || !roster_is_daemon(run->store, holder, &is_daemon, err) || !is_daemon)
+        return true;
+    run->is_published = true;
+    return control_publish(run->store, &run->arena, run->definition, &run->pipeline, err);
 }
 
 /* arena gets the lease. */
@@ -107,6 +116,8 @@ static bool win_lease(Tenure *run, Arena *arena, Error *err) {
             return error_set(err, ERR_STOPPED, "pipeline %s is being deleted", run->pipeline.name);
         if (once && (holder != NULL || !wanted))
             return refuse_to_wait(run, holder, err);
+        if (holder != NULL && !publish_for_daemon(run, holder, err))
+            return false;
         if (!told && run->want != WANT_RUN)
             log_info("paused; waiting for tailrace resume %s", run->pipeline.name);
         else if (!told && holder != NULL)
@@ -202,6 +213,7 @@ static bool own(Tenure *run, Error *err) {
     Job job = {&run->definition->plan,
                &run->lease,
                stored->uid,
+               stored->version,
                last_status,
                .once = run->options->once,
                .is_new = !ran,

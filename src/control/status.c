@@ -2,8 +2,15 @@
 #include "base/text.h"
 #include "control/control.h"
 
+Want control_want(const Pipeline *pipeline) {
+    return pipeline->deleting                                         ? WANT_END
+           : pipeline->enabled                                        ? WANT_RUN
+           : pipeline->keeps_slot && pipeline->kind != KIND_BLUEPRINT ? WANT_GUARD
+                                                                      : WANT_WAIT;
+}
+
 bool control_is_owned(const Pipeline *pipeline) {
-    return pipeline->owner != NULL && !lease_holder_is_dead(pipeline->owner, pipeline->lock_file);
+    return pipeline->owner != NULL && !holder_is_dead(pipeline->owner, pipeline->lock_file);
 }
 
 /* A process that was killed has left its last report, and its lease. */
@@ -17,17 +24,39 @@ static void show_stopped(json_t *status, const Pipeline *pipeline) {
                         json_real(lag + (double)pipeline->status_age_ms / 1000));
 }
 
+/* A mirror's address, or a blueprint's tables. */
+static const char *describe_end(Arena *arena, const Pipeline *pipeline, const json_t *definition,
+                                bool is_source) {
+    if (pipeline->kind != KIND_BLUEPRINT)
+        return control_end_of(definition, is_source ? "from" : "to", "address");
+    Buffer tables = {0};
+    size_t i;
+    json_t *node;
+    json_array_foreach(json_object_get(definition, "nodes"), i, node) {
+        const char *address = field_text(node, "address");
+        if (text_equal(field_text(node, "type"), is_source ? "TableTrigger" : "TableSink"))
+            buffer_item(&tables, ", ", "%s%s%s",
+                        field_text(json_object_get(node, "config"), "table"),
+                        address[0] ? " in " : "", address);
+    }
+    return buffer_finish(&tables, arena);
+}
+
 json_t *control_status(const Pipeline *pipeline) {
+    Arena arena = {0};
     json_t *definition = json_loads(pipeline->definition, 0, NULL);
     bool owned = control_is_owned(pipeline);
     json_t *status = json_pack(
         "{ss si ss sf sn ss? ss ss si si si sn si sI s[] s[]}", "id", pipeline->name, "version",
         pipeline->version, "state", "new", "lag_seconds", 0.0, "last_error", "owner",
-        owned ? pipeline->owner : NULL, "source", control_end_of(definition, "from", "address"),
-        "destination", control_end_of(definition, "to", "address"), "retained_bytes", 0,
+        owned ? pipeline->owner : NULL, "source", describe_end(&arena, pipeline, definition, true),
+        "destination", describe_end(&arena, pipeline, definition, false), "retained_bytes", 0,
         "slot_limit_bytes", 0, "resets", 0, "last_reset", "substitutions", 0, "dead_letters",
         (json_int_t)pipeline->dead_letter_count, "warnings", "tables");
     json_decref(definition);
+    arena_free(&arena);
+    json_object_set_new(status, "kind",
+                        json_string(pipeline->kind == KIND_BLUEPRINT ? "blueprint" : "replicate"));
     if (pipeline->status != NULL)
         json_object_update_new(status, json_loads(pipeline->status, 0, NULL));
     if (!owned)

@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "control/control.h"
+#include "plan/sink.h"
 #include "store/secret.h"
 
 bool control_load(Store *store, const Pipeline *pipeline, Definition *definition, Error *err) {
@@ -9,17 +10,28 @@ bool control_load(Store *store, const Pipeline *pipeline, Definition *definition
     const char *secrets;
     if (!secret_open(store, &definition->arena, pipeline->sealed_secrets, &secrets, err))
         return false;
-    definition->secrets = json_loads(secrets, 0, NULL);
+    definition->secrets = json_loads(secrets[0] ? secrets : "{}", 0, NULL);
     return definition_build(definition, err) ||
            error_wrap(err, "the stored definition of %s", pipeline->name);
 }
 
+bool control_seal(Store *store, Arena *arena, const Definition *definition, Pipeline *pipeline,
+                  Error *err) {
+    const Plan *plan = &definition->plan;
+    pipeline->name = plan->name;
+    pipeline->kind = plan->is_blueprint                                          ? KIND_BLUEPRINT
+                     : sink_driver_of(plan_node(plan, ROLE_SINK))->is_of_process ? KIND_PRINTER
+                                                                                 : KIND_MIRROR;
+    pipeline->definition = json_text(arena, definition->json);
+    return secret_seal(store, arena,
+                       json_object_size(definition->secrets) ? json_text(arena, definition->secrets)
+                                                             : "",
+                       &pipeline->sealed_secrets, err);
+}
+
 bool control_publish(Store *store, Arena *arena, const Definition *definition, Pipeline *pipeline,
                      Error *err) {
-    pipeline->name = definition->plan.name;
-    pipeline->definition = json_text(arena, definition->json);
-    return secret_seal(store, arena, json_text(arena, definition->secrets),
-                       &pipeline->sealed_secrets, err) &&
+    return control_seal(store, arena, definition, pipeline, err) &&
            registry_publish(store, arena, pipeline, err);
 }
 

@@ -143,3 +143,35 @@ bool calendar_parse(TypeKind kind, Slice text, int64_t *value) {
     return scanner_done(&in) && !__builtin_mul_overflow(*value, CALENDAR_DAY_US, value) &&
            !__builtin_add_overflow(*value, time, value);
 }
+
+static int64_t scan_zone(Scanner *in) {
+    scan_if(in, ' ');
+    bool west = scan_if(in, '-');
+    if (scan_if(in, 'Z') || scan_if(in, 'z') || (!west && !scan_if(in, '+')))
+        return 0;
+    int64_t offset = scan_time(in);
+    if (scanner_left(in) > 0)
+        offset += scan_number(in, 2, 0, 59) * 60000000;
+    return west ? -offset : offset;
+}
+
+bool calendar_parse_iso(Slice text, int64_t *value) {
+    /* 01-02-03 could mean any of several days. */
+    if (text.size_bytes < 4 || memchr(text.data + 1, '-', 3) != NULL)
+        return false;
+    if (calendar_parse(TYPE_TIMESTAMPTZ, text, value))
+        return true;
+    Scanner in = scanner_of(text);
+    int64_t days = scan_date(&in, false), time = 0;
+
+    if (scan_if(&in, ' ') || scan_if(&in, 'T') || scan_if(&in, 't')) {
+        const char *start = in.at;
+        time = scan_time(&in);
+        while (memchr(start, '.', (size_t)(in.at - start)) && in.at < in.end && *in.at >= '0' &&
+               *in.at <= '9')
+            in.at++;
+        time -= scan_zone(&in);
+    }
+    return scanner_done(&in) && !__builtin_mul_overflow(days, CALENDAR_DAY_US, value) &&
+           !__builtin_add_overflow(*value, time, value);
+}

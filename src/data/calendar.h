@@ -12,3 +12,6 @@
 int64_t calendar_days(int64_t year, int month, int day);
 void calendar_format(Buffer *out, TypeKind kind, int64_t value);
 MUST_USE bool calendar_parse(TypeKind kind, Slice text, int64_t *value);
+/* A timestamp as people and programs write it: with T or a space, and perhaps no time or no zone,
+ * which is then UTC. Digits past the microsecond are dropped. */
+MUST_USE bool calendar_parse_iso(Slice text, int64_t *value);

@@ -15,3 +15,26 @@ bool table_has_derived(const Table *table) {
             return true;
     return false;
 }
+
+void table_add_column(Arena *arena, Table *table, Column column) {
+    ARENA_PUSH(arena, table->columns, table->column_count, column);
+}
+
+size_t table_put_column(Arena *arena, Table *table, Column column) {
+    int found = table_find_column(table, column.name);
+    if (found >= 0) {
+        table->columns[found] = column;
+        return (size_t)found;
+    }
+    table_add_column(arena, table, column);
+    return table->column_count - 1;
+}
+
+void table_set_key(Table *table, size_t *key, size_t count) {
+    table->key = key;
+    table->key_count = count;
+    for (size_t i = 0; i < table->column_count; i++)
+        table->columns[i].is_key = false;
+    for (size_t i = 0; i < count; i++)
+        table->columns[key[i]].is_key = true;
+}

@@ -36,6 +36,12 @@ typedef struct {
     bool is_derived;    /* computed from the row's other columns, and absent from the log */
     const char *fill;   /* as text: its value in rows that are older than it; NULL for NULL */
     const void *detail; /* the source driver's own */
+
+    const char *declared; /* its type in SQLite, if that is not the usual one for its kind */
+    bool is_loose;        /* of TYPE_JSON: each value stands for one of any kind; see loose.h */
+    bool is_exact;        /* a cast to it may not round */
+    int key_part;         /* the part of the source's key that it comes from, from 1; else 0 */
+    bool blurs_key;       /* different values of that part may have become the same */
 } Column;
 
 /* What a PostgreSQL destination needs before it can have a column of a type not built in. */
@@ -62,6 +68,9 @@ typedef struct {
     UserType *user_types; /* each after those that it is built from */
     size_t user_type_count;
     bool refers_to_tables; /* a column's type or values name other tables */
+    bool inserts_replace;  /* an insert may have the key of a row, and take its place */
+    bool is_partial;       /* while a plan is checked: it may have columns that are not listed, */
+    bool has_untyped;      /* or some whose kind is not known */
     uint64_t estimated_rows;
     const char *origin; /* the source's record of the table, stored so that it can tell a change */
     const void *detail; /* the source driver's own */
@@ -74,3 +83,8 @@ static inline bool type_is_blob(TypeKind kind) {
 /* The column's index, or -1. */
 int table_find_column(const Table *table, const char *name);
 bool table_has_derived(const Table *table);
+/* For a table that is being built, whose columns only these two have allocated. */
+void table_add_column(Arena *arena, Table *table, Column column);
+/* Replaces the column of that name, or adds one. Gives its index. */
+size_t table_put_column(Arena *arena, Table *table, Column column);
+void table_set_key(Table *table, size_t *key, size_t count);

@@ -38,6 +38,25 @@ static void format_real(Buffer *out, TypeKind kind, double real) {
     buffer_add_text(out, text);
 }
 
+void value_format_positional(Buffer *out, TypeKind kind, double real) {
+    char text[REAL_TEXT_BYTES], digits[REAL_TEXT_BYTES];
+    print_real(text, kind, real);
+    const char *mark = strchr(text, 'e');
+    if (mark == NULL) {
+        format_real(out, kind, real + 0.0);
+        return;
+    }
+    long count = 0, point = strtol(mark + 1, NULL, 10) + 1;
+    for (const char *c = text; c < mark; c++)
+        if (*c >= '0' && *c <= '9')
+            digits[count++] = *c;
+    buffer_add_text(out, real < 0 ? "-" : "");
+    for (long i = point > 0 ? 0 : point - 1; i < count || i < point; i++) {
+        buffer_add_text(out, i == point ? "." : "");
+        buffer_add_char(out, (char)(i >= 0 && i < count ? digits[i] : '0'));
+    }
+}
+
 static void format_uuid(Buffer *out, const char *bytes) {
     static const size_t groups[] = {4, 2, 2, 2, 6};
     for (size_t i = 0; i < COUNT_OF(groups); bytes += groups[i++]) {

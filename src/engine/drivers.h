@@ -4,3 +4,5 @@
 
 /* Every source and sink, and then NULL. */
 extern const Driver *const engine_drivers[];
+/* The same for a blueprint's nodes. */
+extern const Driver *const engine_nodes[];

@@ -6,25 +6,9 @@
 
 static bool store_letter(Session *session, const Batch *batch, size_t row, const char *reason,
                          Error *err) {
-    const Table *table = batch->table;
-    Op op = batch->ops[row];
-    Image image = op_has_new_image(op) ? batch_new_image(batch, row) : batch_old_image(batch, row);
-    bool moves = table->key_count > 0 && batch_row_moves(batch, row);
     Arena arena = {0};
-    Buffer lsn = {0};
-    version_format(&lsn, batch->versions[row]);
-    Letter letter = {
-        .table_id = session->tables[table->index].state->id,
-        .table = table->label,
-        .op = op_name(op),
-        .lsn = buffer_finish(&lsn, &arena),
-        .key = json_finish(&arena, key_to_json(table, image)),
-        .row = json_finish(&arena, row_to_json(table, image)),
-        .old_key =
-            moves ? json_finish(&arena, key_to_json(table, batch_old_image(batch, row))) : "",
-        .is_keyed = table->key_count > 0,
-        .reason = reason,
-    };
+    Letter letter = letter_of_row(&arena, batch, row, reason);
+    letter.table_id = session->tables[batch->table->index].state->id;
     bool stored = letters_add(session->job->lease, &letter, err);
     arena_free(&arena);
     return stored;

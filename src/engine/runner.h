@@ -11,6 +11,7 @@ typedef struct {
     const Plan *plan;
     const Lease *lease;
     const char *uid;
+    int version;
     const json_t *last_status; /* of an earlier run, whose counts go on; may be NULL */
     bool once;                 /* end when all that has been committed so far is delivered */
     bool is_new;     /* an end that cannot be reached at first is a mistake, and not an outage */

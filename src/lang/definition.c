@@ -1,14 +1,30 @@
 #include "lang/definition.h"
 
+#include "base/json.h"
+#include "base/text.h"
 #include "engine/drivers.h"
 
+void definition_check(Definition *definition, Findings *findings) {
+    bool is_blueprint = text_equal(field_text(definition->json, "language"), "blueprint");
+    plan_build(is_blueprint ? engine_nodes : engine_drivers, definition->json, definition->secrets,
+               &definition->plan, findings);
+}
+
 bool definition_build(Definition *definition, Error *err) {
-    return plan_build(&definition->arena, engine_drivers, definition->json, definition->secrets,
-                      &definition->plan, err);
+    Findings findings = {.arena = &definition->arena};
+    definition_check(definition, &findings);
+    return findings_pass(&findings, err);
 }
 
 void definition_free(Definition *definition) {
     json_decref(definition->json);
     json_decref(definition->secrets);
     arena_free(&definition->arena);
+}
+
+bool definition_check_name(const char *name, Error *err) {
+    enum { MAX_NAME_BYTES = 128 };
+    return (text_is_name(name, MAX_NAME_BYTES) && strstr(name, "://") == NULL) ||
+           error_set(err, ERR_USAGE, "a name is 1 to %d bytes of printable text, and no address",
+                     MAX_NAME_BYTES);
 }

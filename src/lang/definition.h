@@ -10,7 +10,11 @@ typedef struct {
     Plan plan;
 } Definition;
 
-/* Builds the plan from json and secrets. */
+/* Builds the plan from json and secrets, and adds every problem. The findings use its arena. */
+void definition_check(Definition *definition, Findings *findings);
+/* The same, but fails on a problem. */
 MUST_USE bool definition_build(Definition *definition, Error *err);
 /* Also of a zeroed or half-built one. */
 void definition_free(Definition *definition);
+/* Fails with ERR_USAGE. */
+MUST_USE bool definition_check_name(const char *name, Error *err);

@@ -1,14 +1,14 @@
 #include "lang/replicate.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "base/url.h"
-#include "engine/drivers.h"
 
-enum { MAX_NAME_BYTES = 128, MAX_DATABASE_IN_NAME = 24 };
+#include "engine/drivers.h"
+#include "lang/variables.h"
+
+enum { MAX_DATABASE_IN_NAME = 24 };
 
 static void add_options(Arena *arena, const Option *more, Option **options, size_t *count) {
     for (; more->name != NULL; more++) {
@@ -24,30 +24,6 @@ void replicate_list_options(Arena *arena, Option **options, size_t *count) {
     for (const Driver *const *driver = engine_drivers; *driver != NULL; driver++)
         add_options(arena, (*driver)->options, options, count);
     add_options(arena, plan_options, options, count);
-}
-
-/* A variable that stands for a user or password is percent-encoded, so it can hold anything. */
-static bool expand_variables(Arena *arena, const char *text, const char **expanded, Error *err) {
-    const char *authority = strstr(text, "://"), *at = strrchr(text, '@');
-    Buffer out = {0};
-    for (const char *start, *end; (start = strstr(text, "${")) && (end = strchr(start, '}'));) {
-        const char *name = arena_text(arena, (Slice){start + 2, (size_t)(end - start - 2)});
-        const char *value = getenv(name);
-        if (value == NULL) {
-            buffer_free(&out);
-            error_set(err, ERR_CONFIG, "the variable %s is not set", name);
-            return error_hint(err, "Set it. To mean the characters themselves, write $ as %%24.");
-        }
-        buffer_add(&out, text, (size_t)(start - text));
-        if (authority != NULL && at != NULL && start > authority && start < at)
-            url_encode(&out, value);
-        else
-            buffer_add_text(&out, value);
-        text = end + 1;
-    }
-    buffer_add_text(&out, text);
-    *expanded = buffer_finish(&out, arena);
-    return true;
 }
 
 static const Driver *find_driver(Arena *arena, Role role, const char *address, Error *err) {
@@ -78,7 +54,7 @@ static json_t *pick_values(const Option *options, const json_t *values) {
 static bool add_node(Definition *definition, const char *id, Role role, const char *text,
                      const json_t *values, Node *node, Error *err) {
     Arena *arena = &definition->arena;
-    if (!expand_variables(arena, text, &text, err) ||
+    if (!variables_expand(arena, text, &text, err) ||
         (node->driver = find_driver(arena, role, text, err)) == NULL ||
         !node->driver->resolve(arena, text, &node->address, err))
         return error_wrap(err, "the %s", id);
@@ -114,15 +90,6 @@ static const char *derive_name(Arena *arena, const Node *source, const Node *sin
     return arena_printf(arena, "%s_%08x", database, (uint32_t)hash);
 }
 
-static bool check_name(Arena *arena, const char *name, Error *err) {
-    char *printable = arena_strdup(arena, name);
-    text_make_printable(printable);
-    return (name[0] != '\0' && strlen(name) <= MAX_NAME_BYTES && text_equal(name, printable) &&
-            strstr(name, "://") == NULL) ||
-           error_set(err, ERR_USAGE, "a name is 1 to %d bytes of printable text, and no address",
-                     MAX_NAME_BYTES);
-}
-
 bool replicate_compile(const char *source, const char *destination, const char *name,
                        const json_t *values, Definition *definition, Error *err) {
     *definition = (Definition){
@@ -134,7 +101,7 @@ bool replicate_compile(const char *source, const char *destination, const char *
     if (!add_node(definition, "source", ROLE_SOURCE, source, values, &from, err) ||
         !add_node(definition, "destination", ROLE_SINK, destination, values, &to, err) ||
         !check_options_apply(&from, &to, values, err) ||
-        (name != NULL && !check_name(&definition->arena, name, err)))
+        (name != NULL && !definition_check_name(name, err)))
         return false;
     json_object_set_new(definition->json, "name",
                         json_string(name ? name : derive_name(&definition->arena, &from, &to)));

@@ -6,9 +6,15 @@
 #include "client/address.h"
 #include "plan/option.h"
 
-typedef enum { ROLE_SOURCE, ROLE_SINK } Role;
+typedef enum {
+    ROLE_SOURCE,
+    ROLE_SINK,
+    ROLE_TRIGGER, /* a blueprint's rows come from these, */
+    ROLE_OPERATOR,
+    ROLE_TABLE, /* and go to these */
+} Role;
 
-/* The first member of a SourceDriver or SinkDriver, as role says. */
+/* The first member of a SourceDriver, SinkDriver or OperatorDriver, as role says. */
 typedef struct {
     const char *name;
     Role role;
@@ -21,8 +27,10 @@ typedef struct {
 typedef struct {
     const char *id;
     const Driver *driver;
-    Address address;
+    Address address; /* in a blueprint, "" stands for the store's database */
     Config config;
+    const char *path; /* see findings_at */
+    bool is_broken;   /* while a plan is checked: nothing but its id and role can be relied on */
 } Node;
 
 /* On whose behalf a node is opened. It outlives the node. */
@@ -44,3 +52,7 @@ static inline bool owner_rehearses(const Owner *owner, const char *sql) {
         buffer_printf(owner->script, "%s;\n", sql);
     return owner->script != NULL;
 }
+
+/* Of a blueprint's node that has a table. The front end moves it to the node's address. */
+#define CONNECTION_OPTION                                                                          \
+    { "connection", OPTION_TEXT, "ADDRESS", NULL, "The table's database, if it is not the store's" }

@@ -3,7 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/buffer.h"
 #include "base/log.h"
+#include "base/suggest.h"
 #include "base/text.h"
 
 __attribute__((format(printf, 2, 0))) static const char *printable(Arena *arena, const char *fmt,
@@ -27,6 +29,31 @@ void findings_hint(Findings *findings, const char *fmt, ...) {
     va_start(args, fmt);
     findings->items[findings->count - 1].hint = printable(findings->arena, fmt, args);
     va_end(args);
+}
+
+void findings_at(Findings *findings, const char *code, const char *path, const char *fmt, ...) {
+    va_list args;
+    va_start(args, fmt);
+    Finding finding = {FINDING_PROBLEM, printable(findings->arena, fmt, args), "", code,
+                       arena_strdup(findings->arena, path)};
+    va_end(args);
+    ARENA_PUSH(findings->arena, findings->items, findings->count, finding);
+}
+
+void findings_suggest(Findings *findings, const char *name, const char *const *names,
+                      size_t count) {
+    enum { MAX_LISTED = 20, MAX_SUGGESTIONS = 200 };
+    const char *nearest =
+        findings->count <= MAX_SUGGESTIONS ? suggest_nearest(name, names, count) : NULL;
+    Buffer list = {0};
+    for (size_t i = 0; i < count && i < MAX_LISTED; i++)
+        buffer_item(&list, ", ", "%.64s", names[i]);
+    if (nearest != NULL)
+        findings_hint(findings, "Did you mean \"%s\"?", nearest);
+    else if (count > 0)
+        findings_hint(findings, "Choose from: %s%s", buffer_text(&list),
+                      count > MAX_LISTED ? ", ..." : "");
+    buffer_free(&list);
 }
 
 void findings_add_error(Findings *findings, const Error *err) {

@@ -5,15 +5,16 @@
 #include "base/arena.h"
 
 typedef enum {
-    FINDING_ADVICE, /* only a check shows it */
-    FINDING_WHILE_STOPPED,
-    /* the same, and a run that is meant to end */ FINDING_WARNING,
+    FINDING_ADVICE,        /* only a check shows it */
+    FINDING_WHILE_STOPPED, /* the same, and a run that is meant to end */
+    FINDING_WARNING,
     FINDING_PROBLEM
 } Severity;
 
 typedef struct {
     Severity severity;
     const char *message, *hint;
+    const char *code, *path; /* of one about a definition; see findings_at */
 } Finding;
 
 typedef struct {
@@ -25,6 +26,11 @@ typedef struct {
 void findings_add(Findings *findings, Severity severity, const char *fmt, ...) PRINTF(3);
 /* Says what to do about the last one. */
 void findings_hint(Findings *findings, const char *fmt, ...) PRINTF(2);
+/* Adds a problem with a definition. path leads to its place there, as /nodes/2/config/table. */
+void findings_at(Findings *findings, const char *code, const char *path, const char *fmt, ...)
+    PRINTF(4);
+/* The hint for a name that is none of these: the nearest, or else the list. */
+void findings_suggest(Findings *findings, const char *name, const char *const *names, size_t count);
 void findings_add_error(Findings *findings, const Error *err);
 const char *finding_label(const Finding *finding);
 bool findings_have_problem(const Findings *findings);

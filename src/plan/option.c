@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/suggest.h"
 #include "base/text.h"
 
 const Option *option_find(const Option *options, const char *name) {
@@ -33,7 +34,18 @@ static bool check_value(const Option *option, const json_t *value, Error *err) {
     int64_t amount;
     switch (option->kind) {
     case OPTION_SWITCH:
-        return json_is_boolean(value) || error_set(err, ERR_USAGE, "takes no value");
+        return json_is_boolean(value) || error_set(err, ERR_USAGE, "takes true or false");
+    case OPTION_RECORDS:
+        return (json_array_size(value) > 0 && json_array_size(value) <= OPTION_MAX_RECORDS) ||
+               error_set(err, ERR_USAGE, "takes a list of 1 to %d objects", OPTION_MAX_RECORDS);
+    case OPTION_OBJECT:
+        return json_is_object(value) || error_set(err, ERR_USAGE, "takes an object, in { }");
+    case OPTION_DURATION:
+        return (json_is_string(value) && text_to_duration_ms(json_string_value(value), &amount) &&
+                amount >= option->lowest && amount <= option->highest) ||
+               error_set(err, ERR_USAGE, "takes a duration from %s to %s, such as 45s or 2m",
+                         text_duration((double)option->lowest / 1000).text,
+                         text_duration((double)option->highest / 1000).text);
     case OPTION_TEXT:
         return json_is_string(value) || error_set(err, ERR_USAGE, "takes text, in UTF-8");
     case OPTION_CHOICE:
@@ -78,6 +90,8 @@ static json_t *parse_list(const json_t *earlier, const char *text) {
 bool option_parse(const Option *option, const char *text, json_t *values, Error *err) {
     json_t *value;
     int64_t number;
+    if (option->kind == OPTION_SWITCH && text != NULL)
+        return error_set(err, ERR_USAGE, "takes no value");
     if (text == NULL)
         value = json_true();
     else if (option->kind == OPTION_LIST)
@@ -93,19 +107,67 @@ bool option_parse(const Option *option, const char *text, json_t *values, Error 
     return valid;
 }
 
-bool config_validate(const Config *config, Error *err) {
-    const char *name;
+static void suggest_choice(const Option *option, const json_t *value, Findings *findings) {
+    const char **choices = NULL;
+    size_t count = 0;
+    for (const char *at = option->form; *at != '\0'; at += *at == '|') {
+        size_t size = strcspn(at, "|");
+        ARENA_PUSH(findings->arena, choices, count, arena_text(findings->arena, (Slice){at, size}));
+        at += size;
+    }
+    findings_suggest(findings, json_is_string(value) ? json_string_value(value) : "", choices,
+                     count);
+}
+
+static void check_member(const Option *option, const json_t *value, const char *path,
+                         Findings *findings) {
+    Error err;
+    if (!check_value(option, value, &err)) {
+        findings_at(findings, "dsl.illegal-value", path, "\"%s\" %s", option->name, err.message);
+        if (option->kind == OPTION_CHOICE)
+            suggest_choice(option, value, findings);
+    } else if (option->is_required && json_is_string(value) && json_string_length(value) == 0) {
+        findings_at(findings, "dsl.illegal-value", path, "\"%s\" is empty", option->name);
+    }
+    for (size_t i = 0;
+         option->members != NULL && i < json_array_size(value) && i < OPTION_MAX_RECORDS; i++)
+        config_check(&(Config){option->members, json_array_get(value, i)},
+                     arena_printf(findings->arena, "%s/%zu", path, i), findings);
+}
+
+void config_check(const Config *config, const char *path, Findings *findings) {
+    Arena *arena = findings->arena;
+    if (config->values != NULL && !json_is_object(config->values)) {
+        findings_at(findings, "dsl.illegal-value", path, "this must be an object, in { }");
+        return;
+    }
+    const char **names = NULL, *name;
+    size_t count = 0;
+    for (const Option *option = config->options; option->name != NULL; option++)
+        ARENA_PUSH(arena, names, count, option->name);
+    const char **meant = ARENA_NEW(arena, const char *, json_object_size(config->values));
+    size_t meant_count = 0;
     json_t *value;
     json_object_foreach((json_t *)config->values, name, value) {
         const Option *option = option_find(config->options, name);
-        if (option == NULL)
-            return error_set(err, ERR_CONFIG, "there is no setting \"%s\"", name);
-        if (!check_value(option, value, err)) {
-            err->code = ERR_CONFIG;
-            return error_wrap(err, "%s", name);
+        const char *place = arena_printf(arena, "%s/%s", path, name);
+        if (option != NULL) {
+            check_member(option, value, place, findings);
+            continue;
+        }
+        findings_at(findings, "dsl.unknown-field", place, "there is no key \"%.100s\" here", name);
+        findings_suggest(findings, name, names, count);
+        meant[meant_count++] = suggest_nearest(name, names, count);
+    }
+    for (const Option *option = config->options; option->name != NULL; option++) {
+        bool is_missing = option->is_required && !json_object_get(config->values, option->name);
+        for (size_t i = 0; i < meant_count; i++)
+            is_missing &= meant[i] != option->name; /* misspelt, which has been said */
+        if (is_missing) {
+            findings_at(findings, "dsl.missing-field", path, "\"%s\" is missing", option->name);
+            findings_hint(findings, "%s.", option->help);
         }
     }
-    return true;
 }
 
 const char *config_text(const Config *config, const char *name) {
@@ -124,6 +186,16 @@ int64_t config_int(const Config *config, const char *name) {
 int64_t config_size(const Config *config, const char *name, bool *is_bytes) {
     int64_t amount;
     return parse_amount(OPTION_RATE, config_text(config, name), &amount, is_bytes) ? amount : 0;
+}
+
+int64_t config_duration_ms(const Config *config, const char *name) {
+    int64_t ms;
+    return text_to_duration_ms(config_text(config, name), &ms) ? ms : 0;
+}
+
+bool config_switch(const Config *config, const char *name) {
+    const json_t *value = json_object_get(config->values, name);
+    return value ? json_is_true(value) : text_equal(config_text(config, name), "true");
 }
 
 const json_t *config_list(const Config *config, const char *name) {

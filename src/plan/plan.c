@@ -3,6 +3,8 @@
 #include "base/json.h"
 #include "base/text.h"
 
+enum { MAX_ID_BYTES = 64 };
+
 const Option plan_options[] = {
     {"on_full_load", OPTION_CHOICE, "fail|clear|append", "fail",
      "What to do about a destination table that holds rows from elsewhere", 0, 0},
@@ -22,52 +24,81 @@ const Option plan_options[] = {
     {0},
 };
 
-static bool build_node(const Driver *const *drivers, const json_t *json, const json_t *secrets,
-                       Node *node, Error *err) {
+/* Stands in for a type that is unknown, so that the rest can be checked. */
+static const Driver UNKNOWN = {"", ROLE_OPERATOR};
+
+static const Driver *find_driver(const Driver *const *drivers, const json_t *json, const Node *node,
+                                 Findings *findings) {
+    const char *type = field_text(json, "type"), **names = NULL;
+    size_t count = 0;
+    for (; *drivers != NULL; drivers++) {
+        if (text_equal((*drivers)->name, type))
+            return *drivers;
+        ARENA_PUSH(findings->arena, names, count, (*drivers)->name);
+    }
+    if (type[0] != '\0') {
+        findings_at(findings, "dsl.unknown-type",
+                    arena_printf(findings->arena, "%s/type", node->path),
+                    "there is no node type \"%.100s\"", type);
+        findings_suggest(findings, type, names, count);
+    }
+    return &UNKNOWN;
+}
+
+static void check_id(const Plan *plan, const Node *node, Findings *findings) {
+    const char *path = arena_printf(findings->arena, "%s/id", node->path);
+    if (strpbrk(node->id, "./@") != NULL || !text_is_name(node->id, MAX_ID_BYTES))
+        findings_at(findings, "dsl.illegal-value", path,
+                    "an id is 1 to %d bytes of printable text, without . / or @", MAX_ID_BYTES);
+    for (const Node *other = plan->nodes; other < node; other++) {
+        if (!text_equal(other->id, node->id))
+            continue;
+        findings_at(findings, "dsl.duplicate-id", path, "another node has the id \"%s\"", node->id);
+        return;
+    }
+}
+
+static void build_node(const Driver *const *drivers, const json_t *json, const json_t *secrets,
+                       const Plan *plan, Node *node, Findings *findings) {
     node->id = field_text(json, "id");
-    while (*drivers != NULL && !text_equal((*drivers)->name, field_text(json, "type")))
-        drivers++;
-    if (*drivers == NULL)
-        return error_set(err, ERR_CONFIG, "there is no type \"%s\"", field_text(json, "type"));
-    node->driver = *drivers;
+    node->path = arena_printf(findings->arena, "/nodes/%td", node - plan->nodes);
+    if (node->id[0] != '\0')
+        check_id(plan, node, findings);
+    node->driver = find_driver(drivers, json, node, findings);
     node->address = (Address){field_text(secrets, node->id), field_text(json, "address"),
                               field_text(json, "identity")};
     node->config = (Config){node->driver->options, json_object_get(json, "config")};
-    return config_validate(&node->config, err);
+    size_t known = findings->count;
+    if (node->driver != &UNKNOWN)
+        config_check(&node->config, arena_printf(findings->arena, "%s/config", node->path),
+                     findings);
+    node->is_broken = node->driver == &UNKNOWN || findings->count > known;
 }
 
-static bool find_end(const Plan *plan, const char *id, Role role, size_t *index, Error *err) {
-    for (*index = 0; *index < plan->node_count; ++*index)
-        if (text_equal(plan->nodes[*index].id, id) && plan->nodes[*index].driver->role == role)
-            return true;
-    return error_set(err, ERR_CONFIG, "an edge names \"%s\", which is no %s", id,
-                     role == ROLE_SOURCE ? "source" : "sink");
-}
-
-bool plan_build(Arena *arena, const Driver *const *drivers, const json_t *definition,
-                const json_t *secrets, Plan *plan, Error *err) {
+void plan_build(const Driver *const *drivers, const json_t *definition, const json_t *secrets,
+                Plan *plan, Findings *findings) {
     const json_t *nodes = json_object_get(definition, "nodes");
     const json_t *edges = json_object_get(definition, "edges");
     *plan = (Plan){
         .name = field_text(definition, "name"),
+        .is_blueprint = text_equal(field_text(definition, "language"), "blueprint"),
         .settings = {plan_options, json_object_get(definition, "settings")},
-        .nodes = ARENA_NEW(arena, Node, json_array_size(nodes)),
-        .node_count = json_array_size(nodes),
-        .edges = ARENA_NEW(arena, Edge, json_array_size(edges)),
-        .edge_count = json_array_size(edges),
     };
-    for (size_t i = 0; i < plan->node_count; i++)
-        if (!build_node(drivers, json_array_get(nodes, i), secrets, &plan->nodes[i], err))
-            return error_wrap(err, "node \"%s\"", plan->nodes[i].id);
-    for (size_t i = 0; i < plan->edge_count; i++) {
-        const json_t *edge = json_array_get(edges, i);
-        if (!find_end(plan, field_text(edge, "from"), ROLE_SOURCE, &plan->edges[i].from, err) ||
-            !find_end(plan, field_text(edge, "to"), ROLE_SINK, &plan->edges[i].to, err))
-            return false;
+    if (json_array_size(nodes) > PLAN_MAX_NODES || json_array_size(edges) > PLAN_MAX_EDGES) {
+        findings_at(findings, "dsl.too-large", "", "a pipeline has %d nodes and %d wires at most",
+                    PLAN_MAX_NODES, PLAN_MAX_EDGES);
+        return;
     }
-    if (plan->node_count != 2 || plan->edge_count != 1)
-        return error_set(err, ERR_CONFIG, "a pipeline is one source, wired to one sink");
-    return config_validate(&plan->settings, err);
+    plan->node_count = json_array_size(nodes);
+    plan->nodes = ARENA_NEW(findings->arena, Node, plan->node_count);
+    for (size_t i = 0; i < plan->node_count; i++)
+        build_node(drivers, json_array_get(nodes, i), secrets, plan, &plan->nodes[i], findings);
+    config_check(&plan->settings, "", findings);
+    if (plan->is_blueprint)
+        plan_wire(plan, edges, findings);
+    else if (plan->node_count != 2 || plan->nodes[0].driver->role != ROLE_SOURCE ||
+             plan->nodes[1].driver->role != ROLE_SINK)
+        findings_at(findings, "dsl.composition", "", "a mirror is one source, and one sink");
 }
 
 const Node *plan_node(const Plan *plan, Role role) {

@@ -58,6 +58,7 @@ struct SinkDriver {
     bool updates_in_place;  /* it can keep the value that it holds for an unsent column */
     bool keeps_history;     /* it wants a change even if a later one replaces it */
     bool hashes_rows;       /* a keyless table's rows are known by all their values */
+    bool is_of_process;     /* it writes to the process's own output */
     int commit_interval_ms; /* commits come no more often */
     size_t max_loaders;     /* 0 for any number */
 

@@ -1,23 +1,52 @@
 #include "store/letters.h"
 
 #include "base/clock.h"
+#include "base/json.h"
+#include "data/row_json.h"
 #include "store/requests.h"
 
+Letter letter_of_row(Arena *arena, const Batch *batch, size_t row, const char *reason) {
+    const Table *table = batch->table;
+    Op op = batch->ops[row];
+    Image image = op_has_new_image(op) ? batch_new_image(batch, row) : batch_old_image(batch, row);
+    bool moves = table->key_count > 0 && batch_row_moves(batch, row);
+    Buffer lsn = {0};
+    version_format(&lsn, batch->versions[row]);
+    return (Letter){
+        .table = table->label,
+        .op = op_name(op),
+        .lsn = buffer_finish(&lsn, arena),
+        .key = json_finish(arena, key_to_json(table, image)),
+        .row = json_finish(arena, row_to_json(table, image)),
+        .old_key = moves ? json_finish(arena, key_to_json(table, batch_old_image(batch, row))) : "",
+        .is_keyed = table->key_count > 0,
+        .reason = reason,
+    };
+}
+
 bool letters_add(const Lease *lease, const Letter *letter, Error *err) {
-    if (!lease_begin(lease, err))
-        return false;
-    bool added = db_exec(
-        &lease->store->db,
-        "INSERT INTO x_dead_letters VALUES ($1,"
-        " (SELECT coalesce(max(id), 0) + 1 FROM x_dead_letters WHERE pipeline = $1),"
-        " $2, $3, $4, $5, $6, $7, $8, $9 = 1, $10, $11, $12) ON CONFLICT DO NOTHING",
-        PARAMS(param_text(lease->pipeline), param_int(letter->table_id), param_text(letter->table),
-               param_text(letter->op), param_text(letter->lsn), param_key_hash(letter->key),
-               param_text(letter->key), param_text(letter->old_key), param_int(letter->is_keyed),
-               param_text(letter->row), param_text(letter->reason),
-               param_int(clock_wall_us() / 1000)),
-        err);
-    return store_end(lease->store, added, err);
+    Store *store = lease->store;
+    return lease_begin(lease, err) &&
+           store_end(store, letters_put(&store->db, lease->pipeline, letter, err), err);
+}
+
+bool letters_clear(Db *db, const char *pipeline, uint32_t table_id, Error *err) {
+    return db_exec(db, "DELETE FROM x_dead_letters WHERE pipeline = $1 AND table_id = $2",
+                   PARAMS(param_text(pipeline), param_int(table_id)), err);
+}
+
+bool letters_put(Db *db, const char *pipeline, const Letter *letter, Error *err) {
+    return db_exec(db,
+                   "INSERT INTO x_dead_letters VALUES ($1,"
+                   " (SELECT coalesce(max(id), 0) + 1 FROM x_dead_letters WHERE pipeline = $1),"
+                   " $2, $3, $4, $5, $6, $7, $8, $9 = 1, $10, $11, $12) ON CONFLICT DO NOTHING",
+                   PARAMS(param_text(pipeline), param_int(letter->table_id),
+                          param_text(letter->table), param_text(letter->op),
+                          param_text(letter->lsn), param_key_hash(letter->key),
+                          param_text(letter->key), param_text(letter->old_key),
+                          param_int(letter->is_keyed), param_text(letter->row),
+                          param_text(letter->reason), param_int(clock_wall_us() / 1000)),
+                   err);
 }
 
 bool letters_page(Store *store, Arena *arena, const char *pipeline, int64_t after, Letter **letters,

@@ -1,6 +1,7 @@
 /* Dead letters: rows that the destination refused, each with the reason. */
 #pragma once
 
+#include "data/batch.h"
 #include "store/lease.h"
 
 typedef struct {
@@ -14,8 +15,14 @@ typedef struct {
     int64_t stored_at_ms;
 } Letter;
 
+/* Without a table_id. */
+Letter letter_of_row(Arena *arena, const Batch *batch, size_t row, const char *reason);
 /* Gives it its id and time. A change that is replayed is stored once. */
 MUST_USE bool letters_add(const Lease *lease, const Letter *letter, Error *err);
+/* The same, on any connection to the store. */
+MUST_USE bool letters_put(Db *db, const char *pipeline, const Letter *letter, Error *err);
+/* Removes a table's letters. */
+MUST_USE bool letters_clear(Db *db, const char *pipeline, uint32_t table_id, Error *err);
 /* The next few, in order, whose ids are above after. */
 MUST_USE bool letters_page(Store *store, Arena *arena, const char *pipeline, int64_t after,
                            Letter **letters, size_t *count, Error *err);

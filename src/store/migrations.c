@@ -1,4 +1,5 @@
 #include "store/migrations.h"
+#include "store/secret.h"
 
 #include <stdio.h>
 
@@ -10,6 +11,8 @@ static const char LEDGER[] = "CREATE TABLE IF NOT EXISTS x_migrations ("
 /* Version n is entry n, from 1, in SQL that both databases run. A released entry never changes.
  * SQLite keeps the bytes of a BYTEA column as they are. */
 static const char *const MIGRATIONS[] = {
+    "CREATE TABLE x_store (id TEXT PRIMARY KEY);"
+
     "CREATE TABLE x_organizations (id TEXT PRIMARY KEY, name TEXT NOT NULL);"
     "INSERT INTO x_organizations VALUES ('default', 'Default');"
 
@@ -22,11 +25,25 @@ static const char *const MIGRATIONS[] = {
     " lease_token BIGINT NOT NULL DEFAULT 0,"
     " deleting BOOLEAN NOT NULL DEFAULT FALSE,"
     " keeps_slot BOOLEAN NOT NULL DEFAULT TRUE,"
-    " sealed_secrets TEXT NOT NULL DEFAULT '');"
+    " kind TEXT NOT NULL DEFAULT 'mirror',"
+    " revision BIGINT NOT NULL DEFAULT 0);"
 
     "CREATE TABLE x_blueprint_versions ("
     " name " OF_PIPELINE ", version INTEGER NOT NULL, definition TEXT NOT NULL,"
-    " published_at_ms BIGINT NOT NULL, PRIMARY KEY (name, version));"
+    " published_at_ms BIGINT NOT NULL, sealed_secrets TEXT NOT NULL, PRIMARY KEY (name, version));"
+
+    "CREATE TABLE x_daemons ("
+    " lock_file TEXT PRIMARY KEY, owner TEXT NOT NULL, expires_at_ms BIGINT NOT NULL);"
+
+    "CREATE TABLE x_calc_columns ("
+    " table_name TEXT NOT NULL, name TEXT NOT NULL, formula TEXT NOT NULL,"
+    " PRIMARY KEY (table_name, name));"
+
+    "CREATE TABLE x_feeds ("
+    " id TEXT PRIMARY KEY, database TEXT NOT NULL, sealed_secret TEXT NOT NULL,"
+    " schema_name TEXT NOT NULL, name TEXT NOT NULL);"
+
+    "CREATE TABLE x_writers (" WRITERS_COLUMNS ");"
 
     "CREATE TABLE x_re_leases ("
     " key " OF_PIPELINE " PRIMARY KEY, owner TEXT NOT NULL, token BIGINT NOT NULL DEFAULT 0,"
@@ -37,7 +54,10 @@ static const char *const MIGRATIONS[] = {
     " pipeline " OF_PIPELINE ", log_id TEXT NOT NULL DEFAULT '',"
     " destination TEXT NOT NULL DEFAULT '', delivered BIGINT NOT NULL DEFAULT 0,"
     " spool_count BIGINT NOT NULL DEFAULT 0, witness_commit BIGINT NOT NULL DEFAULT 0,"
-    " witness_time BIGINT NOT NULL DEFAULT 0);"
+    " witness_time BIGINT NOT NULL DEFAULT 0, track INTEGER NOT NULL DEFAULT 0,"
+    " feed TEXT NOT NULL DEFAULT '', feed_limit BIGINT NOT NULL DEFAULT 0,"
+    " detail TEXT NOT NULL DEFAULT '', seal BIGINT NOT NULL DEFAULT 0);"
+    "CREATE INDEX x_re_cursors_feed ON x_re_cursors (feed);"
 
     "CREATE TABLE x_pipeline_tables ("
     " pipeline " OF_PIPELINE ", id INTEGER NOT NULL, schema_name TEXT NOT NULL,"
@@ -82,6 +102,12 @@ bool migrations_own_table(const char *name) {
     return found;
 }
 
+bool migrations_is_feed(const char *name) {
+    const char *hash = strrchr(name, '_');
+    return (strncmp(name, "x_rev_", 6) == 0 || strncmp(name, "x_seq_", 6) == 0) &&
+           strlen(hash) == 9 && strspn(hash + 1, "0123456789abcdef") == 8;
+}
+
 static bool read_version(Db *db, Arena *arena, size_t *version, Error *err) {
     Rows rows;
     const char *exists = db->kind == DB_SQLITE
@@ -120,7 +146,9 @@ static bool migrate(Db *db, Arena *arena, bool may_create, bool *exists, Error *
             !db_exec(db, "INSERT INTO x_migrations VALUES ($1, CAST(CURRENT_TIMESTAMP AS TEXT))",
                      PARAMS(param_int((int64_t)version + 1)), err))
             return error_wrap(err, "migrating to format %zu", version + 1);
-    return db_commit(db, err);
+    return db_exec(db, "INSERT INTO x_store SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM x_store)",
+                   PARAMS(param_text(secret_random_id(arena, 8))), err) &&
+           db_commit(db, err);
 }
 
 bool migrations_apply(Db *db, bool may_create, bool *exists, Error *err) {

@@ -6,3 +6,13 @@
 MUST_USE bool migrations_apply(Db *db, bool may_create, bool *exists, Error *err);
 /* Whether a migration creates a table of this name. */
 bool migrations_own_table(const char *name);
+
+/* Whether it has the form of a feed's name. */
+bool migrations_is_feed(const char *name);
+
+/* Of x_writers, and of its twin in any other database that a blueprint writes to. */
+#define WRITERS_COLUMNS                                                                            \
+    "table_name TEXT NOT NULL, input BIGINT NOT NULL, pipeline TEXT NOT NULL,"                     \
+    " table_id TEXT NOT NULL, claim TEXT NOT NULL, is_sole BOOLEAN NOT NULL,"                      \
+    " made_table BOOLEAN NOT NULL, key_columns TEXT NOT NULL, ledger TEXT NOT NULL,"               \
+    " PRIMARY KEY (table_name, input)"

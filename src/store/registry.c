@@ -1,14 +1,25 @@
 #include "store/registry.h"
 
+#include "base/json.h"
 #include "base/text.h"
+
+static const char *const KINDS[] = {"mirror", "printer", "blueprint"};
+
+PipelineKind registry_kind(const char *stored) {
+    PipelineKind kind = KIND_BLUEPRINT;
+    while (kind > KIND_MIRROR && !text_equal(KINDS[kind], stored))
+        kind--;
+    return kind;
+}
 
 bool registry_list(Store *store, Arena *arena, const char *name, Pipeline **pipelines,
                    size_t *count, Error *err) {
     const char *sql = arena_printf(
         arena,
-        "SELECT b.name, b.uid, b.version, b.enabled, b.deleting, v.definition, b.sealed_secrets,"
+        "SELECT b.name, b.uid, b.version, b.enabled, b.deleting, v.definition, v.sealed_secrets,"
         " s.status, %s - s.written_at_ms, l.owner, l.lock_file, b.keeps_slot,"
-        " (SELECT count(*) FROM x_dead_letters WHERE pipeline = b.name) FROM x_blueprints b"
+        " (SELECT count(*) FROM x_dead_letters WHERE pipeline = b.name), b.kind, b.revision"
+        " FROM x_blueprints b"
         " JOIN x_blueprint_versions v ON v.name = b.name AND v.version = b.version"
         " LEFT JOIN x_status s ON s.pipeline = b.name"
         " LEFT JOIN x_re_leases l ON l.key = b.name AND l.expires_at_ms > %s"
@@ -34,6 +45,8 @@ bool registry_list(Store *store, Arena *arena, const char *name, Pipeline **pipe
             .lock_file = rows_text(&rows, i, 10),
             .keeps_slot = rows_bool(&rows, i, 11),
             .dead_letter_count = rows_int(&rows, i, 12),
+            .kind = registry_kind(rows_text(&rows, i, 13)),
+            .revision = rows_int(&rows, i, 14),
         };
     return true;
 }
@@ -59,36 +72,81 @@ bool registry_get(Store *store, Arena *arena, const char *name, Pipeline *pipeli
                       count ? buffer_finish(&others, arena) : "none");
 }
 
-static bool publish(Store *store, Arena *arena, Pipeline *pipeline, Error *err) {
+static bool check_kind(const Pipeline *pipeline, PipelineKind stored, Error *err) {
+    if ((stored == KIND_BLUEPRINT) == (pipeline->kind == KIND_BLUEPRINT))
+        return true;
+    error_set(err, ERR_CONFIG, "the name %s belongs to a %s", pipeline->name,
+              stored == KIND_BLUEPRINT ? "blueprint" : "pipeline of replicate");
+    return error_hint(err, "Choose another name, or delete that one first.");
+}
+
+/* The order of an object's members means nothing. */
+static bool is_same_json(const char *a, const char *b) {
+    json_t *one = json_loads(a, 0, NULL), *other = json_loads(b, 0, NULL);
+    bool same = json_equal(one, other);
+    json_decref(one);
+    json_decref(other);
+    return same;
+}
+
+bool registry_put(Store *store, Arena *arena, Pipeline *pipeline, Error *err) {
     Db *db = &store->db;
-    Param name = param_text(pipeline->name);
+    Param name = param_text(pipeline->name), secrets = param_text(pipeline->sealed_secrets);
     Rows row, stored;
-    if (!db_query(db, arena,
-                  "INSERT INTO x_blueprints (name, uid, version, sealed_secrets)"
-                  " VALUES ($1, $2, 0, $3) ON CONFLICT (name)"
-                  " DO UPDATE SET sealed_secrets = excluded.sealed_secrets RETURNING uid, version",
-                  PARAMS(name, param_text(pipeline->uid), param_text(pipeline->sealed_secrets)),
-                  &row, err))
+    if (!db_query(
+            db, arena,
+            "INSERT INTO x_blueprints AS old (name, uid, version, kind) VALUES ($1, $2, 0, $3)"
+            " ON CONFLICT (name) DO UPDATE SET revision = old.revision + $4"
+            " RETURNING uid, version, kind",
+            PARAMS(name, param_text(pipeline->uid), param_text(KINDS[pipeline->kind]),
+                   param_int(pipeline->sealed_secrets[0] != '\0')),
+            &row, err) ||
+        !check_kind(pipeline, registry_kind(rows_text(&row, 0, 2)), err))
         return false;
     pipeline->uid = rows_text(&row, 0, 0);
     pipeline->version = (int)rows_int(&row, 0, 1);
     if (!db_query(db, arena,
-                  "SELECT definition FROM x_blueprint_versions WHERE name = $1 AND version = $2",
-                  PARAMS(name, param_int(pipeline->version)), &stored, err))
+                  "SELECT max(version), max(CASE version WHEN $2 THEN definition END)"
+                  " FROM x_blueprint_versions WHERE name = $1",
+                  PARAMS(name, param_int(pipeline->version)), &stored, err) ||
+        !store_announce(store, err))
         return false;
-    if (text_equal(rows_text(&stored, 0, 0), pipeline->definition))
-        return true;
-    Param version = param_int(++pipeline->version);
+    pipeline->is_changed = !is_same_json(rows_text(&stored, 0, 1), pipeline->definition);
+    if (!pipeline->is_changed)
+        return db_exec(db,
+                       "UPDATE x_blueprint_versions SET sealed_secrets = $3"
+                       " WHERE name = $1 AND version = $2",
+                       PARAMS(name, param_int(pipeline->version), secrets), err);
+    pipeline->version = (int)rows_int(&stored, 0, 0) + 1;
+    Param version = param_int(pipeline->version);
     return db_exec(db,
-                   arena_printf(arena, "INSERT INTO x_blueprint_versions VALUES ($1, $2, $3, %s)",
+                   arena_printf(arena,
+                                "INSERT INTO x_blueprint_versions VALUES ($1, $2, $3, %s, $4)",
                                 store->now_ms),
-                   PARAMS(name, version, param_text(pipeline->definition)), err) &&
-           db_exec(db, "UPDATE x_blueprints SET version = $2 WHERE name = $1",
-                   PARAMS(name, version), err);
+                   PARAMS(name, version, param_text(pipeline->definition), secrets), err) &&
+           db_exec(db, "UPDATE x_blueprints SET version = $2, kind = $3 WHERE name = $1",
+                   PARAMS(name, version, param_text(KINDS[pipeline->kind])), err);
 }
 
 bool registry_publish(Store *store, Arena *arena, Pipeline *pipeline, Error *err) {
-    return store_begin(store, err) && store_end(store, publish(store, arena, pipeline, err), err);
+    return store_begin(store, err) &&
+           store_end(store, registry_put(store, arena, pipeline, err), err);
+}
+
+bool registry_history(Store *store, Arena *arena, const char *name, Edition **editions,
+                      size_t *count, Error *err) {
+    Rows rows;
+    if (!store_query(store, arena,
+                     "SELECT version, definition, sealed_secrets, published_at_ms"
+                     " FROM x_blueprint_versions WHERE name = $1 ORDER BY version",
+                     PARAMS(param_text(name)), &rows, err))
+        return false;
+    *count = rows.count;
+    *editions = ARENA_NEW(arena, Edition, rows.count);
+    for (size_t i = 0; i < rows.count; i++)
+        (*editions)[i] = (Edition){(int)rows_int(&rows, i, 0), rows_text(&rows, i, 1),
+                                   rows_text(&rows, i, 2), rows_int(&rows, i, 3)};
+    return true;
 }
 
 bool registry_enable(Store *store, const char *name, bool enabled, bool keeps_slot, Error *err) {

@@ -3,10 +3,19 @@
 
 #include "store/store.h"
 
+typedef enum {
+    KIND_MIRROR,
+    KIND_PRINTER, /* a mirror to standard output, which no daemon can run for it */
+    KIND_BLUEPRINT,
+} PipelineKind;
+
 typedef struct {
     const char *name;
+    PipelineKind kind;
     const char *uid; /* random: marks what this pipeline made in sources and destinations */
     int version;
+    int64_t revision; /* rises when its secrets are replaced */
+    bool is_changed;  /* by the last registry_publish */
     bool enabled, deleting;
     bool keeps_slot;            /* while it is not enabled */
     const char *definition;     /* JSON, with no secret in it */
@@ -24,9 +33,22 @@ MUST_USE bool registry_list(Store *store, Arena *arena, const char *name, Pipeli
 /* Fails, and names the others, if there is no such pipeline. */
 MUST_USE bool registry_get(Store *store, Arena *arena, const char *name, Pipeline *pipeline,
                            Error *err);
-/* Stores name, definition and secrets; uid only if the pipeline is new. A changed definition
+/* Stores name, kind, definition and secrets; uid only if the pipeline is new. A changed definition
  * gets the next version. Sets uid and version to what the store then holds. */
 MUST_USE bool registry_publish(Store *store, Arena *arena, Pipeline *pipeline, Error *err);
+/* The same, as part of a transaction. */
+MUST_USE bool registry_put(Store *store, Arena *arena, Pipeline *pipeline, Error *err);
+
+typedef struct {
+    int version;
+    const char *definition, *sealed_secrets;
+    int64_t published_at_ms;
+} Edition;
+
+/* From the first on. */
+MUST_USE bool registry_history(Store *store, Arena *arena, const char *name, Edition **editions,
+                               size_t *count, Error *err);
+PipelineKind registry_kind(const char *stored);
 MUST_USE bool registry_enable(Store *store, const char *name, bool enabled, bool keeps_slot,
                               Error *err);
 /* Asks the owner to stop for good. */

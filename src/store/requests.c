@@ -43,12 +43,35 @@ bool requests_list(Store *store, Arena *arena, const char *pipeline, size_t limi
 
 bool requests_finish(const Lease *lease, const Request *requests, size_t count, int64_t last_letter,
                      Error *err) {
-    if (!lease_begin(lease, err))
+    Store *store = lease->store;
+    return lease_begin(lease, err) && store_end(store,
+                                                requests_remove(&store->db, lease->pipeline,
+                                                                requests, count, last_letter, err),
+                                                err);
+}
+
+bool requests_of_table(Db *db, Arena *arena, const char *pipeline, uint32_t table_id,
+                       Request **requests, size_t *count, int64_t *last_letter, Error *err) {
+    Rows rows;
+    if (!db_query(db, arena,
+                  "SELECT key, (SELECT max(id) FROM x_dead_letters WHERE pipeline = $1)"
+                  " FROM x_requests WHERE pipeline = $1 AND table_id = $2"
+                  " ORDER BY key <> '' LIMIT 10000",
+                  PARAMS(param_text(pipeline), param_int(table_id)), &rows, err))
         return false;
-    Db *db = &lease->store->db;
+    *count = rows.count;
+    *last_letter = rows_int(&rows, 0, 1);
+    *requests = ARENA_NEW(arena, Request, rows.count);
+    for (size_t i = 0; i < rows.count; i++)
+        (*requests)[i] = (Request){table_id, rows_text(&rows, i, 0)};
+    return true;
+}
+
+bool requests_remove(Db *db, const char *pipeline, const Request *requests, size_t count,
+                     int64_t last_letter, Error *err) {
     bool removed = true;
     for (size_t i = 0; removed && i < count; i++) {
-        Param name = param_text(lease->pipeline), table = param_int(requests[i].table_id);
+        Param name = param_text(pipeline), table = param_int(requests[i].table_id);
         Param key = param_key_hash(requests[i].key);
         removed = db_exec(db,
                           "DELETE FROM x_requests"
@@ -60,5 +83,5 @@ bool requests_finish(const Lease *lease, const Request *requests, size_t count, 
                            " WHERE pipeline = $1 AND table_id = $2 AND key_hash = $3 AND id <= $4",
                            PARAMS(name, table, key, param_int(last_letter)), err));
     }
-    return store_end(lease->store, removed, err);
+    return removed;
 }

@@ -20,5 +20,13 @@ MUST_USE bool requests_list(Store *store, Arena *arena, const char *pipeline, si
 MUST_USE bool requests_finish(const Lease *lease, const Request *requests, size_t count,
                               int64_t last_letter, Error *err);
 
+/* On any connection to the store: a table's first requests, with the highest id of a letter. */
+MUST_USE bool requests_of_table(Db *db, Arena *arena, const char *pipeline, uint32_t table_id,
+                                Request **requests, size_t *count, int64_t *last_letter,
+                                Error *err);
+/* As requests_finish, on such a connection. */
+MUST_USE bool requests_remove(Db *db, const char *pipeline, const Request *requests, size_t count,
+                              int64_t last_letter, Error *err);
+
 /* What stands for a key in an index, which cannot hold one of any length. */
 Param param_key_hash(const char *key);

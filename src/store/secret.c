@@ -104,6 +104,9 @@ static bool derive_key(const Store *store, Arena *arena, bool may_create, const 
 
 bool secret_seal(const Store *store, Arena *arena, const char *plain, const char **sealed,
                  Error *err) {
+    *sealed = "";
+    if (plain[0] == '\0')
+        return true;
     start_sodium();
     size_t size_bytes = OVERHEAD_BYTES + strlen(plain);
     uint8_t *box = arena_alloc(arena, size_bytes), key[crypto_secretbox_KEYBYTES];
@@ -122,6 +125,9 @@ bool secret_seal(const Store *store, Arena *arena, const char *plain, const char
 
 bool secret_open(const Store *store, Arena *arena, const char *sealed, const char **plain,
                  Error *err) {
+    *plain = "";
+    if (sealed[0] == '\0')
+        return true;
     start_sodium();
     const char *text = text_after(sealed, "v1:");
     size_t size_bytes = strlen(sealed);
@@ -141,6 +147,7 @@ bool secret_open(const Store *store, Arena *arena, const char *sealed, const cha
     if (opened)
         return true;
     error_set(err, ERR_CONFIG, "the pipeline's stored credentials were sealed under another key");
-    return error_hint(err, "Set TAILRACE_KEY to that key, or run the pipeline's replicate command "
-                           "again, which seals them under this one.");
+    return error_hint(err,
+                      "Set TAILRACE_KEY to that key, or run the pipeline's replicate or publish "
+                      "command again, which seals them under this one.");
 }

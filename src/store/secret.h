@@ -3,7 +3,7 @@
 
 #include "store/store.h"
 
-/* Creates the key file if that is needed. */
+/* Creates the key file if that is needed. "" stays as it is, and needs no key. */
 MUST_USE bool secret_seal(const Store *store, Arena *arena, const char *plain, const char **sealed,
                           Error *err);
 MUST_USE bool secret_open(const Store *store, Arena *arena, const char *sealed, const char **plain,

@@ -11,6 +11,8 @@
 #include "client/pg_address.h"
 #include "store/migrations.h"
 
+enum { MAX_PATIENCE_MS = 15000 };
+
 static const char *state_folder(Arena *arena) {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
     if (state != NULL && state[0] == '/')
@@ -59,12 +61,13 @@ static bool connect_store(Store *store, Error *err) {
     Db *db = &store->db;
     if (db_is_open(db))
         return true;
-    if (!db_open(db, store->kind, store->address.secret, NULL, err))
+    if (!db_open(db, store->kind, store->address.secret, store->stop, err))
         return false;
     /* A process that is frozen in a transaction must not hold its lease's row for ever. */
     return store->kind == DB_SQLITE
                ? db_exec(db, "PRAGMA foreign_keys = ON", NO_PARAMS, err)
-               : db_exec(db, "SET idle_in_transaction_session_timeout = '15s'", NO_PARAMS, err);
+               : db_exec(db, "SELECT set_config('idle_in_transaction_session_timeout', $1, false)",
+                         PARAMS(param_int(store->patience_ms)), err);
 }
 
 /* Closing is the one way to roll back that works in every state. */
@@ -102,30 +105,63 @@ static bool prepare(Store *store, bool may_create, bool *exists, Error *err) {
         (!path_make_folder(store->folder, err) || !create_private_file(path, err)))
         return error_wrap(err, "the store");
     pthread_mutex_lock(&store->lock);
-    return leave(store,
-                 connect_store(store, err) && migrations_apply(&store->db, may_create, exists, err),
-                 err);
+    Rows id = {0};
+    bool prepared =
+        connect_store(store, err) && migrations_apply(&store->db, may_create, exists, err) &&
+        (!*exists ||
+         db_query(&store->db, &store->arena, "SELECT id FROM x_store", NO_PARAMS, &id, err));
+    store->id = *exists ? rows_text(&id, 0, 0) : NULL;
+    return leave(store, prepared, err);
 }
 
-static bool open_store(const char *address, bool may_create, Store **opened, Error *err) {
+static Store *new_store(int patience_ms) {
     Store *store = memory_zeroed(sizeof *store);
     pthread_mutex_init(&store->lock, NULL);
-    bool exists = false;
-    bool succeeded = (locate(store, address, err) || error_wrap(err, "the store")) &&
-                     prepare(store, may_create, &exists, err);
-    *opened = succeeded && exists ? store : NULL;
-    if (*opened == NULL)
-        store_close(store);
-    return succeeded;
+    store->patience_ms = patience_ms < MAX_PATIENCE_MS ? patience_ms : MAX_PATIENCE_MS;
+    return store;
+}
+
+static Store *open_store(const char *address, bool may_create, Error *err) {
+    Store *store = new_store(MAX_PATIENCE_MS);
+    bool exists;
+    if ((locate(store, address, err) || error_wrap(err, "the store")) &&
+        prepare(store, may_create, &exists, err))
+        return store;
+    store_close(store);
+    return NULL;
 }
 
 Store *store_open(const char *address, Error *err) {
-    Store *store;
-    return open_store(address, true, &store, err) ? store : NULL;
+    return open_store(address, true, err);
+}
+
+Store *store_peek(const char *address, Error *err) {
+    return open_store(address, false, err);
 }
 
 bool store_open_existing(const char *address, Store **store, Error *err) {
-    return open_store(address, false, store, err);
+    Store *found = store_peek(address, err);
+    bool is_located = found != NULL;
+    *store = is_located && found->id != NULL ? found : NULL;
+    if (*store == NULL)
+        store_close(found);
+    return is_located;
+}
+
+Store *store_clone(const Store *store, int patience_ms) {
+    Store *clone = new_store(patience_ms);
+    clone->kind = store->kind;
+    clone->address = store->address;
+    clone->id = store->id;
+    clone->folder = store->folder;
+    clone->now_ms = store->now_ms;
+    return clone;
+}
+
+bool store_announce(Store *store, Error *err) {
+    return store->kind == DB_SQLITE ||
+           db_exec(&store->db, "NOTIFY " STORE_CHANNEL ", '" STORE_ANNOUNCEMENT "'", NO_PARAMS,
+                   err);
 }
 
 void store_close(Store *store) {

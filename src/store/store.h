@@ -9,8 +9,11 @@ typedef struct {
     Arena arena;
     DbKind kind;
     Address address;
+    const char *id;     /* random; NULL if its database has no store yet */
+    int patience_ms;    /* how long PostgreSQL lets this process stall in a transaction */
     const char *folder; /* on this host, for the key file and lock files */
     const char *now_ms; /* SQL for the database's clock, in milliseconds since 1970 */
+    const Event *stop;  /* may be set before a clone's first use */
     pthread_mutex_t lock;
     Db db;
 } Store;
@@ -20,6 +23,10 @@ typedef struct {
 Store *store_open(const char *address, Error *err);
 /* The same, but creates nothing: *store is NULL if there is none yet. */
 MUST_USE bool store_open_existing(const char *address, Store **store, Error *err);
+/* The same, but gives one with no id then, which tells only where its database is. */
+Store *store_peek(const char *address, Error *err);
+/* Another connection to the same store, which is made on first use. It borrows from store. */
+Store *store_clone(const Store *store, int patience_ms);
 void store_close(Store *store);
 
 /* Takes the store for this thread, reconnects if need be, and begins a transaction. If that
@@ -30,3 +37,8 @@ MUST_USE bool store_end(Store *store, bool succeeded, Error *err);
 /* One statement, outside a transaction. */
 MUST_USE bool store_query(Store *store, Arena *arena, const char *sql, Params params, Rows *rows,
                           Error *err);
+/* Part of a transaction: has daemons look at the registry now, rather than at their next poll. */
+MUST_USE bool store_announce(Store *store, Error *err);
+
+#define STORE_CHANNEL "x_data"
+#define STORE_ANNOUNCEMENT "x_blueprints"

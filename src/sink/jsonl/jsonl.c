@@ -245,6 +245,7 @@ static const Option OPTIONS[] = {{0}};
 const SinkDriver sink_jsonl = {
     .base = {"jsonl_sink", ROLE_SINK, "-   (JSON lines on stdout)", OPTIONS, claims, resolve},
     .keeps_history = true,
+    .is_of_process = true,
     .max_loaders = 1,
     .open = open_sink,
     .close = close_sink,

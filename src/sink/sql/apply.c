@@ -187,16 +187,16 @@ bool sql_write(Sink *base, const Changes *changes, Error *err) {
 }
 
 bool sql_try_begin(SqlSink *sink, Error *err) {
-    return sql_begin(sink, err) && db_exec(&sink->db, "SAVEPOINT attempt", NO_PARAMS, err);
+    return sql_begin(sink, err) && db_exec(sink->db, "SAVEPOINT attempt", NO_PARAMS, err);
 }
 
 bool sql_try_end(SqlSink *sink, bool succeeded, Error *err) {
     if (succeeded)
-        return db_exec(&sink->db, "RELEASE attempt", NO_PARAMS, err);
+        return db_exec(sink->db, "RELEASE attempt", NO_PARAMS, err);
     Error worse;
     if (err->code == ERR_DATA &&
         !(sink->dialect->recover(sink, &worse) &&
-          db_exec(&sink->db, "ROLLBACK TO attempt; RELEASE attempt", NO_PARAMS, &worse)))
+          db_exec(sink->db, "ROLLBACK TO attempt; RELEASE attempt", NO_PARAMS, &worse)))
         *err = worse;
     return false;
 }

@@ -1,11 +1,7 @@
-/* The PostgreSQL dialect: connections, the books' place, and fencing. Each of a pipeline's
- * connections holds a shared advisory lock, by which the next owner finds and ends it. */
+/* The PostgreSQL dialect: connections, the books' place, and fencing. */
 #include "sink/sql/postgres.h"
 
-#include "base/clock.h"
 #include "client/pg_address.h"
-
-enum { LOCK_CLASS = 0x7a62, EVICT_LIMIT_MS = 15000 };
 
 static void place(SqlSink *sink, SqlTable *table, const char *prefix) {
     table->schema = table->table->schema;
@@ -17,7 +13,7 @@ static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     /* Books that we may write are shared; else they go in a schema of their own if one can be had.
      */
     if (!db_query(
-            &sink->db, &sink->arena,
+            sink->db, &sink->arena,
             "SELECT (SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
             "  WHERE relname = '_zb_tables' AND has_schema_privilege(n.oid, 'USAGE')"
             "  AND has_table_privilege(c.oid, 'UPDATE') ORDER BY c.oid LIMIT 1),"
@@ -45,32 +41,18 @@ static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     return false;
 }
 
-static Param lock_key(const SqlSink *sink) {
-    return param_int((int64_t)(hash64(slice_of(sink->owner->uid), 0) & INT32_MAX));
-}
-
 static bool evict(SqlSink *sink, Error *err) {
-    for (int64_t deadline = clock_monotonic_ms() + EVICT_LIMIT_MS;;) {
-        Rows rows;
-        if (!db_query(
-                &sink->db, &sink->scratch,
-                "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"
-                " AND classid = $1 AND objid = $2 AND objsubid = 2 AND pid <> pg_backend_pid()"
-                " AND database = (SELECT oid FROM pg_database"
-                "  WHERE datname = current_database())",
-                PARAMS(param_int(LOCK_CLASS), lock_key(sink)), &rows, err))
-            return error_wrap(err, "ending the connections of the pipeline's last owner");
-        if (rows.count == 0)
-            return true;
-        if (clock_monotonic_ms() > deadline)
-            return error_set(err, ERR_TRANSIENT, "the pipeline's last owner is still connected");
-        event_wait(sink->owner->stop, NULL, 25);
-    }
+    return pg_evict_owner(&sink->db->pg, sink->owner->uid, err);
 }
 
 static bool enlist(SqlSink *sink, Db *db, Error *err) {
-    if (!db_exec(db, "SELECT pg_advisory_lock_shared($1::int, $2::int)",
-                 PARAMS(param_int(LOCK_CLASS), lock_key(sink)), err))
+    Arena arena = {0};
+    bool locked = db_exec(db,
+                          arena_printf(&arena, "SELECT pg_advisory_lock_shared(%s)",
+                                       pg_owner_lock(&arena, sink->owner->uid)),
+                          NO_PARAMS, err);
+    arena_free(&arena);
+    if (!locked)
         return false;
     /* As a replica we fire no triggers and check no foreign keys: the source has done both. Not
      * every role may say so, and inspect has dealt with that. */
@@ -82,7 +64,13 @@ static void forget_statements(SqlSink *sink) {
     free(sink->queued);
 }
 
-static const SqlDialect DIALECT = {
+static const char *differs_sql(Arena *arena, const Table *table, ColumnList columns) {
+    return arena_printf(arena, "record_image_ne(ROW(%s), ROW(%s))",
+                        sql_each(arena, table, columns, "mirror.@", ", "),
+                        sql_each(arena, table, columns, "excluded.@", ", "));
+}
+
+const SqlDialect sql_dialect_postgres = {
     .kind = DB_POSTGRES,
     .max_name_bytes = 63,
     .applies_sets = true,
@@ -112,15 +100,16 @@ static const SqlDialect DIALECT = {
     .between_sql = pg_sink_between_sql,
     .scan_sql = "SET search_path = pg_catalog",
     .begin_sql = "BEGIN; SET CONSTRAINTS ALL DEFERRED;" PG_PLAN_FREELY("off"),
+    .differs_sql = differs_sql,
     .overriding = "OVERRIDING SYSTEM VALUE ",
     .close = forget_statements,
 };
 
 static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
-    SqlSink *sink = sql_open(&DIALECT, node, owner);
-    if (db_open(&sink->db, DB_POSTGRES, node->address.secret, owner->stop, err) &&
-        db_exec(&sink->db, "SET plan_cache_mode = force_generic_plan", NO_PARAMS, err) &&
-        pg_fingerprint(&sink->db.pg, &sink->arena, &sink->base.fingerprint, err))
+    SqlSink *sink = sql_open(&sql_dialect_postgres, node, owner);
+    if (db_open(sink->db, DB_POSTGRES, node->address.secret, owner->stop, err) &&
+        db_exec(sink->db, "SET plan_cache_mode = force_generic_plan", NO_PARAMS, err) &&
+        pg_fingerprint(&sink->db->pg, &sink->arena, &sink->base.fingerprint, err))
         return &sink->base;
     sql_close(&sink->base);
     return NULL;

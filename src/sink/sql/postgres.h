@@ -37,10 +37,3 @@ bool pg_sink_apply(SqlSink *sink, const Step *step, Error *err);
 bool pg_sink_drain(SqlSink *sink, Error *err);
 bool pg_sink_recover(SqlSink *sink, Error *err);
 bool pg_sink_run_together(SqlSink *sink, const char **statements, size_t count, Error *err);
-
-/* The planner cannot know how many keys an array holds, and a plan made while a table was small
- * would go on scanning it. So steps run with index look-ups only, and other statements without
- * that rule. */
-#define PG_PLAN_FREELY(on)                                                                         \
-    "SELECT set_config('enable_seqscan', '" on "', true), set_config('enable_hashjoin', '" on      \
-    "', true), set_config('enable_mergejoin', '" on "', true)"

@@ -7,7 +7,7 @@ static bool alter(SqlSink *sink, const SqlTable *table, const char *action, Erro
             sink, arena_printf(&sink->scratch, "ALTER TABLE %s %s", table->mirror.sql_name, action),
             err))
         return true;
-    if (text_equal(sink->db.pg.sqlstate, "0A000") || text_equal(sink->db.pg.sqlstate, "2BP01"))
+    if (text_equal(sink->db->pg.sqlstate, "0A000") || text_equal(sink->db->pg.sqlstate, "2BP01"))
         return error_hint(
             err,
             "Drop what depends on it in the destination, run again, and then create that anew.");
@@ -15,7 +15,7 @@ static bool alter(SqlSink *sink, const SqlTable *table, const char *action, Erro
 }
 
 bool pg_sink_list_columns(SqlSink *sink, const SqlTable *table, Rows *columns, Error *err) {
-    return db_query(&sink->db, &sink->scratch,
+    return db_query(sink->db, &sink->scratch,
                     "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum "
                     "> 0 AND NOT attisdropped",
                     PARAMS(param_text(table->mirror.sql_name)), columns, err);
@@ -52,7 +52,7 @@ static bool free_dropped_columns(SqlSink *sink, const SqlTable *table, Error *er
     const Reshape *reshape = table->target->reshape;
     for (size_t i = 0; i < reshape->dropped_count; i++) {
         Rows required;
-        if (!db_query(&sink->db, arena,
+        if (!db_query(sink->db, arena,
                       "SELECT FROM pg_attribute WHERE attrelid = $1::regclass AND attname = "
                       "$2::name AND attnotnull"
                       " AND attidentity = '' AND NOT EXISTS (SELECT FROM pg_index"
@@ -91,7 +91,7 @@ static bool replace_key(SqlSink *sink, const SqlTable *table, Error *err) {
     Arena *arena = &sink->scratch;
     Rows key;
     if (!db_query(
-            &sink->db, arena,
+            sink->db, arena,
             "SELECT quote_ident(conname), quote_ident(attname) FROM pg_constraint JOIN pg_attribute"
             " ON attrelid = conrelid AND attnum = ANY (conkey) WHERE conrelid = $1::regclass AND "
             "contype = 'p'",

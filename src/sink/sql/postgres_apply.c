@@ -86,11 +86,11 @@ static const char *step_sql(SqlSink *sink, const Step *step, const Prepared *pre
 static bool note_sent(SqlSink *sink, int sent, const SqlTable *table, size_t expected_rows,
                       Error *err) {
     sink->queued[sink->queued_count++] = (Queued){table, expected_rows, NULL};
-    return sent == 1 || pg_fail(&sink->db.pg, NULL, err);
+    return sent == 1 || pg_fail(&sink->db->pg, NULL, err);
 }
 
 static bool send_plain(SqlSink *sink, const SqlTable *table, const char *sql, Error *err) {
-    return note_sent(sink, PQsendQueryParams(sink->db.pg.conn, sql, 0, NULL, NULL, NULL, NULL, 0),
+    return note_sent(sink, PQsendQueryParams(sink->db->pg.conn, sql, 0, NULL, NULL, NULL, NULL, 0),
                      table, 0, err);
 }
 
@@ -101,8 +101,8 @@ static Prepared *describe(SqlSink *sink, const Step *step) {
     Arena *arena = &sink->arena;
     prepared = step->relation->prepared[step->kind] = ARENA_NEW(arena, Prepared, 1);
     prepared->name =
-        arena_printf(arena, "%c%zu_%d", step->relation == &step->table->mirror ? 'm' : 's',
-                     step->table->table->index, (int)step->kind);
+        arena_printf(arena, "%c%zu_%d_%u", step->relation == &step->table->mirror ? 'm' : 's',
+                     step->table->table->index, (int)step->kind, sink->serial);
     prepared->columns = sql_columns(arena, step->table, step->relation,
                                     step->kind == STEP_DELETE ? COLUMNS_IDENTITY : COLUMNS_WRITTEN);
     if (step->kind == STEP_UPDATE)
@@ -116,7 +116,7 @@ static const Prepared *prepare(SqlSink *sink, const Step *step, Error *err) {
         return prepared;
     prepared->exists = true;
     int sent =
-        PQsendPrepare(sink->db.pg.conn, prepared->name, step_sql(sink, step, prepared), 0, NULL);
+        PQsendPrepare(sink->db->pg.conn, prepared->name, step_sql(sink, step, prepared), 0, NULL);
     if (!note_sent(sink, sent, step->table, 0, err))
         return NULL;
     sink->queued[sink->queued_count - 1].exists = &prepared->exists;
@@ -164,14 +164,14 @@ static bool send_step(SqlSink *sink, const Step *step, const Prepared *prepared,
         values[i] = out->data + start;
     bool must_match = step->kind == STEP_UPDATE ||
                       (step->kind == STEP_DELETE && step->table->table->key_count == 0);
-    int sent = PQsendQueryPrepared(sink->db.pg.conn, prepared->name, (int)count, values, sizes,
+    int sent = PQsendQueryPrepared(sink->db->pg.conn, prepared->name, (int)count, values, sizes,
                                    formats, 0);
     return note_sent(sink, sent, step->table, must_match ? step->count : 0, err);
 }
 
 bool pg_sink_apply(SqlSink *sink, const Step *step, Error *err) {
     enum { MOST_STATEMENTS_PER_STEP = 4, FLUSH_BYTES = 256 * 1024 };
-    Pg *pg = &sink->db.pg;
+    Pg *pg = &sink->db->pg;
     if (sink->queued == NULL)
         sink->queued = memory_zeroed(MAX_QUEUED * sizeof(Queued));
     if (sink->queued_count + MOST_STATEMENTS_PER_STEP > MAX_QUEUED && !pg_sink_drain(sink, err))
@@ -220,7 +220,7 @@ static bool leave_pipeline(Pg *pg, Error *err) {
 }
 
 bool pg_sink_drain(SqlSink *sink, Error *err) {
-    Pg *pg = &sink->db.pg;
+    Pg *pg = &sink->db->pg;
     size_t count = sink->queued_count, answered = 0;
     sink->queued_count = 0;
     if (PQpipelineStatus(pg->conn) == PQ_PIPELINE_OFF)
@@ -251,5 +251,5 @@ bool pg_sink_run_together(SqlSink *sink, const char **statements, size_t count, 
     for (size_t i = 0; i < count; i++)
         buffer_printf(&sql, "%s step%zu AS (%s)", i ? "," : "WITH", i, statements[i]);
     buffer_add_text(&sql, " SELECT;" PG_PLAN_FREELY("off"));
-    return db_exec(&sink->db, buffer_finish(&sql, &sink->scratch), NO_PARAMS, err);
+    return db_exec(sink->db, buffer_finish(&sql, &sink->scratch), NO_PARAMS, err);
 }

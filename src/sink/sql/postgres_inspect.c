@@ -149,10 +149,10 @@ static const char *check_columns(Arena *arena, SqlTable *sql_table, const Rows *
 
 static bool check_trigger(SqlSink *sink, const SqlTable *table, const char *trigger,
                           Findings *findings, Error *err) {
-    if (db_exec(&sink->db, "SELECT set_config('session_replication_role', 'replica', true)",
+    if (db_exec(sink->db, "SELECT set_config('session_replication_role', 'replica', true)",
                 NO_PARAMS, err))
         return true;
-    if (!text_equal(sink->db.pg.sqlstate, "42501"))
+    if (!text_equal(sink->db->pg.sqlstate, "42501"))
         return false;
     findings_add(findings, FINDING_PROBLEM,
                  "the trigger \"%s\" on the destination's %s would act on rows a second time",
@@ -193,11 +193,11 @@ static bool inspect_existing(SqlSink *sink, SqlTable *table, const Rows *facts, 
 
     Param oid = param_int(rows_int(facts, 0, TABLE_OID));
     Rows columns, key, rows;
-    if (!db_query(&sink->db, arena, COLUMNS_SQL, PARAMS(oid), &columns, err) ||
-        !db_query(&sink->db, arena, KEY_SQL,
+    if (!db_query(sink->db, arena, COLUMNS_SQL, PARAMS(oid), &columns, err) ||
+        !db_query(sink->db, arena, KEY_SQL,
                   PARAMS(oid, param_text(check_columns(arena, table, &columns, findings))), &key,
                   err) ||
-        !db_query(&sink->db, arena,
+        !db_query(sink->db, arena,
                   arena_printf(arena, "SELECT FROM %s LIMIT 1", table->mirror.from), NO_PARAMS,
                   &rows, err))
         return false;
@@ -220,7 +220,7 @@ static bool inspect_existing(SqlSink *sink, SqlTable *table, const Rows *facts, 
 static bool inspect_table(SqlSink *sink, SqlTable *table, const char **refused_right,
                           Findings *findings, Error *err) {
     Rows facts;
-    if (!db_query(&sink->db, &sink->scratch, TABLE_SQL,
+    if (!db_query(sink->db, &sink->scratch, TABLE_SQL,
                   PARAMS(param_text(table->schema), param_text(table->mirror.name),
                          param_text(table->staging.name)),
                   &facts, err))
@@ -248,7 +248,7 @@ static bool check_type(SqlSink *sink, const UserType *type, Findings *findings, 
     if (type->create_sql == NULL || text_after(type->create_sql, "CREATE EXTENSION") != NULL)
         return true;
     if (!db_query(
-            &sink->db, &sink->scratch,
+            sink->db, &sink->scratch,
             "SELECT " PG_TYPE_DEFINITION
             " FROM (SELECT $1::text) wanted(name) JOIN pg_type t ON t.oid = to_regtype(name)"
             " WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = t.typrelid AND relkind <> 'c')",
@@ -264,7 +264,7 @@ static bool check_type(SqlSink *sink, const UserType *type, Findings *findings, 
 
 bool pg_sink_inspect(SqlSink *sink, Findings *findings, Error *err) {
     /* Types are then spelt as the source spells them. */
-    if (!db_exec(&sink->db, "SET search_path = pg_catalog", NO_PARAMS, err))
+    if (!db_exec(sink->db, "SET search_path = pg_catalog", NO_PARAMS, err))
         return false;
     const char *refused_right = "";
     for (size_t i = 0; i < sink->table_count; i++) {
@@ -275,5 +275,5 @@ bool pg_sink_inspect(SqlSink *sink, Findings *findings, Error *err) {
             if (!check_type(sink, &table->user_types[j], findings, err))
                 return false;
     }
-    return db_exec(&sink->db, "RESET search_path", NO_PARAMS, err);
+    return db_exec(sink->db, "RESET search_path", NO_PARAMS, err);
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "client/pg_rows.h"
+#include "client/scan.h"
 #include "sink/sql/postgres.h"
 
 /* A row's number is its page times this, plus its place on the page. */
@@ -9,7 +10,7 @@ enum { PLACES_PER_PAGE = 2048 };
 
 bool pg_sink_scan(SqlSink *sink, const Table *table, const char *from, BatchVisitor *visit,
                   void *context, Error *err) {
-    Arena *arena = &sink->scratch, rows_arena = {0};
+    Arena *arena = &sink->scratch;
     /* An existing table's integers may be wider than the source's. */
     Table wide = *table;
     wide.columns = ARENA_NEW(arena, Column, table->column_count);
@@ -22,17 +23,9 @@ bool pg_sink_scan(SqlSink *sink, const Table *table, const char *from, BatchVisi
                     is_narrow ? "::int8" : "");
         column->kind = is_narrow ? TYPE_INT64 : column->kind;
     }
-    PgRows rows;
-    bool going = pg_rows_start(
-        &rows, &sink->db.pg, arena,
-        arena_printf(arena, "SELECT %s FROM %s", buffer_finish(&items, arena), from), err);
-    for (bool done = false; going && !done;) {
-        Batch *batch = batch_for_bulk(&rows_arena, &wide, BATCH_BULK_ROWS);
-        going = pg_rows_read(&rows, batch, 0, &done, err) &&
-                (batch->row_count == 0 || visit(context, batch, err));
-    }
-    arena_free(&rows_arena);
-    return going;
+    return scan_select(sink->db, &wide,
+                       arena_printf(arena, "SELECT %s FROM %s", buffer_finish(&items, arena), from),
+                       visit, context, err);
 }
 
 const char *pg_sink_span_sql(Arena *arena, const SqlTable *table) {

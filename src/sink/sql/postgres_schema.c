@@ -13,7 +13,7 @@ static bool change_once(SqlSink *sink, const char *sql, Error *err) {
 bool pg_sink_ensure_schema(SqlSink *sink, const char *schema, Error *err) {
     Arena *arena = &sink->scratch;
     Rows rows;
-    return db_query(&sink->db, arena, "SELECT FROM pg_namespace WHERE nspname = $1::name",
+    return db_query(sink->db, arena, "SELECT FROM pg_namespace WHERE nspname = $1::name",
                     PARAMS(param_text(schema)), &rows, err) &&
            (rows.count > 0 ||
             change_once(sink, arena_printf(arena, "CREATE SCHEMA %s", sql_name(arena, schema)),
@@ -31,7 +31,7 @@ static bool has_label(const Rows *labels, const char *label) {
 static bool add_labels(SqlSink *sink, const UserType *type, Error *err) {
     Arena *arena = &sink->scratch;
     Rows labels;
-    if (!db_query(&sink->db, arena, "SELECT enumlabel FROM pg_enum WHERE enumtypid = $1::regtype",
+    if (!db_query(sink->db, arena, "SELECT enumlabel FROM pg_enum WHERE enumtypid = $1::regtype",
                   PARAMS(param_text(type->sql_name)), &labels, err))
         return false;
     for (size_t i = type->label_count; i-- > 0;) {
@@ -50,7 +50,7 @@ static bool add_labels(SqlSink *sink, const UserType *type, Error *err) {
 
 static bool ensure_type(SqlSink *sink, const UserType *type, Error *err) {
     Rows rows;
-    if (!db_query(&sink->db, &sink->scratch, "SELECT to_regtype($1)",
+    if (!db_query(sink->db, &sink->scratch, "SELECT to_regtype($1)",
                   PARAMS(param_text(type->sql_name)), &rows, err))
         return false;
     if (!rows_is_null(&rows, 0, 0))
@@ -60,7 +60,7 @@ static bool ensure_type(SqlSink *sink, const UserType *type, Error *err) {
                                     : error_set(err, ERR_CONFIG, "it is written in C");
     if (created &&
         (sink->owner->script != NULL ||
-         db_exec(&sink->db, "SELECT $1::regtype", PARAMS(param_text(type->sql_name)), err)))
+         db_exec(sink->db, "SELECT $1::regtype", PARAMS(param_text(type->sql_name)), err)))
         return true;
     if (err->code == ERR_CONFIG)
         error_hint(err, "Create it in the destination as it is in the source%s%s",
@@ -113,7 +113,7 @@ bool pg_sink_prepare(SqlSink *sink, Error *err) {
         }
     }
     /* An extension's type may have its equality operator in the extension's schema. */
-    return db_exec(&sink->db,
+    return db_exec(sink->db,
                    "SELECT set_config('search_path', concat_ws(', ',"
                    " nullif(nullif(current_setting('search_path'), ''), '\"\"'),"
                    " string_agg(DISTINCT extnamespace::regnamespace::text, ', ')"
@@ -154,7 +154,7 @@ bool pg_sink_seal(Loader *loader, const SqlTable *table, Error *err) {
 bool pg_sink_rename(SqlSink *sink, const SqlTable *table, Error *err) {
     Arena *arena = &sink->scratch;
     Rows free_name;
-    if (!db_exec(&sink->db,
+    if (!db_exec(sink->db,
                  arena_printf(arena, "ALTER TABLE %s RENAME TO %s", table->staging.sql_name,
                               sql_name(arena, table->mirror.name)),
                  NO_PARAMS, err))
@@ -165,11 +165,11 @@ bool pg_sink_rename(SqlSink *sink, const SqlTable *table, Error *err) {
     for (size_t i = 0; wanted && i < sink->table_count; i++)
         wanted = !text_equal(sink->tables[i].mirror.name, usual);
     return !wanted ||
-           (db_query(&sink->db, arena, "SELECT WHERE to_regclass($1) IS NULL",
+           (db_query(sink->db, arena, "SELECT WHERE to_regclass($1) IS NULL",
                      PARAMS(param_text(sql_qualified(arena, table->schema, usual))), &free_name,
                      err) &&
             (free_name.count == 0 ||
-             db_exec(&sink->db,
+             db_exec(sink->db,
                      arena_printf(arena, "ALTER INDEX %s RENAME TO %s",
                                   sql_qualified(arena, table->schema, key_name(arena, table)),
                                   sql_name(arena, usual)),

@@ -3,7 +3,7 @@
 
 static bool check_still_empty(SqlSink *sink, const SqlTable *table, Error *err) {
     Rows rows;
-    if (!db_query(&sink->db, &sink->scratch,
+    if (!db_query(sink->db, &sink->scratch,
                   arena_printf(&sink->scratch, "SELECT 1 FROM %s LIMIT 1", table->mirror.from),
                   NO_PARAMS, &rows, err))
         return false;
@@ -77,7 +77,7 @@ static bool fill_carefully(SqlSink *sink, const Refusals *refusals, Error *err) 
         const SqlTable *table = &sink->tables[i];
         Rows span;
         if (is_refilled(table) &&
-            (!db_query(&sink->db, &sink->scratch, sink->dialect->span_sql(&sink->scratch, table),
+            (!db_query(sink->db, &sink->scratch, sink->dialect->span_sql(&sink->scratch, table),
                        NO_PARAMS, &span, err) ||
              !fill_between(sink, table, rows_int(&span, 0, 0), rows_int(&span, 0, 1), refusals,
                            err)))
@@ -122,13 +122,13 @@ static bool retire_staging(SqlSink *sink, const SqlTable *table, Error *err) {
     Target *target = table->target;
     bool retired =
         target->exists
-            ? db_exec(&sink->db, arena_printf(arena, "DROP TABLE %s", table->staging.sql_name),
+            ? db_exec(sink->db, arena_printf(arena, "DROP TABLE %s", table->staging.sql_name),
                       NO_PARAMS, err)
             : sink->dialect->rename(sink, table, err);
     target->exists = true;
     target->needs_rebuild = false;
     return retired &&
-           db_exec(&sink->db,
+           db_exec(sink->db,
                    arena_printf(arena,
                                 "UPDATE %s SET generation = $3 WHERE uid = $1 AND table_name = $2",
                                 sink->copies),

@@ -2,27 +2,27 @@
 #include "sink/sql/sql_sink.h"
 
 bool sql_change(SqlSink *sink, const char *sql, Error *err) {
-    return owner_rehearses(sink->owner, sql) || db_exec(&sink->db, sql, NO_PARAMS, err);
+    return owner_rehearses(sink->owner, sql) || db_exec(sink->db, sql, NO_PARAMS, err);
 }
 
 /* Each table's changes are one transaction, which only the present owner can commit. */
 static bool begin(SqlSink *sink, Error *err) {
     return sink->owner->script != NULL ||
-           (db_begin(&sink->db, err) && sql_check_token(sink, &sink->db, err));
+           (db_begin(sink->db, err) && sql_check_token(sink, sink->db, err));
 }
 
 static bool commit(SqlSink *sink, Error *err) {
-    return sink->owner->script != NULL || db_commit(&sink->db, err);
+    return sink->owner->script != NULL || db_commit(sink->db, err);
 }
 
 static bool rename_in_books(SqlSink *sink, const SqlTable *former, const SqlTable *table,
                             Error *err) {
     Param uid = param_text(sink->owner->uid), name = param_text(table->mirror.sql_name);
-    return db_exec(&sink->db,
+    return db_exec(sink->db,
                    arena_printf(&sink->scratch, "DELETE FROM %s WHERE uid = $1 AND table_name = $2",
                                 sink->copies),
                    PARAMS(uid, name), err) &&
-           db_exec(&sink->db,
+           db_exec(sink->db,
                    arena_printf(&sink->scratch,
                                 "UPDATE %s SET table_name = $2 WHERE uid = $1 AND table_name = $3",
                                 sink->copies),

@@ -5,8 +5,11 @@
 #include "base/text.h"
 
 SqlSink *sql_open(const SqlDialect *dialect, const Node *node, const Owner *owner) {
+    static atomic_uint serial;
     SqlSink *sink = memory_zeroed(sizeof *sink);
-    sink->base.driver = sink_driver_of(node);
+    sink->base.driver = node ? sink_driver_of(node) : NULL;
+    sink->db = &sink->own_db;
+    sink->serial = atomic_fetch_add(&serial, 1);
     sink->dialect = dialect;
     sink->node = node;
     sink->owner = owner;
@@ -16,7 +19,7 @@ SqlSink *sql_open(const SqlDialect *dialect, const Node *node, const Owner *owne
 void sql_close(Sink *base) {
     SqlSink *sink = (SqlSink *)base;
     sink->dialect->close(sink);
-    db_close(&sink->db);
+    db_close(&sink->own_db);
     buffer_free(&sink->buffer);
     arena_free(&sink->scratch);
     arena_free(&sink->arena);
@@ -106,7 +109,7 @@ static bool take_over(SqlSink *sink, Position *position, Error *err) {
     Arena *arena = &sink->arena;
     const Owner *owner = sink->owner;
     Rows rows;
-    if (!db_query(&sink->db, arena,
+    if (!db_query(sink->db, arena,
                   arena_printf(arena, "SELECT token FROM %s WHERE uid = $1", sink->pipelines),
                   PARAMS(param_text(owner->uid)), &rows, err))
         return false;
@@ -120,17 +123,17 @@ static bool take_over(SqlSink *sink, Position *position, Error *err) {
                      sink->pipelines);
     if (!sink->dialect->evict(sink, err) ||
         !db_query(
-            &sink->db, arena, raise,
+            sink->db, arena, raise,
             PARAMS(param_text(owner->uid), param_text(owner->pipeline), param_int(owner->token)),
             &rows, err))
         return false;
     *position = (Position)rows_int(&rows, 0, 0);
     return (rows.count == 1 || fenced(sink, err)) && sink->dialect->evict(sink, err) &&
-           sink->dialect->enlist(sink, &sink->db, err) && sql_check_token(sink, &sink->db, err);
+           sink->dialect->enlist(sink, sink->db, err) && sql_check_token(sink, sink->db, err);
 }
 
 static bool read_copies(SqlSink *sink, Rows *rows, Error *err) {
-    return db_query(&sink->db, &sink->arena,
+    return db_query(sink->db, &sink->arena,
                     arena_printf(&sink->arena,
                                  "SELECT table_name, generation, staging FROM %s WHERE uid = $1",
                                  sink->copies),
@@ -138,7 +141,7 @@ static bool read_copies(SqlSink *sink, Rows *rows, Error *err) {
 }
 
 static bool drop_staging(SqlSink *sink, const char *sql_name, Error *err) {
-    return db_exec(&sink->db, arena_printf(&sink->arena, "DROP TABLE IF EXISTS %s", sql_name),
+    return db_exec(sink->db, arena_printf(&sink->arena, "DROP TABLE IF EXISTS %s", sql_name),
                    NO_PARAMS, err);
 }
 
@@ -190,7 +193,7 @@ bool sql_rehearse(Sink *base, Error *err) {
 
 bool sql_scan(Sink *base, const Target *target, BatchVisitor *visit, void *context, Error *err) {
     SqlSink *sink = (SqlSink *)base;
-    return db_exec(&sink->db, sink->dialect->scan_sql, NO_PARAMS, err) &&
+    return db_exec(sink->db, sink->dialect->scan_sql, NO_PARAMS, err) &&
            sink->dialect->scan(sink, target->table, sink->tables[target->table->index].mirror.from,
                                visit, context, err);
 }
@@ -210,7 +213,7 @@ bool sql_release(Sink *base, Error *err) {
             return false;
     const char *books[] = {sink->copies, sink->pipelines};
     for (size_t i = 0; i < COUNT_OF(books); i++)
-        if (!db_exec(&sink->db,
+        if (!db_exec(sink->db,
                      arena_printf(&sink->arena, "DELETE FROM %s WHERE uid = $1", books[i]),
                      PARAMS(param_text(sink->owner->uid)), err))
             return false;
@@ -220,7 +223,7 @@ bool sql_release(Sink *base, Error *err) {
 bool sql_begin(SqlSink *sink, Error *err) {
     if (atomic_exchange(&sink->in_transaction, true))
         return true;
-    while (!db_exec(&sink->db, sink->dialect->begin_sql, NO_PARAMS, err))
+    while (!db_exec(sink->db, sink->dialect->begin_sql, NO_PARAMS, err))
         if (err->code != ERR_TRANSIENT || !atomic_load(&sink->is_sealing))
             return false;
     return true;
@@ -234,11 +237,11 @@ bool sql_commit(Sink *base, Position position, Error *err) {
         sink->pipelines);
     Rows rows;
     bool committed = sql_begin(sink, err) &&
-                     db_query(&sink->db, &sink->scratch, sql,
+                     db_query(sink->db, &sink->scratch, sql,
                               PARAMS(param_text(sink->owner->uid), param_int(sink->owner->token),
                                      param_int((int64_t)position)),
                               &rows, err) &&
-                     (rows.count == 1 || fenced(sink, err)) && db_commit(&sink->db, err);
+                     (rows.count == 1 || fenced(sink, err)) && db_commit(sink->db, err);
     atomic_store(&sink->in_transaction, false);
     return committed;
 }

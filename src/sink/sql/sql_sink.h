@@ -13,6 +13,11 @@
 
 typedef struct SqlSink SqlSink;
 
+typedef struct {
+    size_t *indexes;
+    size_t count;
+} ColumnList;
+
 typedef enum {
     STEP_INSERT, /* a keyed row replaces one of its key */
     STEP_UPDATE, /* of the row with the old key; unsent columns keep their values */
@@ -109,7 +114,9 @@ typedef struct {
                                int64_t highest);
 
     const char *begin_sql;
-    const char *scan_sql;   /* readies a connection for scans, and nothing else */
+    const char *scan_sql; /* readies a connection for scans, and nothing else */
+    /* A condition: an upsert would change one of these columns, if only from 1.0 to 1.00. */
+    const char *(*differs_sql)(Arena *arena, const Table *table, ColumnList columns);
     const char *overriding; /* lets an INSERT set identity columns */
     void (*close)(SqlSink *sink);
 } SqlDialect;
@@ -129,7 +136,10 @@ struct SqlSink {
     Arena arena;
     Arena scratch; /* reset by each write */
     Buffer buffer;
-    Db db;
+    Db *db; /* own_db, unless it writes in another's transaction */
+    Db own_db;
+    unsigned serial;      /* keeps its prepared statements apart from others on the connection */
+    bool skips_unchanged; /* an upsert that changes nothing fires no trigger */
     const char *books_schema;
     const char *pipelines, *copies; /* the books' quoted names */
     SqlTable *tables;
@@ -138,6 +148,8 @@ struct SqlSink {
     Queued *queued;
     size_t queued_count, unflushed_bytes;
 };
+
+extern const SqlDialect sql_dialect_postgres, sql_dialect_sqlite;
 
 /* sql_sink.c */
 SqlSink *sql_open(const SqlDialect *dialect, const Node *node, const Owner *owner);
@@ -185,11 +197,6 @@ typedef enum {
     COLUMNS_PAYLOAD,  /* written, and not in the key */
     COLUMNS_IDENTITY, /* the key, or without one all that are not derived */
 } ColumnSet;
-
-typedef struct {
-    size_t *indexes;
-    size_t count;
-} ColumnList;
 
 ColumnList sql_columns(Arena *arena, const SqlTable *table, const SqlRelation *relation,
                        ColumnSet set);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "client/scan.h"
 #include "sink/sql/sqlite.h"
 
 static void place(SqlSink *sink, SqlTable *sql_table, const char *prefix) {
@@ -19,8 +20,8 @@ static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     if (!create && access(sink->node->address.secret, F_OK) != 0)
         return true;
     Rows rows;
-    if (!sqlite_sink_open_file(sink, err) || (create && !sqlite_use_wal(&sink->db.sqlite, err)) ||
-        !db_query(&sink->db, &sink->arena, "SELECT 1 FROM pragma_table_info('_zb_tables')",
+    if (!sqlite_sink_open_file(sink, err) || (create && !sqlite_use_wal(&sink->db->sqlite, err)) ||
+        !db_query(sink->db, &sink->arena, "SELECT 1 FROM pragma_table_info('_zb_tables')",
                   NO_PARAMS, &rows, err))
         return false;
     *found = rows.count > 0;
@@ -37,18 +38,6 @@ static bool enlist(SqlSink *sink, Db *db, Error *err) {
     (void)sink;
     /* Renaming must neither rewrite users' views nor fail on a view of a table that is missing. */
     return db_exec(db, "PRAGMA legacy_alter_table = ON; PRAGMA cache_size = -8192", NO_PARAMS, err);
-}
-
-static const char *row_id_name(const Table *table) {
-    static const char *const names[] = {"rowid", "_rowid_", "oid"};
-    for (size_t n = 0; n < COUNT_OF(names); n++) {
-        bool taken = false;
-        for (size_t i = 0; i < table->column_count; i++)
-            taken |= strcasecmp(table->columns[i].name, names[n]) == 0;
-        if (!taken)
-            return names[n];
-    }
-    return "NULL";
 }
 
 /* Column i's value is parameter i + 1. An update also has the old value as column_count + i + 1,
@@ -86,7 +75,7 @@ static const char *step_sql(Arena *arena, const SqlSink *sink, const Step *step)
         arena, "(%s) IS (%s)",
         sql_each(arena, table, identity, table->key_count ? "@" : "@ COLLATE BINARY", ", "),
         sql_each(arena, table, identity, "?#", ", "));
-    const char *row_id = row_id_name(table);
+    const char *row_id = sqlite_row_id_name(table);
     if (table->key_count > 0 || text_equal(row_id, "NULL"))
         return arena_printf(arena, "DELETE FROM %s WHERE %s%s", name, match,
                             table->key_count ? "" : " LIMIT 1");
@@ -99,11 +88,11 @@ static bool run_row(Sqlite *sqlite, sqlite3_stmt *statement, const Step *step, s
     const Table *table = step->table->table;
     size_t count = table->column_count, bound = (size_t)sqlite3_bind_parameter_count(statement);
     for (size_t i = 0; i < count && i < bound; i++) {
-        TypeKind kind = table->columns[i].kind;
-        sqlite_bind_cell(statement, i + 1, kind, step->images[row], i, text);
+        const Column *column = &table->columns[i];
+        sqlite_bind_cell(statement, i + 1, column, step->images[row], i, text);
         if (step->kind != STEP_UPDATE)
             continue;
-        sqlite_bind_cell(statement, count + i + 1, kind, step->olds[row], i, text);
+        sqlite_bind_cell(statement, count + i + 1, column, step->olds[row], i, text);
         if (2 * count + i < bound)
             sqlite3_bind_int(statement, (int)(2 * count + i + 1),
                              image_state(step->images[row], i) == CELL_UNSENT);
@@ -134,7 +123,7 @@ static bool run_step(const SqlSink *sink, Sqlite *sqlite, sqlite3_stmt **stateme
 static bool apply(SqlSink *sink, const Step *step, Error *err) {
     sqlite3_stmt *statement = step->relation->prepared[step->kind];
     bool done =
-        run_step(sink, &sink->db.sqlite, &statement, step, &sink->scratch, &sink->buffer, err);
+        run_step(sink, &sink->db->sqlite, &statement, step, &sink->scratch, &sink->buffer, err);
     step->relation->prepared[step->kind] = statement;
     return done;
 }
@@ -185,21 +174,21 @@ static bool adapt_columns(SqlSink *sink, SqlTable *table, Error *err) {
 }
 
 static const char *span_sql(Arena *arena, const SqlTable *table) {
-    const char *row_id = row_id_name(table->table);
+    const char *row_id = sqlite_row_id_name(table->table);
     return arena_printf(arena, "SELECT min(%s), max(%s) FROM %s", row_id, row_id,
                         table->staging.sql_name);
 }
 
 static const char *between_sql(Arena *arena, const SqlTable *table, int64_t lowest,
                                int64_t highest) {
-    return arena_printf(arena, "%s BETWEEN %lld AND %lld", row_id_name(table->table),
+    return arena_printf(arena, "%s BETWEEN %lld AND %lld", sqlite_row_id_name(table->table),
                         (long long)lowest, (long long)highest);
 }
 
 /* SQLite enforces foreign keys only for a connection that asks it to. */
 static bool run_together(SqlSink *sink, const char **statements, size_t count, Error *err) {
     for (size_t i = 0; i < count; i++)
-        if (!db_exec(&sink->db, statements[i], NO_PARAMS, err))
+        if (!db_exec(sink->db, statements[i], NO_PARAMS, err))
             return false;
     return true;
 }
@@ -213,7 +202,13 @@ static void finalize_statements(SqlSink *sink) {
     }
 }
 
-static const SqlDialect DIALECT = {
+static const char *differs_sql(Arena *arena, const Table *table, ColumnList columns) {
+    const char *olds = sql_each(arena, table, columns, "mirror.@ COLLATE BINARY", ", ");
+    return arena_printf(arena, "(%s) IS NOT (%s)", olds,
+                        sql_each(arena, table, columns, "excluded.@", ", "));
+}
+
+const SqlDialect sql_dialect_sqlite = {
     .kind = DB_SQLITE,
     .max_name_bytes = 1024,
     .compare_names = strcasecmp,
@@ -242,6 +237,7 @@ static const SqlDialect DIALECT = {
     .between_sql = between_sql,
     .scan_sql = "",
     .begin_sql = "BEGIN IMMEDIATE",
+    .differs_sql = differs_sql,
     .overriding = "",
     .close = finalize_statements,
 };
@@ -249,7 +245,7 @@ static const SqlDialect DIALECT = {
 /* The file is not opened yet, since that would create it. */
 static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
     (void)err;
-    return &sql_open(&DIALECT, node, owner)->base;
+    return &sql_open(&sql_dialect_sqlite, node, owner)->base;
 }
 
 const SinkDriver sink_sqlite = {

@@ -19,8 +19,8 @@ bool sqlite_sink_rebuild(SqlSink *sink, SqlTable *table, Error *err);
 /* sqlite_values.c */
 const char *sqlite_declared_type(TypeKind kind);
 /* text is scratch. */
-void sqlite_bind_cell(sqlite3_stmt *statement, size_t number, TypeKind kind, Image image,
-                      size_t column, Buffer *text);
+void sqlite_bind_cell(sqlite3_stmt *statement, size_t number, const Column *column, Image image,
+                      size_t index, Buffer *text);
 bool sqlite_sink_scan(SqlSink *sink, const Table *table, const char *from, BatchVisitor *visit,
                       void *context, Error *err);
 void sqlite_sink_approximate(const Sink *sink, Batch *batch);

@@ -85,16 +85,16 @@ static bool inspect_table(SqlSink *sink, SqlTable *table, Findings *findings, Er
     Target *target = table->target;
     Rows columns, staged, rows = {0};
     if (!db_query(
-            &sink->db, arena,
+            sink->db, arena,
             "SELECT name, type, pk > 0, \"notnull\" AND dflt_value IS NULL AND hidden = 0,"
             " hidden > 1, name IN (SELECT k.name FROM pragma_index_list($1) i, "
             "pragma_index_xinfo(i.name) k"
             "  WHERE i.origin = 'pk' AND k.key AND k.coll <> 'BINARY') FROM pragma_table_xinfo($1)",
             PARAMS(param_text(table->mirror.name)), &columns, err) ||
-        !db_query(&sink->db, arena, "SELECT 1 FROM pragma_table_info($1)",
+        !db_query(sink->db, arena, "SELECT 1 FROM pragma_table_info($1)",
                   PARAMS(param_text(table->staging.name)), &staged, err) ||
         (columns.count > 0 &&
-         !db_query(&sink->db, arena, arena_printf(arena, "SELECT 1 FROM %s LIMIT 1", target->name),
+         !db_query(sink->db, arena, arena_printf(arena, "SELECT 1 FROM %s LIMIT 1", target->name),
                    NO_PARAMS, &rows, err)))
         return false;
     target->exists = columns.count > 0;
@@ -106,8 +106,8 @@ static bool inspect_table(SqlSink *sink, SqlTable *table, Findings *findings, Er
 }
 
 bool sqlite_sink_open_file(SqlSink *sink, Error *err) {
-    return db_is_open(&sink->db) ||
-           db_open(&sink->db, DB_SQLITE, sink->node->address.secret, sink->owner->stop, err);
+    return db_is_open(sink->db) ||
+           db_open(sink->db, DB_SQLITE, sink->node->address.secret, sink->owner->stop, err);
 }
 
 bool sqlite_sink_inspect(SqlSink *sink, Findings *findings, Error *err) {
@@ -133,12 +133,16 @@ bool sqlite_sink_inspect(SqlSink *sink, Findings *findings, Error *err) {
     return true;
 }
 
+static const char *type_of(const Column *column) {
+    return column->declared ? column->declared : sqlite_declared_type(column->kind);
+}
+
 static void add_definitions(Arena *arena, Buffer *out, const SqlTable *sql_table,
                             const char *further_columns) {
     const Table *table = sql_table->table;
     for (size_t i = 0; i < table->column_count; i++)
         buffer_item(out, ", ", "%s %s", sql_name(arena, table->columns[i].name),
-                    sqlite_declared_type(table->columns[i].kind));
+                    type_of(&table->columns[i]));
     buffer_add_text(out, further_columns);
     if (table->key_count > 0)
         buffer_printf(
@@ -164,8 +168,8 @@ bool sqlite_sink_create(SqlSink *sink, const SqlTable *table, const SqlRelation 
 
 bool sqlite_sink_list_columns(SqlSink *sink, const SqlTable *table, Rows *columns, Error *err) {
     *columns = (Rows){0};
-    return !db_is_open(&sink->db) ||
-           db_query(&sink->db, &sink->scratch, "SELECT name, type FROM pragma_table_xinfo($1)",
+    return !db_is_open(sink->db) ||
+           db_query(sink->db, &sink->scratch, "SELECT name, type FROM pragma_table_xinfo($1)",
                     PARAMS(param_text(table->mirror.name)), columns, err);
 }
 
@@ -179,9 +183,9 @@ static bool rename_table(SqlSink *sink, const SqlRelation *from, const SqlRelati
 
 /* Here users' views are to follow the table. */
 bool sqlite_sink_move(SqlSink *sink, const SqlTable *former, const SqlTable *table, Error *err) {
-    return db_exec(&sink->db, "PRAGMA legacy_alter_table = OFF", NO_PARAMS, err) &&
+    return db_exec(sink->db, "PRAGMA legacy_alter_table = OFF", NO_PARAMS, err) &&
            rename_table(sink, &former->mirror, &table->mirror, err) &&
-           db_exec(&sink->db, "PRAGMA legacy_alter_table = ON", NO_PARAMS, err);
+           db_exec(sink->db, "PRAGMA legacy_alter_table = ON", NO_PARAMS, err);
 }
 
 bool sqlite_sink_rename(SqlSink *sink, const SqlTable *table, Error *err) {
@@ -195,7 +199,7 @@ bool sqlite_sink_add_column(SqlSink *sink, const SqlTable *table, const Column *
     const char *name = sql_name(arena, column->name);
     if (!sql_change(sink,
                     arena_printf(arena, "ALTER TABLE %s ADD %s %s", table->mirror.sql_name, name,
-                                 sqlite_declared_type(column->kind)),
+                                 type_of(column)),
                     err))
         return false;
     const char *sql = arena_printf(arena, "UPDATE %s SET %s = ?1", table->mirror.sql_name, name);
@@ -205,12 +209,12 @@ bool sqlite_sink_add_column(SqlSink *sink, const SqlTable *table, const Column *
     if (!value_parse(arena, column->kind, slice_of(column->fill), &value))
         return error_set(err, ERR_DATA, "the default of \"%s\" is no %s", column->name,
                          column->sql_type);
-    Sqlite *sqlite = &sink->db.sqlite;
+    Sqlite *sqlite = &sink->db->sqlite;
     sqlite3_stmt *statement;
     if (sqlite3_prepare_v2(sqlite->db, sql, -1, &statement, NULL) != SQLITE_OK)
         return sqlite_fail(sqlite, err);
-    sqlite_bind_cell(statement, 1, column->kind,
-                     (Image){&(Vector){&(uint8_t){CELL_PRESENT}, &value}, 0}, 0, &sink->buffer);
+    sqlite_bind_cell(statement, 1, column, (Image){&(Vector){&(uint8_t){CELL_PRESENT}, &value}, 0},
+                     0, &sink->buffer);
     bool filled = sqlite3_step(statement) == SQLITE_DONE || sqlite_fail(sqlite, err);
     sqlite3_finalize(statement);
     return filled;
@@ -219,7 +223,7 @@ bool sqlite_sink_add_column(SqlSink *sink, const SqlTable *table, const Column *
 static bool check_unconstrained(SqlSink *sink, const SqlTable *table, Error *err) {
     Rows found;
     if (!db_query(
-            &sink->db, &sink->scratch,
+            sink->db, &sink->scratch,
             "SELECT 1 FROM pragma_index_list($1) WHERE origin = 'u'"
             " UNION ALL SELECT 1 FROM pragma_foreign_key_list($1) UNION ALL SELECT 1 FROM "
             "sqlite_schema"
@@ -240,7 +244,7 @@ bool sqlite_sink_rebuild(SqlSink *sink, SqlTable *table, Error *err) {
     Rows columns, attached;
     if (!check_unconstrained(sink, table, err) ||
         !sqlite_sink_list_columns(sink, table, &columns, err) ||
-        !db_query(&sink->db, arena,
+        !db_query(sink->db, arena,
                   "SELECT sql FROM sqlite_schema WHERE tbl_name = $1 COLLATE NOCASE AND type <> "
                   "'table' AND sql IS NOT NULL",
                   PARAMS(param_text(table->mirror.name)), &attached, err))

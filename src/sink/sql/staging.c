@@ -12,7 +12,7 @@ bool sql_copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err
     SqlTable *table = table_of(sink, target->table);
     if (target->published_generation > *generation)
         *generation = target->published_generation;
-    Db *db = &sink->db;
+    Db *db = sink->db;
     /* The books name the staging table, so that it can be dropped if its copy never ends. */
     const char *note = arena_printf(arena,
                                     "INSERT INTO %s VALUES ($1, $2, $3, 0) ON CONFLICT"

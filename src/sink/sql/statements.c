@@ -48,5 +48,7 @@ const char *sql_insert(Arena *arena, const SqlSink *sink, const SqlTable *sql_ta
                       sql_each(arena, table, (ColumnList){table->key, table->key_count}, "@", ", "),
                       payload.count ? "UPDATE SET " : "NOTHING",
                       sql_each(arena, table, payload, "@ = excluded.@", ", "));
+    if (table->key_count > 0 && payload.count > 0 && sink->skips_unchanged)
+        buffer_printf(&sql, " WHERE %s", sink->dialect->differs_sql(arena, table, payload));
     return buffer_finish(&sql, arena);
 }

@@ -74,11 +74,8 @@ static const char COLUMNS_SQL[] =
     " CASE WHEN base.typtype = 'e' AND base.type <> a.atttypid THEN '::' || base.type::regtype END,"
     " coalesce(array_to_string(a.attmissingval, ''), (SELECT m.fill FROM fills m"
     "  WHERE m.root = a.attrelid AND m.name = a.attname))"
-    " FROM pg_attribute a, LATERAL (WITH RECURSIVE chain(type, modifier) AS ("
-    "  SELECT a.atttypid, a.atttypmod UNION ALL SELECT typbasetype, greatest(typtypmod, modifier)"
-    "  FROM chain JOIN pg_type t ON t.oid = type AND typtype = 'd')"
-    "  SELECT type, modifier, typtype FROM chain JOIN pg_type t ON t.oid = type AND typtype <> 'd'"
-    " ) base WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped"
+    " FROM pg_attribute a, " PG_BASE_TYPE
+    " WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped"
     " ORDER BY 1, 2";
 
 static void read_column(Arena *arena, Table *table, PgTable *detail, const Rows *rows, size_t i) {
@@ -98,17 +95,14 @@ static void read_column(Arena *arena, Table *table, PgTable *detail, const Rows 
         .number = own->number,
         .name = own->name,
         .sql_type = rows_text(rows, i, 3),
-        .kind = rows_bool(rows, i, 8) ? TYPE_TEXT : pg_kind_of((uint32_t)rows_int(rows, i, 6)),
+
         .is_derived = own->generated != '\0',
         .comparable = rows_text(rows, i, 14),
         .fill = rows_cell(rows, i, 15).data,
         .detail = own,
     };
-    int64_t modifier = rows_int(rows, i, 7) - 4;
-    if (column.kind == TYPE_DECIMAL && modifier >= 0) {
-        column.precision = (int)(modifier >> 16);
-        column.scale = (int)((modifier & 0x7ff) ^ 0x400) - 0x400; /* eleven bits, signed */
-    }
+    pg_type_column(&column, (uint32_t)rows_int(rows, i, 6), rows_int(rows, i, 7),
+                   rows_bool(rows, i, 8));
     ARENA_PUSH(arena, detail->columns, detail->column_count, own);
     ARENA_PUSH(arena, table->columns, table->column_count, column);
 }

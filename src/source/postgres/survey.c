@@ -63,7 +63,7 @@ static bool is_platform_schema(const char *schema) {
 
 static bool is_our_own(const Rows *relations, size_t i) {
     const char *name = rows_text(relations, i, REL_NAME);
-    return text_after(name, "_zb_") != NULL ||
+    return text_after(name, "_zb_") != NULL || migrations_is_feed(name) ||
            (rows_bool(relations, i, REL_BESIDE_STORE) && migrations_own_table(name));
 }
 

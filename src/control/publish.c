@@ -1,0 +1,147 @@
+/* Storing blueprints, with the cursors and feeds that they need. */
+#include <inttypes.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "control/control.h"
+#include "engine/check.h"
+#include "engine/track.h"
+#include "store/secret.h"
+
+typedef struct {
+    Track *tracks;
+    Feed *feeds; /* by track */
+    size_t count;
+} Subscriber;
+
+static bool describe_feeds(Store *store, Arena *arena, Links *links, const Plan *plan,
+                           Subscriber *subscriber, Error *err) {
+    subscriber->tracks = tracks_of(arena, store, plan, &subscriber->count);
+    subscriber->feeds = ARENA_NEW(arena, Feed, subscriber->count);
+    for (size_t i = 0; i < subscriber->count; i++) {
+        const Track *track = &subscriber->tracks[i];
+        if (links_are_worn(links))
+            links_close(links);
+        Db *db = links_get(links, track->from, LINK_WRITER, err);
+        if (db == NULL ||
+            !feed_describe(db, arena, track->trigger, store->id, &subscriber->feeds[i], err))
+            return false;
+    }
+    return true;
+}
+
+static bool store_one(Store *store, Arena *arena, Pipeline *pipeline, const Subscriber *subscriber,
+                      Error *err) {
+    uint32_t *ids = ARENA_NEW(arena, uint32_t, subscriber->count);
+    if (!registry_put(store, arena, pipeline, err))
+        return false;
+    for (size_t i = 0; i < subscriber->count; i++) {
+        ids[i] = subscriber->tracks[i].id;
+        if (!track_register(&subscriber->tracks[i], &store->db, &subscriber->feeds[i],
+                            pipeline->version, true, err))
+            return false;
+    }
+    return cursors_keep_only(&store->db, pipeline->name, ids, subscriber->count, err);
+}
+
+/* The blueprint is stored by now, and whoever runs it will try again. */
+static void attach_feeds(Arena *arena, Links *links, const Subscriber *subscriber) {
+    for (size_t i = 0; i < subscriber->count; i++) {
+        Findings findings = {.arena = arena};
+        Error err;
+        if (links_are_worn(links))
+            links_close(links);
+        if (subscriber->feeds[i].facts.exists &&
+            !track_attach(&subscriber->tracks[i], links, &subscriber->feeds[i], &findings, &err)) {
+            findings_add(&findings, FINDING_WARNING, "%s; that is tried again when it runs",
+                         err.message);
+            findings_hint(&findings, "%s", err.hint);
+            links_roll_back(links);
+        }
+        for (size_t j = 0; j < findings.count; j++)
+            finding_log(&findings.items[j]);
+    }
+}
+
+static bool publish_all(Store *store, Arena *arena, Links *links,
+                        const Definition *const *definitions, Pipeline *pipelines, size_t count,
+                        Error *err) {
+    Subscriber *subscribers = ARENA_NEW(arena, Subscriber, count);
+    for (size_t i = 0; i < count; i++) {
+        pipelines[i] = (Pipeline){.uid = secret_random_id(arena, 8)};
+        if (!control_seal(store, arena, definitions[i], &pipelines[i], err) ||
+            !describe_feeds(store, arena, links, &definitions[i]->plan, &subscribers[i], err))
+            return false;
+    }
+    if (!store_begin(store, err))
+        return false;
+    bool stored = true;
+    for (size_t i = 0; stored && i < count; i++)
+        stored = store_one(store, arena, &pipelines[i], &subscribers[i], err);
+    if (!store_end(store, stored, err))
+        return false;
+    for (size_t i = 0; i < count && !event_is_set(links->stop); i++)
+        attach_feeds(arena, links, &subscribers[i]);
+    Error left;
+    if (!tracks_drop_feeds(store, links, "", &left))
+        log_warning("%s", left.message);
+    return true;
+}
+
+bool control_publish_all(Store *store, Arena *arena, const Definition *const *definitions,
+                         Pipeline *pipelines, size_t count, const Event *stop, Error *err) {
+    Links links = {stop};
+    bool published = publish_all(store, arena, &links, definitions, pipelines, count, err);
+    links_close(&links);
+    return published;
+}
+
+/* A password may have been changed since, so a node that is still there keeps its present one. */
+static void keep_present_secrets(Definition *earlier, const Definition *present) {
+    for (size_t i = 0; i < earlier->plan.node_count; i++) {
+        Node *node = &earlier->plan.nodes[i];
+        for (size_t j = 0; j < present->plan.node_count; j++) {
+            const Address *address = &present->plan.nodes[j].address;
+            if (address->shown[0] == '\0' || !text_equal(address->shown, node->address.shown))
+                continue;
+            node->address.secret = address->secret;
+            json_object_set_new(earlier->secrets, node->id, json_string(address->secret));
+        }
+    }
+}
+
+static bool publish_again(Store *store, Arena *arena, const Definition *definition,
+                          const Event *stop, Pipeline *pipeline, Error *err) {
+    if (definition->plan.is_blueprint)
+        return control_publish_all(store, arena, &definition, pipeline, 1, stop, err);
+    return trial_pass(&(Trial){&definition->plan, store, pipeline->uid, stop}, err) &&
+           control_publish(store, arena, definition, pipeline, err);
+}
+
+bool control_rollback(Store *store, Arena *arena, const char *name, int64_t version,
+                      const Event *stop, Pipeline *pipeline, Error *err) {
+    Edition *editions;
+    size_t count, i = 0;
+    if (!registry_get(store, arena, name, pipeline, err) ||
+        !registry_history(store, arena, name, &editions, &count, err))
+        return false;
+    while (i < count && editions[i].version != version)
+        i++;
+    if (i == count) {
+        error_set(err, ERR_CONFIG, "pipeline %s has no version %" PRId64, name, version);
+        return error_hint(err, "See tailrace history %s", name);
+    }
+    Pipeline former = {name, .definition = editions[i].definition,
+                       .sealed_secrets = editions[i].sealed_secrets};
+    Definition earlier = {0}, present = {0};
+    bool done =
+        control_load(store, &former, &earlier, err) && control_load(store, pipeline, &present, err);
+    if (done)
+        keep_present_secrets(&earlier, &present);
+    done = done && publish_again(store, arena, &earlier, stop, pipeline, err);
+    pipeline->name = name;
+    definition_free(&earlier);
+    definition_free(&present);
+    return done;
+}

@@ -1,0 +1,355 @@
+#include "engine/crew.h"
+
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/thread.h"
+#include "engine/charge.h"
+
+enum {
+    FLOWS_PER_WORKER = 8,
+    BUILDS_PER_CONNECTION = 500, /* each leaves prepared statements behind */
+    IDLE_CONNECTION_MS = 30000,
+    TIDY_MS = 60000,
+    CHECK_MS_PER_CHARGE = 1000,
+    MIN_CHECK_MS = 3000,
+    MAX_CHECK_MS = 600000,
+};
+
+struct Worker {
+    Crew *crew;
+    Thread thread;
+    Event abort;
+    Links links;
+    struct {
+        uint64_t serial, used;
+        Flow flow;
+    } flows[FLOWS_PER_WORKER];
+    uint64_t pass_count, build_count;
+    int64_t used_ms;
+};
+
+struct Crew {
+    const Store *store;
+    bool once;
+    Event *news;
+    pthread_mutex_t lock;
+    pthread_cond_t has_work;
+    bool is_stopping;
+    atomic_bool is_announced;
+    int64_t tidy_ms;
+    Worker *workers;
+    size_t worker_count;
+    Charge **charges;
+    size_t charge_count;
+    uint64_t serial;
+    Lookout **lookouts; /* the store's first */
+    size_t lookout_count;
+    uint64_t announcements; /* their topic */
+};
+
+static void forget_flows(void *context) {
+    Worker *worker = context;
+    for (size_t i = 0; i < FLOWS_PER_WORKER; i++)
+        flow_clear(&worker->flows[i].flow);
+    worker->build_count = 0;
+}
+
+static void disconnect(Worker *worker) {
+    forget_flows(worker);
+    links_close(&worker->links);
+}
+
+static Flow *flow_for(Worker *worker, const Post *post) {
+    size_t chosen = 0;
+    for (size_t i = 0; i < FLOWS_PER_WORKER && worker->flows[chosen].serial != post->serial; i++)
+        if (worker->flows[i].serial == post->serial ||
+            worker->flows[i].used < worker->flows[chosen].used)
+            chosen = i;
+    if (worker->flows[chosen].serial != post->serial)
+        flow_clear(&worker->flows[chosen].flow);
+    worker->flows[chosen].serial = post->serial;
+    worker->flows[chosen].used = ++worker->pass_count;
+    return &worker->flows[chosen].flow;
+}
+
+/* However many blueprints there are, about one a second is checked. */
+static int64_t next_check_ms(const Crew *crew, const Post *post, int64_t now_ms) {
+    int64_t period_ms = (int64_t)crew->charge_count * CHECK_MS_PER_CHARGE;
+    period_ms = period_ms < MIN_CHECK_MS   ? MIN_CHECK_MS
+                : period_ms > MAX_CHECK_MS ? MAX_CHECK_MS
+                                           : period_ms;
+    uint64_t spread = hash64(slice_of(post->track.key), (uint64_t)now_ms) % (uint64_t)period_ms;
+    return crew->once ? NEVER : now_ms + period_ms / 2 + (int64_t)spread;
+}
+
+/* Called with the lock, which it leaves for the length of the pass. */
+static void run_post(Worker *worker, Charge *charge, Post *post, int64_t now_ms) {
+    Crew *crew = worker->crew;
+    if (post->check_ms <= now_ms || post->check_ms == NEVER) {
+        post->memory.is_checked = false;
+        post->check_ms = next_check_ms(crew, post, now_ms);
+    }
+    post->memory.has_goal &= !post->needs_goal;
+    post->needs_goal = false;
+    post->due_ms = post->trim_ms = NEVER;
+    charge->worker = worker;
+    event_clear(&worker->abort);
+    pthread_mutex_unlock(&crew->lock);
+
+    Error err;
+    if (worker->build_count >= BUILDS_PER_CONNECTION)
+        disconnect(worker);
+    Pass pass = {&charge->job,           &post->track, &post->memory, &worker->links,
+                 flow_for(worker, post), forget_flows, worker};
+    log_set_subject(charge->job.plan->name);
+    bool succeeded = pass_run(&pass, &err);
+    worker->build_count += pass.has_built;
+
+    pthread_mutex_lock(&crew->lock);
+    charge->worker = NULL;
+    if (post_note_pass(charge, post, &pass, succeeded ? NULL : &err) || charge->is_stopping ||
+        crew->once)
+        event_set(crew->news);
+    log_set_subject(NULL);
+    arena_free(&pass.arena);
+}
+
+static void tidy(Worker *worker) {
+    Crew *crew = worker->crew;
+    Error err;
+    crew->tidy_ms = clock_monotonic_ms() + TIDY_MS;
+    event_clear(&worker->abort);
+    pthread_mutex_unlock(&crew->lock);
+    if (links_are_worn(&worker->links))
+        disconnect(worker);
+    if (!tracks_drop_feeds(crew->store, &worker->links, "", &err) && err.code != ERR_STOPPED)
+        log_warning("%s", err.message);
+    pthread_mutex_lock(&crew->lock);
+}
+
+/* The one that has waited longest. A blueprint runs on one worker at a time. */
+static Post *find_next(const Crew *crew, Charge **owner, int64_t *next_ms) {
+    Post *next = NULL;
+    for (size_t i = 0; i < crew->charge_count; i++) {
+        Charge *charge = crew->charges[i];
+        for (size_t j = 0; charge->worker == NULL && !charge->is_stopping && j < charge->post_count;
+             j++) {
+            if (post_next_ms(&charge->posts[j]) >= *next_ms)
+                continue;
+            next = &charge->posts[j];
+            *next_ms = post_next_ms(next);
+            *owner = charge;
+        }
+    }
+    return next;
+}
+
+static void wait_until(Crew *crew, int64_t until_ms) {
+    struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
+    pthread_cond_clockwait(&crew->has_work, &crew->lock, CLOCK_MONOTONIC, &until);
+}
+
+static void work(void *argument) {
+    Worker *worker = argument;
+    Crew *crew = worker->crew;
+    pthread_mutex_lock(&crew->lock);
+    while (!crew->is_stopping) {
+        Charge *charge = NULL;
+        int64_t now_ms = clock_monotonic_ms(), next_ms = crew->tidy_ms;
+        Post *post = find_next(crew, &charge, &next_ms);
+        if (next_ms > now_ms) {
+            if (now_ms - worker->used_ms >= IDLE_CONNECTION_MS)
+                disconnect(worker);
+            wait_until(crew, next_ms - now_ms < IDLE_CONNECTION_MS ? next_ms
+                                                                   : now_ms + IDLE_CONNECTION_MS);
+            continue;
+        }
+        if (post != NULL)
+            run_post(worker, charge, post, now_ms);
+        else
+            tidy(worker);
+        worker->used_ms = clock_monotonic_ms();
+    }
+    pthread_mutex_unlock(&crew->lock);
+    disconnect(worker);
+}
+
+static void wake_post(Charge *charge, Post *post, int64_t now_ms) {
+    if (post->due_ms == NEVER)
+        post->due_ms = now_ms;
+    /* Its worker looks again by itself. */
+    if (charge->worker == NULL)
+        pthread_cond_signal(&charge->crew->has_work);
+}
+
+static void alarm_raised(void *context, uint64_t topic) {
+    Crew *crew = context;
+    int64_t now_ms = clock_monotonic_ms();
+    pthread_mutex_lock(&crew->lock);
+    if (topic == crew->announcements) {
+        atomic_store(&crew->is_announced, true);
+        event_set(crew->news);
+    }
+    for (size_t i = 0; i < crew->charge_count; i++)
+        for (size_t j = 0; j < crew->charges[i]->post_count; j++)
+            if (crew->charges[i]->posts[j].topic == topic)
+                wake_post(crew->charges[i], &crew->charges[i]->posts[j], now_ms);
+    pthread_mutex_unlock(&crew->lock);
+}
+
+static Lookout *lookout_for(Crew *crew, const Address *address) {
+    for (size_t i = 0; i < crew->lookout_count; i++)
+        if (lookout_is_for(crew->lookouts[i], address))
+            return crew->lookouts[i];
+    crew->lookouts = memory_resize(crew->lookouts, (crew->lookout_count + 1) * sizeof(Lookout *));
+    crew->lookouts[crew->lookout_count] =
+        lookout_start(address, crew->store->id, crew->lookout_count == 0, alarm_raised, crew);
+    return crew->lookouts[crew->lookout_count++];
+}
+
+Crew *crew_start(const Store *store, size_t worker_count, bool once, Event *news) {
+    Crew *crew = memory_zeroed(sizeof *crew);
+    *crew = (Crew){store,
+                   once,
+                   news,
+                   .tidy_ms = once ? NEVER : 0,
+                   .worker_count = worker_count,
+                   .workers = memory_zeroed(worker_count * sizeof(Worker))};
+    pthread_mutex_init(&crew->lock, NULL);
+    pthread_cond_init(&crew->has_work, NULL);
+    pthread_mutex_lock(&crew->lock);
+    if (!once)
+        crew->announcements = lookout_topic(lookout_for(crew, &store->address), STORE_ANNOUNCEMENT);
+    for (Worker *worker = crew->workers; worker < crew->workers + worker_count; worker++) {
+        worker->crew = crew;
+        worker->links.stop = &worker->abort;
+        event_init(&worker->abort);
+        thread_start(&worker->thread, "worker", work, worker);
+    }
+    pthread_mutex_unlock(&crew->lock);
+    return crew;
+}
+
+void crew_stop(Crew *crew) {
+    pthread_mutex_lock(&crew->lock);
+    crew->is_stopping = true;
+    for (size_t i = 0; i < crew->worker_count; i++)
+        event_set(&crew->workers[i].abort);
+    pthread_cond_broadcast(&crew->has_work);
+    pthread_mutex_unlock(&crew->lock);
+    for (size_t i = 0; i < crew->lookout_count; i++)
+        lookout_stop(crew->lookouts[i]);
+    for (size_t i = 0; i < crew->worker_count; i++) {
+        thread_join(&crew->workers[i].thread);
+        event_destroy(&crew->workers[i].abort);
+    }
+    pthread_cond_destroy(&crew->has_work);
+    pthread_mutex_destroy(&crew->lock);
+    free(crew->lookouts);
+    free(crew->charges);
+    free(crew->workers);
+    free(crew);
+}
+
+bool crew_take_announcement(Crew *crew) {
+    return atomic_exchange(&crew->is_announced, false);
+}
+
+void crew_tidy(Crew *crew) {
+    pthread_mutex_lock(&crew->lock);
+    crew->tidy_ms = 0;
+    pthread_cond_signal(&crew->has_work);
+    pthread_mutex_unlock(&crew->lock);
+}
+
+static void watch(const Post *post, int change) {
+    if (post->lookout != NULL)
+        lookout_watch(post->lookout, config_text(&post->track.trigger->config, "table"), change);
+}
+
+Charge *crew_add(Crew *crew, const Job *job) {
+    Charge *charge = memory_zeroed(sizeof *charge);
+    *charge = (Charge){crew, *job, .has_news = true};
+    charge_init_posts(charge, crew->store, &crew->serial);
+    for (Post *post = charge->posts; !crew->once && post < charge->posts + charge->post_count;
+         post++) {
+        post->lookout = lookout_for(crew, post->track.from);
+        post->topic =
+            lookout_topic(post->lookout, config_text(&post->track.trigger->config, "table"));
+        watch(post, 1);
+    }
+    pthread_mutex_lock(&crew->lock);
+    crew->charges = memory_resize(crew->charges, (crew->charge_count + 1) * sizeof(Charge *));
+    crew->charges[crew->charge_count++] = charge;
+    pthread_cond_signal(&crew->has_work);
+    pthread_mutex_unlock(&crew->lock);
+    return charge;
+}
+
+void charge_wake(Charge *charge) {
+    pthread_mutex_lock(&charge->crew->lock);
+    for (size_t i = 0; i < charge->post_count; i++) {
+        charge->posts[i].needs_goal = true;
+        wake_post(charge, &charge->posts[i], clock_monotonic_ms());
+    }
+    pthread_mutex_unlock(&charge->crew->lock);
+}
+
+void charge_stop(Charge *charge) {
+    pthread_mutex_lock(&charge->crew->lock);
+    charge->is_stopping = true;
+    if (charge->worker != NULL)
+        event_set(&charge->worker->abort);
+    pthread_mutex_unlock(&charge->crew->lock);
+}
+
+bool charge_has_ended(Charge *charge) {
+    pthread_mutex_lock(&charge->crew->lock);
+    bool is_idle = charge->crew->once;
+    for (size_t i = 0; i < charge->post_count; i++)
+        is_idle &= post_next_ms(&charge->posts[i]) == NEVER;
+    bool has_ended = charge->worker == NULL && (charge->is_stopping || is_idle);
+    pthread_mutex_unlock(&charge->crew->lock);
+    return has_ended;
+}
+
+bool charge_take_progress(Charge *charge) {
+    pthread_mutex_lock(&charge->crew->lock);
+    bool has_moved = charge->has_moved;
+    charge->has_moved = false;
+    pthread_mutex_unlock(&charge->crew->lock);
+    return has_moved;
+}
+
+json_t *charge_take_status(Charge *charge) {
+    pthread_mutex_lock(&charge->crew->lock);
+    json_t *status = charge->has_news || charge_is_copying(charge) ? charge_status(charge) : NULL;
+    charge->has_news = false;
+    pthread_mutex_unlock(&charge->crew->lock);
+    return status;
+}
+
+bool charge_finish(Charge *charge, Error *err) {
+    Crew *crew = charge->crew;
+    pthread_mutex_lock(&crew->lock);
+    size_t place = 0;
+    while (crew->charges[place] != charge)
+        place++;
+    crew->charges[place] = crew->charges[--crew->charge_count];
+    pthread_mutex_unlock(&crew->lock);
+    bool succeeded = true;
+    for (size_t i = charge->post_count; i-- > 0;) {
+        watch(&charge->posts[i], -1);
+        if (succeeded && charge->posts[i].due_ms != NEVER)
+            succeeded = error_set(err, ERR_STOPPED, "it was stopped before all was delivered");
+        if (charge->posts[i].failure == NULL)
+            continue;
+        *err = *charge->posts[i].failure;
+        succeeded = false;
+    }
+    charge_free(charge);
+    return succeeded;
+}

@@ -1,0 +1,103 @@
+/* Where a pass's rows come from: the feed, the whole table, or the keys that are asked for. */
+#include "base/clock.h"
+#include "base/fault.h"
+#include "base/json.h"
+#include "data/row_json.h"
+#include "engine/pass.h"
+
+static bool deliver_survivors(void *context, Batch *batch, Error *err) {
+    return deliver_rows(context, ROWS_SURVIVING, batch, err);
+}
+
+bool drain_window(Pass *pass, Window *window, size_t most_pages, Error *err) {
+    const Feed *feed = &pass->flow->feed;
+    Arena arena = {0};
+    bool going = true;
+    for (size_t page = 0; going && page < most_pages && !window_is_done(window); page++) {
+        arena_reset(&arena);
+        Batch *batch = batch_new(&arena, &feed->table);
+        going = feed_read(pass->reader, feed, window, batch, err);
+        if (going)
+            fault_point("batch_built");
+        going = going && deliver_rows(pass, ROWS_CHANGED, batch, err);
+        pass->change_count += (int64_t)batch->row_count;
+    }
+    arena_free(&arena);
+    return going && (!deliver_is_wanted(pass->flow, ROWS_SURVIVING) ||
+                     feed_scan_survivors(pass->reader, feed, window, deliver_survivors, pass, err));
+}
+
+/* What has been written so far may commit, if writing it again after a crash does no harm. */
+static bool let_others_write(Pass *pass, Error *err) {
+    const Flow *flow = pass->flow;
+    return !links_should_yield(pass->links, pass->writer) || deliver_appends(flow, ROWS_COPIED) ||
+           (pass->change_count > 0 && deliver_appends(flow, ROWS_CHANGED)) ||
+           (pass_commit_without_cursor(pass, err) && pass_begin(pass, err) &&
+            flow_check(pass, true, err));
+}
+
+static bool deliver_copied(void *context, Batch *batch, Error *err) {
+    Pass *pass = context;
+    if (!deliver_rows(pass, ROWS_COPIED, batch, err))
+        return false;
+    atomic_fetch_add(&pass->memory->rows_copied, (int64_t)batch->row_count);
+    fault_point("mid_copy");
+    return let_others_write(pass, err);
+}
+
+bool drain_table(Pass *pass, Error *err) {
+    Flow *flow = pass->flow;
+    Outlet *end = flow->outlets + flow->outlet_count;
+    bool in_order = deliver_appends(flow, ROWS_COPIED);
+    for (Outlet *outlet = flow->outlets; outlet < end; outlet++) {
+        in_order |= outlet->takes_copy && !table_sink_facts(outlet->sink)->follows_source;
+        if (outlet->takes_copy && !table_sink_begin_copy(outlet->sink, outlet->only_sweeps, err))
+            return false;
+    }
+    atomic_store(&pass->memory->rows_copied, 0);
+    if (!feed_scan(pass->reader, &flow->feed, in_order, 0, deliver_copied, pass, err) ||
+        !db_commit(pass->reader, err))
+        return false;
+    for (Outlet *outlet = flow->outlets; outlet < end; outlet++)
+        if (outlet->takes_copy && !table_sink_end_copy(outlet->sink, err))
+            return error_wrap(err, "node \"%s\": removing stale rows", outlet->stage->node->id);
+    return true;
+}
+
+typedef struct {
+    Pass *pass;
+    json_t *keys; /* a set of those that have not been found */
+    Version version;
+} Replay;
+
+static bool deliver_requested(void *context, Batch *batch, Error *err) {
+    Replay *replay = context;
+    Batch *found = batch_new(batch->arena, batch->table);
+    for (size_t row = 0; row < batch->row_count; row++) {
+        const char *key =
+            json_finish(batch->arena, key_to_json(batch->table, batch_new_image(batch, row)));
+        if (json_object_del(replay->keys, key) != 0)
+            continue;
+        size_t added = batch_borrow_row(found, batch, row);
+        found->ops[added] = OP_UPDATE;
+        found->versions[added] = replay->version;
+    }
+    return deliver_rows(replay->pass, ROWS_REPLAYED, found, err);
+}
+
+bool drain_requests(Pass *pass, const Request *requests, size_t count, Error *err) {
+    const Feed *feed = &pass->flow->feed;
+    /* A new version, so that a row which is refused again gets a new letter. */
+    Replay replay = {pass, json_object(), version_make(0, (Position)clock_wall_us(), 0)};
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new(replay.keys, requests[i].key, json_true());
+    bool going = feed_scan(pass->reader, feed, false, 0, deliver_requested, &replay, err);
+    Batch *gone = batch_new(&pass->arena, &feed->table);
+    for (size_t i = 0; feed->table.key_count > 0 && i < count; i++)
+        if (json_object_get(replay.keys, requests[i].key) != NULL &&
+            !key_from_json(gone, batch_add_row(gone, OP_DELETE, replay.version, 0),
+                           requests[i].key))
+            gone->row_count--;
+    json_decref(replay.keys);
+    return going && deliver_rows(pass, ROWS_REPLAYED, gone, err);
+}

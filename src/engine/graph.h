@@ -1,0 +1,53 @@
+/* What becomes of one trigger's rows. A node that they reach by several paths is a stage for each,
+ * with that path's columns, so the stages form a tree. */
+#pragma once
+
+#include "plan/operator.h"
+#include "plan/plan.h"
+
+typedef struct Stage Stage;
+
+struct Stage {
+    const Node *node;
+    const Stage *parent;
+    size_t index;
+    const Table *table; /* of its output; for a sink, what is written */
+    void *state;
+    uint64_t path;       /* a hash of the ids on the way here */
+    uint64_t recipe;     /* a hash of their settings */
+    bool key_is_sources; /* of a sink: see TableSinkSpec */
+};
+
+typedef struct {
+    Stage **stages; /* each after its parent */
+    size_t count;
+} Graph;
+
+typedef struct {
+    const Plan *plan;
+    const Formulas *formulas; /* by node; NULL if no store is at hand */
+    const bool *wanted;       /* by node; NULL for all */
+    bool is_running;
+    Findings *findings; /* whose arena owns the graph */
+} GraphSetup;
+
+/* table is NULL if it is not known. The graph can run only if it is, and no problem was added. */
+Graph graph_build(const GraphSetup *setup, const Node *trigger, const Table *table);
+/* Checks every node, reached or not. tables is by node, and may be NULL. */
+void graph_check(const GraphSetup *setup, const Table *const *tables);
+/* views is by stage, and has the first. Fills in those that are needed; NULL stands for all. */
+MUST_USE bool graph_run(const Graph *graph, const bool *needed, Arena *arena, View *views,
+                        Error *err);
+/* db is any connection to the store. Gives the formulas by node, and a hash of them. */
+MUST_USE bool graph_load_formulas(Db *db, Arena *arena, const Plan *plan, Formulas **formulas,
+                                  uint64_t *hash, Error *err);
+
+static inline bool stage_is_sink(const Stage *stage) {
+    return stage->node->driver->role == ROLE_TABLE;
+}
+
+/* projection.c: a sink's columns, from wherever its wires say. */
+void projection_open(const Setup *setup, const Plan *plan, Stage *stage);
+MUST_USE bool projection_apply(const Stage *stage, Arena *arena, View *views, Error *err);
+/* How many paths lead to the node. */
+size_t projection_count_inputs(const Plan *plan, const Node *node);

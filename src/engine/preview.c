@@ -1,0 +1,184 @@
+#include "engine/preview.h"
+
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "data/row_json.h"
+#include "engine/track.h"
+#include "store/migrations.h"
+
+enum { MAX_SCANNED_ROWS = 100000 };
+
+typedef struct {
+    const Plan *plan;
+    const Store *store;
+    Arena *arena;
+    Links *links;
+    Formulas *formulas;
+} Look;
+
+/* Opening a SQLite file would create it. */
+static bool describe(Look *look, const Node *trigger, Db **db, Feed *feed, Error *err) {
+    const Address *address = track_address_of(look->store, trigger);
+    *feed = (Feed){0};
+    if (db_kind_of(address->identity) == DB_SQLITE && access(address->secret, F_OK) != 0)
+        return true;
+    if (links_are_worn(look->links))
+        links_close(look->links);
+    *db = links_get(look->links, address, LINK_READER, err);
+    return *db != NULL && feed_describe(*db, look->arena, trigger, "", feed, err);
+}
+
+static bool load_formulas(Look *look, Error *err) {
+    uint64_t hash;
+    look->formulas = ARENA_NEW(look->arena, Formulas, look->plan->node_count);
+    if (look->store->id == NULL)
+        return true;
+    if (links_are_worn(look->links))
+        links_close(look->links);
+    Db *db = links_get(look->links, &look->store->address, LINK_READER, err);
+    return db != NULL &&
+           graph_load_formulas(db, look->arena, look->plan, &look->formulas, &hash, err);
+}
+
+static bool check_name(const Look *look, const Node *node, Error *err) {
+    const Address *address = track_address_of(look->store, node);
+    const char *name = config_text(&node->config, "table");
+    DbKind kind = db_kind_of(address->identity);
+    if (address == &look->store->address &&
+        migrations_own_table(catalog_bare_name(look->arena, kind, name)))
+        return error_set(err, ERR_CONFIG, "%s is one of the store's own tables", name);
+    return catalog_check_name(kind, name, err);
+}
+
+static const Table *check_table(Look *look, const Node *node, Findings *findings) {
+    Error err;
+    Db *db;
+    Feed *feed = ARENA_NEW(look->arena, Feed, 1);
+    bool is_trigger = node->driver->role == ROLE_TRIGGER;
+    const char *path = arena_printf(look->arena, "%s/config/table", node->path);
+    if (!check_name(look, node, &err) || (is_trigger && !describe(look, node, &db, feed, &err))) {
+        findings_at(findings, "dsl.illegal-value", path, "%s", err.message);
+        findings_hint(findings, "%s", err.hint);
+        return NULL;
+    }
+    if (is_trigger && !feed->facts.exists) {
+        findings_at(findings, "dsl.missing-reference", path,
+                    "there is no table %s yet; it will be waited for",
+                    config_text(&node->config, "table"));
+        findings->items[findings->count - 1].severity = FINDING_WARNING;
+    }
+    return feed->facts.exists ? &feed->table : NULL;
+}
+
+void preview_check(const Plan *plan, const Store *store, Links *links, Findings *findings) {
+    Look look = {plan, store, findings->arena, links};
+    const Table **tables = ARENA_NEW(look.arena, const Table *, plan->node_count);
+    Error err;
+    if (store != NULL && !load_formulas(&look, &err))
+        findings_at(findings, "dsl.illegal-value", "", "%s", err.message);
+    for (size_t i = 0; store != NULL && i < plan->node_count; i++)
+        if (!plan->nodes[i].is_broken && plan->nodes[i].driver->role != ROLE_OPERATOR)
+            tables[i] = check_table(&look, &plan->nodes[i], findings);
+    graph_check(&(GraphSetup){plan, look.formulas, .findings = findings}, tables);
+}
+
+typedef struct {
+    const Plan *plan;
+    Graph graph;
+    json_t *nodes;
+    size_t row_count;
+    bool is_full;
+} Sample;
+
+static json_t *member_of(const Sample *sample, const Stage *stage, const char *name) {
+    return json_object_get(
+        json_array_get(sample->nodes, (size_t)(stage->node - sample->plan->nodes)), name);
+}
+
+/* A row at a time, so that one which is not going to be shown cannot fail. */
+static bool take_rows(void *context, Batch *batch, Error *err) {
+    Sample *sample = context;
+    Arena arena = {0};
+    bool going = true;
+    for (size_t row = 0; going && !sample->is_full && row < batch->row_count; row++) {
+        arena_reset(&arena);
+        View *views = ARENA_NEW(&arena, View, sample->graph.count);
+        views[0] = view_of(&arena, batch, row, 1);
+        if (!graph_run(&sample->graph, NULL, &arena, views, err)) {
+            error_wrap(err, "the row %.200s of %s",
+                       json_finish(&arena, key_to_json(batch->table, batch_new_image(batch, row))),
+                       batch->table->label);
+            going = !text_equal(config_text(&sample->plan->settings, "error_policy"), "fail");
+            continue;
+        }
+        sample->is_full = true;
+        for (size_t i = 0; i < sample->graph.count; i++) {
+            json_t *rows = member_of(sample, sample->graph.stages[i], "rows");
+            if (views[i].row_count > 0 && json_array_size(rows) < sample->row_count)
+                json_array_append_new(rows,
+                                      row_to_json(views[i].table, (Image){views[i].columns, row}));
+            sample->is_full &= json_array_size(rows) >= sample->row_count;
+        }
+    }
+    arena_free(&arena);
+    return going && !sample->is_full;
+}
+
+static void list_columns(json_t *names, const Table *table) {
+    for (size_t i = 0; i < table->column_count; i++) {
+        size_t j = 0;
+        while (j < json_array_size(names) &&
+               !text_equal(json_string_value(json_array_get(names, j)), table->columns[i].name))
+            j++;
+        if (j == json_array_size(names))
+            json_array_append_new(names, json_string(table->columns[i].name));
+    }
+}
+
+static bool sample_trigger(Look *look, const Node *trigger, Sample *sample, Error *err) {
+    Db *db = NULL;
+    Feed feed;
+    Findings findings = {.arena = look->arena};
+    if (!describe(look, trigger, &db, &feed, err))
+        return false;
+    if (!feed.facts.exists)
+        return error_set(err, ERR_CONFIG, "there is no table %s",
+                         config_text(&trigger->config, "table"));
+    sample->graph = graph_build(&(GraphSetup){look->plan, look->formulas, NULL, true, &findings},
+                                trigger, &feed.table);
+    if (!findings_pass(&findings, err))
+        return false;
+    for (size_t i = 0; i < sample->graph.count; i++)
+        list_columns(member_of(sample, sample->graph.stages[i], "columns"),
+                     sample->graph.stages[i]->table);
+    sample->is_full = false;
+    bool sampled =
+        feed_begin(db, NULL, "", err) &&
+        (feed_scan(db, &feed, false, MAX_SCANNED_ROWS, take_rows, sample, err) || sample->is_full);
+    links_roll_back(look->links);
+    return sampled;
+}
+
+json_t *preview_rows(const Plan *plan, const Store *store, size_t row_count, const Event *stop,
+                     Error *err) {
+    Arena arena = {0};
+    Links links = {stop};
+    Look look = {plan, store, &arena, &links};
+    Sample sample = {plan, .nodes = json_array(), .row_count = row_count};
+    for (size_t i = 0; i < plan->node_count; i++)
+        json_array_append_new(sample.nodes,
+                              json_pack("{ss ss s[] s[]}", "id", plan->nodes[i].id, "type",
+                                        plan->nodes[i].driver->name, "columns", "rows"));
+    bool going = load_formulas(&look, err);
+    for (size_t i = 0; going && i < plan->node_count; i++)
+        going = plan->nodes[i].driver->role != ROLE_TRIGGER ||
+                sample_trigger(&look, &plan->nodes[i], &sample, err);
+    links_close(&links);
+    arena_free(&arena);
+    if (going)
+        return sample.nodes;
+    json_decref(sample.nodes);
+    return NULL;
+}

@@ -1,0 +1,209 @@
+#include "lang/blueprint.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "client/pg_address.h"
+#include "client/sqlite.h"
+#include "engine/drivers.h"
+#include "lang/variables.h"
+
+enum { MAX_FOLDER_DEPTH = 16 };
+
+static const Option NODE_OPTIONS[] = {
+    {"id", OPTION_TEXT, "ID", NULL, "The name by which wires refer to the node",
+     .is_required = true},
+    {"type", OPTION_TEXT, "TYPE", NULL, "What kind of node it is, such as TableTrigger",
+     .is_required = true},
+    {"config", OPTION_OBJECT, NULL, NULL, "Its settings"},
+    {"description", OPTION_TEXT, "TEXT", NULL, "Free text"},
+    {0},
+};
+
+static const Option EDGE_OPTIONS[] = {
+    {"from", OPTION_TEXT, "NODE.PORT", NULL, "Where the wire starts, such as NODE.rows",
+     .is_required = true},
+    {"to", OPTION_TEXT, "NODE.PORT", NULL, "Where the wire ends, such as NODE.in",
+     .is_required = true},
+    {0},
+};
+
+static const Option OPTIONS[] = {
+    {"version", OPTION_INT, "N", "1", "The version of the file's format", 1, INT32_MAX},
+    {"name", OPTION_TEXT, "ID", NULL, "The pipeline's id", .is_required = true},
+    {"description", OPTION_TEXT, "TEXT", NULL, "Free text"},
+    {"error_policy", OPTION_CHOICE, "fail|skip|dead_letter", "fail",
+     "What to do about a row that fails"},
+    {"nodes", OPTION_RECORDS, NULL, NULL, "A list of nodes, each with id, type and config",
+     .is_required = true, .members = NODE_OPTIONS},
+    {"edges", OPTION_RECORDS, NULL, NULL, "A list of wires, each with from and to",
+     .is_required = true, .members = EDGE_OPTIONS},
+    {"$schema", OPTION_TEXT, "URL", NULL, "For editors"},
+    {0},
+};
+
+static void check_heading(const json_t *file, Findings *findings) {
+    Error err;
+    const char *name = field_text(file, "name");
+    config_check(&(Config){OPTIONS, file}, "", findings);
+    if (field_int(file, "version") > 1) {
+        findings_at(findings, "dsl.unsupported-version", "/version",
+                    "there is only version 1 of this format");
+        findings_hint(findings, "Write 1. The pipeline's own versions are counted by publish.");
+    }
+    if (name[0] != '\0' && !definition_check_name(name, &err))
+        findings_at(findings, "dsl.illegal-value", "/name", "%s", err.message);
+}
+
+/* A lone name stands for a list of one, and in a list of columns for an object with that name. */
+static void spell_out(json_t *config, const Option *options) {
+    for (const Option *option = options; option->name != NULL; option++) {
+        json_t *value = json_object_get(config, option->name), *item;
+        size_t i;
+        if (option->kind == OPTION_LIST && json_is_string(value))
+            json_object_set_new(config, option->name, json_pack("[O]", value));
+        if (option->kind == OPTION_SIZE && json_is_integer(value))
+            json_object_set_new(config, option->name,
+                                json_sprintf("%lld", json_integer_value(value)));
+        json_array_foreach(value, i, item)
+            if (option->kind == OPTION_RECORDS && json_is_string(item))
+                json_array_set_new(value, i, json_pack("{sO}", option->members[0].name, item));
+    }
+}
+
+/* A SQLite file is found from the blueprint's folder. */
+static bool resolve(Blueprint *blueprint, const char *text, bool is_to_connect, Address *address,
+                    Error *err) {
+    Arena *arena = &blueprint->definition.arena;
+    *address = (Address){"", "", ""};
+    if (is_to_connect && !variables_expand(arena, text, &text, err))
+        return false;
+    if (!pg_is_address(text) && !sqlite_is_address(text) &&
+        (is_to_connect || text_after(text, "${") == NULL)) {
+        error_set(err, ERR_CONFIG, "the connection is no address of PostgreSQL or SQLite");
+        return error_hint(err, "Write postgres://user:${PASSWORD}@host/database, or sqlite:PATH.");
+    }
+    if (!is_to_connect)
+        return true;
+    if (pg_is_address(text))
+        return pg_resolve_address(arena, text, address, err);
+    const char *path = text_after(text, text_after(text, "sqlite://") ? "sqlite://" : "sqlite:");
+    if (path[0] != '\0' && strchr("/~:", path[0]) == NULL)
+        text =
+            arena_printf(arena, "sqlite:%s/%s",
+                         path_folder(arena, path_absolute(arena, blueprint->document.file)), path);
+    return sqlite_resolve_address(arena, text, address, err);
+}
+
+/* The address may hold a password, so it leaves the config. */
+static void take_connection(Blueprint *blueprint, json_t *node, size_t number, bool is_to_connect) {
+    json_t *config = json_object_get(node, "config");
+    Findings *findings = &blueprint->findings;
+    Address address;
+    Error err;
+    if (!resolve(blueprint, field_text(config, "connection"), is_to_connect, &address, &err)) {
+        findings_at(findings, "dsl.illegal-value",
+                    arena_printf(findings->arena, "/nodes/%zu/config/connection", number), "%s",
+                    err.message);
+        findings_hint(findings, "%s", err.hint);
+        json_object_set_new(node, "is_unresolved", json_true());
+    } else {
+        json_object_set_new(node, "address", json_string(address.shown));
+        json_object_set_new(node, "identity", json_string(address.identity));
+        json_object_set_new(blueprint->definition.secrets, field_text(node, "id"),
+                            json_string(address.secret));
+    }
+    json_object_del(config, "connection");
+}
+
+static void prepare_node(Blueprint *blueprint, json_t *node, size_t number, bool is_to_connect) {
+    const Driver *const *driver = engine_nodes;
+    json_t *config = json_object_get(node, "config");
+    json_object_del(node, "address");
+    json_object_del(node, "identity");
+    while (*driver != NULL && !text_equal((*driver)->name, field_text(node, "type")))
+        driver++;
+    if (*driver == NULL)
+        return;
+    spell_out(config, (*driver)->options);
+    if (option_find((*driver)->options, "connection") &&
+        json_is_string(json_object_get(config, "connection")))
+        take_connection(blueprint, node, number, is_to_connect);
+}
+
+void blueprint_read(const char *file, bool is_to_connect, Blueprint *blueprint) {
+    *blueprint = (Blueprint){.definition.plan.name = ""};
+    Definition *definition = &blueprint->definition;
+    Findings *findings = &blueprint->findings;
+    findings->arena = &definition->arena;
+    document_read(file, &blueprint->document, findings);
+    json_t *given = blueprint->document.json, *node;
+    if (given == NULL)
+        return;
+    check_heading(given, findings);
+    if (!json_is_object(given))
+        return;
+    definition->secrets = json_object();
+    definition->json =
+        json_pack("{ss ss sO* s{sO*} sO* sO*}", "name", field_text(given, "name"), "language",
+                  "blueprint", "description", json_object_get(given, "description"), "settings",
+                  "error_policy", json_object_get(given, "error_policy"), "nodes",
+                  json_object_get(given, "nodes"), "edges", json_object_get(given, "edges"));
+    size_t i;
+    json_t *nodes = json_object_get(given, "nodes");
+    json_array_foreach(nodes, i, node)
+        if (i < PLAN_MAX_NODES)
+            prepare_node(blueprint, node, i, is_to_connect);
+    definition_check(definition, findings);
+    for (i = 0; i < definition->plan.node_count; i++)
+        definition->plan.nodes[i].is_broken |=
+            json_object_get(json_array_get(nodes, i), "is_unresolved") != NULL;
+}
+
+void blueprint_free(Blueprint *blueprint) {
+    json_decref(blueprint->document.json);
+    definition_free(&blueprint->definition);
+}
+
+static void add_files(Arena *arena, const char *path, int depth, const char ***files,
+                      size_t *count) {
+    struct stat status;
+    struct dirent **entries;
+    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
+        if (depth == 0 || text_matches(path, "*.json"))
+            ARENA_PUSH(arena, *files, *count, path);
+        return;
+    }
+    int entry_count = depth < MAX_FOLDER_DEPTH ? scandir(path, &entries, NULL, alphasort) : -1;
+    if (entry_count < 0) /* reading it as a file will say what is wrong */
+        ARENA_PUSH(arena, *files, *count, path);
+    for (int i = 0; i < entry_count; i++) {
+        if (entries[i]->d_name[0] != '.')
+            add_files(arena,
+                      arena_printf(arena, "%s%s%s", path, text_matches(path, "*/") ? "" : "/",
+                                   entries[i]->d_name),
+                      depth + 1, files, count);
+        free(entries[i]);
+    }
+    if (entry_count >= 0)
+        free(entries);
+}
+
+bool blueprint_list_files(Arena *arena, const char *const *paths, size_t path_count,
+                          const char ***files, size_t *count, Error *err) {
+    *files = NULL;
+    *count = 0;
+    for (size_t i = 0; i < path_count; i++) {
+        size_t known = *count;
+        if (strstr(paths[i], "://") != NULL)
+            return error_set(err, ERR_USAGE, "this takes files and folders, and no address");
+        add_files(arena, paths[i], 0, files, count);
+        if (*count == known)
+            return error_set(err, ERR_CONFIG, "the folder %s has no *.json file", paths[i]);
+    }
+    return true;
+}

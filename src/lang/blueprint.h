@@ -1,0 +1,20 @@
+/* From a blueprint's file to a definition. That keeps the file's order, so a finding's path leads
+ * to the same place in both. */
+#pragma once
+
+#include "lang/definition.h"
+#include "lang/document.h"
+
+/* It must not be moved. */
+typedef struct {
+    Document document;
+    Definition definition; /* its plan has no nodes if the file is no blueprint at all */
+    Findings findings;     /* of its form and its wires */
+} Blueprint;
+
+/* Unless it is to connect, addresses are only glanced at. blueprint_free must follow. */
+void blueprint_read(const char *file, bool is_to_connect, Blueprint *blueprint);
+void blueprint_free(Blueprint *blueprint);
+/* The files that these paths name: themselves, or for a folder the *.json in it and below. */
+MUST_USE bool blueprint_list_files(Arena *arena, const char *const *paths, size_t path_count,
+                                   const char ***files, size_t *count, Error *err);

@@ -1,0 +1,67 @@
+/* Filter: which rows belong downstream. It never asks about an old row: a change that does not
+ * match becomes a delete, which is harmless where the row never arrived. */
+#include "plan/operator.h"
+
+static const Option OPTIONS[] = {
+    {"expr", OPTION_TEXT, "EXPR", NULL, "The condition that a row must meet", .is_required = true},
+    {0},
+};
+
+static const Program *compile(const Setup *setup, const Table *input, Error *err) {
+    const Expr *expr =
+        expr_parse(setup->arena, slice_of(config_text(&setup->node->config, "expr")), err);
+    if (expr == NULL)
+        return NULL;
+    size_t count, known = setup->findings->count;
+    const char *const *names = expr_names(expr, &count);
+    for (size_t i = 0; i < count; i++)
+        setup_find_column(setup, input, names[i], setup_path(setup, "expr"));
+    if (input->is_partial || input->has_untyped || setup->findings->count > known)
+        return NULL;
+    const Program *program = expr_compile(setup->arena, expr, input, err);
+    if (program == NULL || program_kind(program) == TYPE_BOOL || program_kind(program) == TYPE_JSON)
+        return program;
+    error_set(err, ERR_CONFIG, "it gives neither true nor false");
+    error_hint(err, "Compare it with something, as in: amount > 0");
+    return NULL;
+}
+
+static const Table *open_filter(const Setup *setup, const Table *input, void **state) {
+    Error err = {0};
+    *state = (void *)compile(setup, input, &err);
+    if (err.code != ERR_NONE) {
+        findings_at(setup->findings, "dsl.illegal-expression", setup_path(setup, "expr"),
+                    "the condition of \"%s\": %s", setup->node->id, err.message);
+        findings_hint(setup->findings, "%s", err.hint);
+    }
+    return input;
+}
+
+static bool apply(const void *state, Arena *arena, View *view, Error *err) {
+    View images = view_of_images(arena, view);
+    bool *matches = arena_alloc(arena, view->capacity);
+    size_t done, kept = 0;
+    if (!program_test(state, view_image_set(&images), matches, &done, err))
+        return false;
+    uint8_t *ops = arena_alloc(arena, view->capacity);
+    uint32_t *rows = arena_alloc(arena, view->row_count * sizeof *rows);
+    for (size_t i = 0; i < view->row_count; i++) {
+        uint32_t row = view->rows[i];
+        Op op = view->ops[row];
+        bool is_match = op_has_new_image(op) && matches[row];
+        bool is_new = op == OP_SNAPSHOT || (op == OP_INSERT && !view->table->inserts_replace);
+        ops[row] = (uint8_t)(is_match ? op : OP_DELETE);
+        if (is_match || !is_new)
+            rows[kept++] = row;
+    }
+    view->ops = ops;
+    view->rows = rows;
+    view->row_count = kept;
+    return true;
+}
+
+const OperatorDriver operator_filter = {
+    .base = {"Filter", ROLE_OPERATOR, .options = OPTIONS},
+    .open = open_filter,
+    .apply = apply,
+};

@@ -1,0 +1,42 @@
+#include "plan/operator.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+const char *setup_path(const Setup *setup, const char *fmt, ...) {
+    char rest[128];
+    va_list args;
+    va_start(args, fmt);
+    vsnprintf(rest, sizeof rest, fmt, args);
+    va_end(args);
+    return arena_printf(setup->arena, "%s/config/%s", setup->node->path, rest);
+}
+
+int setup_find_column(const Setup *setup, const Table *table, const char *name, const char *path) {
+    int found = table_find_column(table, name);
+    if (found >= 0 || table->is_partial)
+        return found;
+    const char **names = ARENA_NEW(setup->arena, const char *, table->column_count);
+    for (size_t i = 0; i < table->column_count; i++)
+        names[i] = table->columns[i].name;
+    findings_at(setup->findings, "dsl.unknown-column", path, "node \"%s\" has no column \"%.100s\"",
+                setup->node->id, name);
+    findings_suggest(setup->findings, name, names, table->column_count);
+    return -1;
+}
+
+Table *setup_new_table(const Setup *setup, const Table *input) {
+    Table *table = ARENA_NEW(setup->arena, Table, 1);
+    *table = (Table){.label = input->label,
+                     .inserts_replace = input->inserts_replace,
+                     .is_partial = input->is_partial,
+                     .has_untyped = input->has_untyped};
+    return table;
+}
+
+Table *setup_copy_table(const Setup *setup, const Table *input) {
+    Table *table = setup_new_table(setup, input);
+    for (size_t i = 0; i < input->column_count; i++)
+        table_add_column(setup->arena, table, input->columns[i]);
+    return table;
+}

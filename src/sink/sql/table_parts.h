@@ -1,0 +1,49 @@
+/* What the files of TableSink share. */
+#pragma once
+
+#include "client/catalog.h"
+#include "sink/sql/sql_sink.h"
+#include "sink/sql/table_sink.h"
+
+enum { PART_ROWS, PART_LEDGER, PART_COUNT };
+enum { LEDGER_INPUT, LEDGER_ORIGIN, LEDGER_STAMP, LEDGER_OWN_COLUMNS }; /* they follow the key */
+
+struct TableSink {
+    SqlSink *sql; /* its arena owns all of this */
+    TableSinkSpec spec;
+    TableSinkFacts facts;
+    const char *name; /* as the definition has it */
+    const char *book;
+    TableFacts found;
+    const char *stamp;
+    bool made_table; /* this input or another */
+    bool is_new_table, is_sole;
+
+    Table tables[PART_COUNT]; /* the rows' has the spec's columns, with the table's own types */
+    Target targets[PART_COUNT];
+    SqlTable parts[PART_COUNT];
+    TableState state;
+
+    bool has_ledger; /* a sole writer has one only while it copies over older rows */
+    bool is_copying, only_sweeps;
+    int64_t stamp_of_rows; /* marks the ledger's rows of this copy, or this write */
+    Changes changes;
+};
+
+/* table_target.c */
+/* Makes sink->parts[part] stand for sink->tables[part]. */
+void table_sink_place(TableSink *sink, size_t part);
+MUST_USE bool table_sink_find_table(TableSink *sink, Error *err);
+/* Settles the columns and the key. */
+MUST_USE bool table_sink_fit_table(TableSink *sink, Error *err);
+MUST_USE bool table_sink_has_rows(TableSink *sink, bool *has_rows, Error *err);
+
+/* table_book.c */
+/* Locks the table's entries. */
+MUST_USE bool table_sink_open_book(TableSink *sink, Error *err);
+/* Forgets those of a table that is gone, and sets made_table. */
+MUST_USE bool table_sink_read_book(TableSink *sink, Error *err);
+MUST_USE bool table_sink_enter_book(TableSink *sink, Error *err);
+/* Makes an empty ledger for the sink's key, in place of any that there is. */
+MUST_USE bool table_sink_new_ledger(TableSink *sink, Error *err);
+MUST_USE bool table_sink_drop_ledger(TableSink *sink, Error *err);

@@ -1,0 +1,271 @@
+/* Reads a PostgreSQL feed. Entries commit out of the order of their numbers, so a window is what
+ * became visible between two snapshots. A row's changes wait for each other's commits, so within a
+ * window their numbers are in order. A cursor is "SNAPSHOT", or inside a window "FROM TO AFTER
+ * LAST". */
+#include <inttypes.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "data/keys.h"
+#include "source/feed/dialect.h"
+
+enum { PULSES_PER_QUERY = 200 }; /* each takes a lock */
+
+static bool parse_cursor(Arena *arena, const char *cursor, Window *window) {
+    const char *words[4];
+    size_t count = 0;
+    for (; *cursor != '\0' && count < COUNT_OF(words); cursor += *cursor == ' ') {
+        size_t size = strspn(cursor, "0123456789:,");
+        words[count++] = arena_text(arena, (Slice){cursor, size});
+        cursor += size;
+    }
+    if (*cursor != '\0' || (count != 1 && count != COUNT_OF(words)))
+        return false;
+    window->from = words[0];
+    window->is_new = count == 1;
+    window->to = window->is_new ? words[0] : words[1];
+    return window->is_new || (text_to_int(slice_of(words[2]), &window->after) &&
+                              text_to_int(slice_of(words[3]), &window->last));
+}
+
+static const char *format_cursor(Arena *arena, const Window *window) {
+    return window_is_done(window) ? window->to
+                                  : arena_printf(arena, "%s %s %" PRId64 " %" PRId64, window->from,
+                                                 window->to, window->after, window->last);
+}
+
+/* The sums keep the planner from walking the primary key for its ends. */
+static const char BOUNDS_SQL[] =
+    "SELECT pg_current_snapshot(), pg_snapshot_xmax($2) <= pg_snapshot_xmax(pg_current_snapshot())"
+    " AND pg_snapshot_xmin($1) >= (SELECT trail::xid8 FROM %s WHERE seq = 0),"
+    " min(seq - 1), max(seq + 0) FROM (SELECT seq FROM %s WHERE xid >= pg_snapshot_xmax($1)"
+    " UNION ALL SELECT seq FROM %s WHERE xid = ANY (ARRAY(SELECT pg_snapshot_xip($1)))) unseen"
+    " WHERE $3 = 1";
+
+static bool open_window(Db *db, Arena *arena, const Feed *feed, const char *cursor, Window *window,
+                        Error *err) {
+    Rows rows;
+    const char *name = feed->sql_name;
+    if (cursor != NULL && !parse_cursor(arena, cursor, window))
+        return feed_refuse_cursor(err);
+    if (!(cursor
+              ? db_query(db, arena, arena_printf(arena, BOUNDS_SQL, name, name, name),
+                         PARAMS(param_text(window->from), param_text(window->to),
+                                param_int(window->is_new)),
+                         &rows, err)
+              : db_query(db, arena, "SELECT pg_current_snapshot(), true", NO_PARAMS, &rows, err)))
+        return false;
+    if (window->is_new) {
+        window->to = rows_text(&rows, 0, 0);
+        window->after = rows_int(&rows, 0, 2);
+        window->last = rows_int(&rows, 0, 3);
+    }
+    return rows_bool(&rows, 0, 1) || feed_refuse_cursor(err);
+}
+
+static const char PAGE_SQL[] =
+    "SELECT seq, trail, old, new FROM (SELECT *,"
+    " sum(coalesce(octet_length(old), 0) + coalesce(octet_length(new), 0)) OVER (ORDER BY seq"
+    " ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before FROM (SELECT seq, trail, old, new"
+    " FROM %s WHERE seq > $1 AND seq <= $2 AND NOT pg_visible_in_snapshot(xid, $3)"
+    " AND pg_visible_in_snapshot(xid, $4) ORDER BY seq LIMIT %d) page) sized"
+    " WHERE coalesce(before, 0) < %d ORDER BY seq";
+
+static void drop_last_but_one(Batch *batch) {
+    size_t last = --batch->row_count;
+    batch->ops[last - 1] = batch->ops[last];
+    for (Vector *vector = batch->after; vector < batch->after + batch->table->column_count;
+         vector++) {
+        vector->states[last - 1] = vector->states[last];
+        if (vector->states[last] == CELL_PRESENT)
+            vector->values[last - 1] = vector->values[last];
+        vector->states[last] = CELL_UNSENT;
+    }
+}
+
+static bool add_entry(RecordReader *reader, const Rows *page, size_t i, Batch *batch) {
+    const Table *table = batch->table;
+    Slice old = rows_cell(page, i, 2), new = rows_cell(page, i, 3);
+    Version version = version_make(0, (Position)rows_int(page, i, 0), 1);
+    uint32_t trail = (uint32_t)rows_int(page, i, 1);
+    if (old.data != NULL && !record_read(reader, old, table->key_count > 0, batch,
+                                         batch_add_row(batch, OP_DELETE, version, trail)))
+        return false;
+    if (new.data == NULL)
+        return true;
+    size_t row = batch_add_row(batch, old.data ? OP_UPDATE : OP_INSERT, version, trail);
+    if (!record_read(reader, new, false, batch, row))
+        return false;
+    if (old.data != NULL && (table->key_count ? key_equal(table, batch_new_image(batch, row - 1),
+                                                          batch_new_image(batch, row))
+                                              : slice_equal(old, new)))
+        drop_last_but_one(batch);
+    return true;
+}
+
+static bool read_page(Db *db, Arena *arena, const Feed *feed, Window *window, Batch *batch,
+                      Error *err) {
+    Rows page;
+    if (!db_query(db, arena,
+                  arena_printf(arena, PAGE_SQL, feed->sql_name, FEED_PAGE_ENTRIES, FEED_PAGE_BYTES),
+                  PARAMS(param_int(window->after), param_int(window->last),
+                         param_text(window->from), param_text(window->to)),
+                  &page, err))
+        return false;
+    RecordReader *reader = record_reader_new(arena, feed, window->layout);
+    for (size_t i = 0; i < page.count; i++)
+        if (!add_entry(reader, &page, i, batch))
+            return error_set(err, ERR_DIVERGED,
+                             "its feed holds changes from before its columns changed");
+    window->after = page.count > 0 ? rows_int(&page, page.count - 1, 0) : window->last;
+    return true;
+}
+
+static const char *survivors_sql(Arena *arena, const Feed *feed, const Window *window) {
+    const char *table = feed->facts.sql_name;
+    const char *entries = arena_printf(
+        arena,
+        "%s WHERE seq BETWEEN %" PRId64 " AND %" PRId64 " AND old IS NOT NULL"
+        " AND NOT pg_visible_in_snapshot(xid, '%s') AND pg_visible_in_snapshot(xid, '%s')",
+        feed->sql_name, window->first, window->after, window->from, window->to);
+    if (feed->table.key_count == 0)
+        return arena_printf(arena, "%s AS t WHERE textin(record_out(t.*)) IN (SELECT old FROM %s)",
+                            feed->facts.from, entries);
+    const char *old_key = feed_each_key(arena, feed, "(old).@", ", ");
+    return arena_printf(
+        arena,
+        "%s AS t WHERE (%s) IN (SELECT %s FROM (SELECT old::%s, new::%s FROM %s OFFSET 0)"
+        " entry(old, new) WHERE (%s) IS DISTINCT FROM (%s))",
+        feed->facts.from, feed_each_key(arena, feed, "t.@", ", "), old_key, table, table, entries,
+        old_key, feed_each_key(arena, feed, "(new).@", ", "));
+}
+
+static const char *superseded_sql(Arena *arena, const Feed *feed) {
+    return arena_printf(
+        arena,
+        "SELECT FROM %s WHERE seq > $1 AND old = (SELECT new FROM %s WHERE seq = $1) LIMIT 1",
+        feed->sql_name, feed->sql_name);
+}
+
+/* A new partition has brought rows if any is as old as its attachment. */
+static bool brought_rows(Db *db, Arena *arena, const char *word, bool *brought, Error *err) {
+    Rows partition, rows = {0};
+    bool asked =
+        word[0] == 'e' ||
+        (db_query(db, arena, "SELECT inhrelid::regclass, xmin FROM pg_inherits WHERE inhrelid = $1",
+                  PARAMS(param_int(strtoll(word, NULL, 10))), &partition, err) &&
+         db_query(db, arena,
+                  arena_printf(arena,
+                               "SELECT FROM ONLY %s WHERE age(xmin) >= age('%s'::xid) LIMIT 1",
+                               rows_text(&partition, 0, 0), rows_text(&partition, 0, 1)),
+                  NO_PARAMS, &rows, err));
+    *brought = rows.count > 0;
+    return asked;
+}
+
+/* One statement, which passes over a feed that another is trimming. The header's mark rises only
+ * when all below it is gone, since the next search starts there. */
+static const char TRIM_SQL[] =
+    "WITH passed AS (SELECT unnest(string_to_array($1, ' '))::pg_snapshot AS snapshot),"
+    " header AS (SELECT trail::xid8 AS mark FROM %s WHERE seq = 0 FOR UPDATE SKIP LOCKED),"
+    " gone AS (DELETE FROM %s WHERE ctid = ANY (ARRAY(SELECT ctid FROM %s"
+    "  WHERE xid >= (SELECT mark FROM header)"
+    "  AND xid < (SELECT pg_snapshot_xmax(snapshot) FROM passed ORDER BY 1 LIMIT 1)"
+    "  AND xid <> ALL (ARRAY(SELECT pg_snapshot_xip(snapshot) FROM passed)) LIMIT %d)) RETURNING "
+    "1),"
+    " marked AS (UPDATE %s SET trail = greatest(mark, (SELECT pg_snapshot_xmin(snapshot) FROM "
+    "passed"
+    "  ORDER BY 1 LIMIT 1))::text FROM header WHERE seq = 0"
+    "  AND (SELECT count(*) FROM gone) BETWEEN 1 AND %d - 1)"
+    " SELECT count(*) FROM gone";
+
+static bool trim(Db *db, Arena *arena, const Feed *feed, const char *const *cursors, size_t count,
+                 bool *has_more, Error *err) {
+    Buffer snapshots = {0};
+    for (size_t i = 0; i < count; i++)
+        buffer_item(&snapshots, " ", "%.*s", (int)strcspn(cursors[i], " "), cursors[i]);
+    const char *name = feed->sql_name;
+    Rows gone = {0};
+    bool trimmed = db_query(
+        db, arena,
+        arena_printf(arena, TRIM_SQL, name, name, name, FEED_TRIM_ENTRIES, name, FEED_TRIM_ENTRIES),
+        PARAMS(param_text(buffer_finish(&snapshots, arena))), &gone, err);
+    *has_more = rows_int(&gone, 0, 0) == FEED_TRIM_ENTRIES;
+    return trimmed;
+}
+
+static bool set_trail(Db *db, Arena *arena, uint32_t trail, Error *err) {
+    (void)arena;
+    return trail == 0 || db_exec(db, "SELECT set_config('tailrace.trail', $1, true)",
+                                 PARAMS(param_int(trail)), err);
+}
+
+static const char PULSES_SQL[] =
+    "SELECT concat_ws(' ', " CATALOG_PG_STAMP ", c.relfilenode, sum(hashtext(f.state)),"
+    " (SELECT string_agg(xmin::text, ',') FROM pg_trigger WHERE tgrelid = c.oid),"
+    " (SELECT sum(relfilenode::bigint) FROM pg_inherits JOIN pg_class p ON p.oid = inhrelid"
+    "  WHERE inhparent = c.oid)), string_agg(f.oid::text, ' ')"
+    " FROM json_array_elements($1) WITH ORDINALITY wanted(names, place)"
+    " LEFT JOIN pg_class c ON c.oid = to_regclass(names->>0)"
+    " LEFT JOIN LATERAL (SELECT t.oid, t.oid || ':' || pg_sequence_last_value(s.oid) AS state"
+    "  FROM pg_class t JOIN pg_class s ON s.relname = (t.relname || '_n')::name"
+    "  AND s.relnamespace = t.relnamespace WHERE t.relnamespace = c.relnamespace"
+    "  AND t.relname = ANY (ARRAY[names->>1, names->>2]::name[])) f ON true"
+    " GROUP BY place, c.oid, c.relnamespace, c.relname, c.relnatts, c.relfilenode ORDER BY place";
+
+/* A number is drawn before its transaction commits, so the token also has the transactions that are
+ * writing to the feed. They are read second: one that has drawn is then either there or done. */
+static bool take_some_pulses(Db *db, Arena *arena, const char *store_id, Pulse *pulses,
+                             size_t count, Error *err) {
+    json_t *names = json_array();
+    for (size_t i = 0; i < count; i++) {
+        const char *bare = catalog_bare_name(arena, DB_POSTGRES, pulses[i].name);
+        json_array_append_new(names, json_pack("[sss]",
+                                               catalog_sql_name(arena, DB_POSTGRES, pulses[i].name),
+                                               feed_name(arena, store_id, bare, false),
+                                               feed_name(arena, store_id, bare, true)));
+    }
+    Rows tables, writers;
+    if (!db_query(db, arena, PULSES_SQL, PARAMS(param_text(json_finish(arena, names))), &tables,
+                  err) ||
+        !db_query(
+            db, arena,
+            "SELECT relation, virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock'",
+            NO_PARAMS, &writers, err))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        pulses[i].token = hash64(slice_of(rows_text(&tables, i, 0)), 0);
+        for (size_t j = 0; j < writers.count; j++)
+            if (strstr(rows_text(&tables, i, 1), rows_text(&writers, j, 0)) != NULL)
+                pulses[i].token += hash64(slice_of(rows_text(&writers, j, 1)), 0);
+    }
+    return true;
+}
+
+static bool take_pulses(Db *db, Arena *arena, const char *store_id, Pulse *pulses, size_t count,
+                        Error *err) {
+    for (size_t i = 0; i < count; i += PULSES_PER_QUERY) {
+        size_t left = count - i;
+        arena_reset(arena);
+        if (!take_some_pulses(db, arena, store_id, pulses + i,
+                              left < PULSES_PER_QUERY ? left : PULSES_PER_QUERY, err))
+            return false;
+    }
+    return true;
+}
+
+const FeedDialect feed_postgres = {
+    .attach = pg_feed_attach,
+    .detach = pg_feed_detach,
+    .look = pg_feed_look,
+    .brought_rows = brought_rows,
+    .open_window = open_window,
+    .read = read_page,
+    .cursor = format_cursor,
+    .survivors_sql = survivors_sql,
+    .superseded_sql = superseded_sql,
+    .trim = trim,
+    .set_trail = set_trail,
+    .take_pulses = take_pulses,
+    .heartbeat_sql = "SELECT pg_current_snapshot()",
+};
