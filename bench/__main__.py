@@ -4,27 +4,35 @@ import argparse
 import os
 import sys
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
-from bench import memory, speed, workload
+from bench import blueprints, memory, speed, workload
 from bench.rig import Rig, start_rig
 from support.memory import LIMIT_MIB
 from support.paths import DEFAULT_BINARY
 
-Row = tuple[list[str], bool]  # the cells, and whether the target is met
+Row = tuple[list[str], bool | None]  # the cells, and whether the target is met, if there is one
+
+PAIRED = speed.CASES | blueprints.CASES
+VERDICTS = {True: "yes", False: "**no**", None: "–"}
 
 
 def parse_options() -> argparse.Namespace:
-    cases = [*speed.CASES, "memory"]
+    cases = [*PAIRED, "memory", "latency", "idle"]
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="rows to copy")
     parser.add_argument("--repeats", type=int, default=3, help="pairs of runs per case")
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
     parser.add_argument("--memory-rows", nargs="+", type=int, default=[500_000, 5_000_000])
+    parser.add_argument("--commits", type=int, default=500, help="for the latency, per repeat")
+    parser.add_argument("--idle-blueprints", type=int, default=1000)
+    parser.add_argument("--idle-seconds", type=float, default=60)
     parser.add_argument("--binary", type=Path, default=DEFAULT_BINARY)
     options = parser.parse_args()
     if options.rows < 10 or options.repeats < 1:
         parser.error("--rows must be at least 10, and --repeats at least 1")
+    if options.commits < 2 or options.idle_blueprints < 1 or options.idle_seconds <= 0:
+        parser.error("--commits must be at least 2, and the --idle options above 0")
     return options
 
 
@@ -36,8 +44,38 @@ def speed_row(rig: Rig, case: speed.Case, rows: int, repeats: int) -> Row:
         pairs.append((ours, peer))
     ratios = [peer / ours for ours, peer in pairs]
     cells = [case.work, case.peer, *(f"{median(side):.2f}" for side in zip(*pairs))]
-    cells += [f"{median(ratios):.2f}×", f"{min(ratios):.2f}–{max(ratios):.2f}", f"{case.target}×"]
-    return cells, median(ratios) >= case.target
+    cells += [f"{median(ratios):.2f}×", f"{min(ratios):.2f}–{max(ratios):.2f}"]
+    if case.target is None:
+        return [*cells, "none"], None
+    return [*cells, f"{case.target}×"], median(ratios) >= case.target
+
+
+def latency_row(rig: Rig, commits: int, repeats: int) -> Row:
+    ours: list[float] = []
+    peer: list[float] = []
+    sides = [(ours, blueprints.our_latencies), (peer, blueprints.peer_latencies)]
+    for _ in range(repeats):
+        for found, measure in sides:
+            found += measure(rig, commits)
+        sides.reverse()
+    ratio = median(ours) / median(peer)
+    cells = [
+        f"{seconds * 1000:.2f}"
+        for side in (ours, peer)
+        for seconds in (median(side), quantiles(side, n=100, method="inclusive")[-1])
+    ]
+    target = blueprints.LATENCY_TARGET
+    return [*cells, f"{ratio:.1f}×", f"under {target}×"], ratio < target
+
+
+def idle_row(rig: Rig, store: str, count: int, seconds: float) -> Row:
+    use = blueprints.idle_use(rig, blueprints.STORES[store], count, seconds)
+    cells = [store, f"{use.mib:.1f}", f"{use.percent:.2f}", f"{use.server_percent:.2f}"]
+    return [*cells, str(use.connections)], (
+        use.mib < blueprints.IDLE_MIB
+        and use.percent < blueprints.IDLE_PERCENT
+        and use.connections < blueprints.IDLE_CONNECTIONS
+    )
 
 
 def memory_row(rig: Rig, destination: str, sizes: list[int]) -> Row:
@@ -52,7 +90,7 @@ def memory_row(rig: Rig, destination: str, sizes: list[int]) -> Row:
 def print_table(caption: str, header: list[str], rows: list[Row]) -> None:
     print(f"\n{caption}\n\n| {' | '.join(header)} | Met |\n{'|---' * (len(header) + 1)}|")
     for cells, met in rows:
-        print(f"| {' | '.join(cells)} | {'yes' if met else '**no**'} |", flush=True)
+        print(f"| {' | '.join(cells)} | {VERDICTS[met]} |", flush=True)
 
 
 def describe_machine(rig: Rig) -> str:
@@ -70,11 +108,12 @@ def main() -> int:
     results: list[Row] = []
     with start_rig(options.binary) as rig:
         print(describe_machine(rig), flush=True)
-        if cases := [speed.CASES[name] for name in options.cases if name != "memory"]:
+        if cases := [PAIRED[name] for name in options.cases if name in PAIRED]:
             results += [speed_row(rig, case, options.rows, options.repeats) for case in cases]
             print_table(
                 f"{options.rows:,} rows; backlogs of {options.rows // 10:,} transactions of 3"
-                f" changes. Medians of {options.repeats} paired runs, each checked for equality.",
+                f" changes; {options.rows // 100:,} single-row transactions."
+                f" Medians of {options.repeats} paired runs, each checked for equality.",
                 ["Work", "Peer", "Ours, s", "Peer, s", "Our speed", "Range", "Target"],
                 results,
             )
@@ -86,7 +125,26 @@ def main() -> int:
                 peaks,
             )
             results += peaks
-    return 0 if all(met for _, met in results) else 1
+        if "latency" in options.cases:
+            results.append(latency_row(rig, options.commits, options.repeats))
+            print_table(
+                "From a commit to its row in `sensor-mirror`'s sink, or in a built-in"
+                f" subscription's table, in ms; {options.commits:,} commits a repeat.",
+                ["Our median", "Our p99", "Peer's median", "Peer's p99", "Medians", "Target"],
+                results[-1:],
+            )
+        if "idle" in options.cases:
+            count, seconds = options.idle_blueprints, options.idle_seconds
+            uses = [idle_row(rig, store, count, seconds) for store in blueprints.STORES]
+            print_table(
+                f"A daemon with {count:,} idle blueprints, over {seconds:g} s. The limits are"
+                f" {blueprints.IDLE_MIB} MiB, {blueprints.IDLE_PERCENT}% of a core for the daemon"
+                f" and {blueprints.IDLE_CONNECTIONS} connections.",
+                ["Store", "Peak MiB", "Daemon, % of a core", "Server, % of a core", "Connections"],
+                uses,
+            )
+            results += uses
+    return 1 if any(met is False for _, met in results) else 0
 
 
 if __name__ == "__main__":

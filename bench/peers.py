@@ -37,8 +37,11 @@ class Subscription:
         # 'f' is the first state in which the rows are committed; the handover is not charged.
         _poll(self._target, "SELECT FROM pg_subscription_rel WHERE srsubstate IN ('f', 's', 'r')")
 
-    def pause(self) -> None:
+    def wait_until_streaming(self) -> None:
         _poll(self._target, "SELECT FROM pg_subscription_rel WHERE srsubstate = 'r'")
+
+    def pause(self) -> None:
+        self.wait_until_streaming()
         self._target.execute("ALTER SUBSCRIPTION peer DISABLE")
         _poll(self._source, "SELECT FROM pg_replication_slots HAVING NOT bool_or(active)")
 
@@ -49,11 +52,13 @@ class Subscription:
 
 
 @contextmanager
-def subscription(source: Database, target: Database) -> Iterator[Subscription]:
-    table = describe(source, "public", "orders")
+def subscription(
+    source: Database, target: Database, name: str = "orders"
+) -> Iterator[Subscription]:
+    table = describe(source, "public", name)
     columns = ", ".join(f"{column.name} {column.declared}" for column in table.columns)
-    target.execute(f"CREATE TABLE orders ({columns}, PRIMARY KEY (id))")
-    source.execute("CREATE PUBLICATION peer FOR TABLE orders")
+    target.execute(f"CREATE TABLE {name} ({columns}, PRIMARY KEY ({', '.join(table.key)}))")
+    source.execute(f"CREATE PUBLICATION peer FOR TABLE {name}")
     try:
         yield Subscription(source, target)
     finally:

@@ -15,6 +15,7 @@ from support.destinations.sqlite import SqliteDestination
 from support.pipeline import Pipeline
 from support.postgres import Database, PostgresServer, find_programs
 from support.program import Program
+from support.sql import PostgresSql, SqliteSql
 from support.waiting import wait_until
 
 SETTINGS = {
@@ -49,12 +50,27 @@ class Rig:
             yield SqliteDestination(Path(folder, "mirror.db"))
 
     @contextmanager
-    def pipeline(self, source: Database, destination: DatabaseDestination) -> Iterator[Pipeline]:
+    def postgres_store(self) -> Iterator[PostgresSql]:
+        with self.source_server.database() as database:
+            yield PostgresSql(database)
+
+    @contextmanager
+    def sqlite_store(self) -> Iterator[SqliteSql]:
+        with self.sqlite() as destination:
+            yield SqliteSql(destination.path)
+
+    @contextmanager
+    def program(self) -> Iterator[Program]:
         with tempfile.TemporaryDirectory(prefix="tailrace-bench-") as folder:
             with Program(self.binary, Path(folder)) as program:
-                pipeline = Pipeline(program, source, destination)
-                yield pipeline
-                program.run("delete", pipeline.name)
+                yield program
+
+    @contextmanager
+    def pipeline(self, source: Database, destination: DatabaseDestination) -> Iterator[Pipeline]:
+        with self.program() as program:
+            pipeline = Pipeline(program, source, destination)
+            yield pipeline
+            program.run("delete", pipeline.name)
 
     def seconds(self, work: Callable[[], object]) -> float:
         """Times work, having first let the servers finish what earlier work left them."""

@@ -99,26 +99,42 @@ def verify_against_copy(
 class Case:
     work: str
     peer: str
-    target: float  # the peer's time over ours
-    prepare: Callable[[Rig, Database, int], ContextManager[Pair]]
+    target: float | None  # the peer's time over ours
+    prepare: Callable[[Rig, int], ContextManager[Pair]]
+
+
+def _on_orders(
+    work: str,
+    peer: str,
+    target: float,
+    prepare: Callable[[Rig, Database, int], ContextManager[Pair]],
+) -> Case:
+    @contextmanager
+    def with_source(rig: Rig, rows: int) -> Iterator[Pair]:
+        with workload.orders(rig.source_server, rows) as source, prepare(rig, source, rows) as pair:
+            yield pair
+
+    return Case(work, peer, target, with_source)
 
 
 CASES = {
-    "copy-postgres": Case("Copy to PostgreSQL", "built-in subscription", 1.3, copy_to_postgres),
-    "copy-clickhouse": Case("Copy to ClickHouse", "`postgresql()`", 1.5, copy_to_clickhouse),
-    "backlog-postgres": Case(
+    "copy-postgres": _on_orders(
+        "Copy to PostgreSQL", "built-in subscription", 1.3, copy_to_postgres
+    ),
+    "copy-clickhouse": _on_orders("Copy to ClickHouse", "`postgresql()`", 1.5, copy_to_clickhouse),
+    "backlog-postgres": _on_orders(
         "Backlog to PostgreSQL", "built-in subscription", 1.2, backlog_to_postgres
     ),
-    "backlog-clickhouse": Case(
+    "backlog-clickhouse": _on_orders(
         "Backlog to ClickHouse", "`pg_recvlogical` to /dev/null", 1.0, backlog_to_clickhouse
     ),
-    "verify-postgres": Case(
+    "verify-postgres": _on_orders(
         "Verify PostgreSQL", "our own copy", 1.0, partial(verify_against_copy, Rig.postgres)
     ),
-    "verify-clickhouse": Case(
+    "verify-clickhouse": _on_orders(
         "Verify ClickHouse", "our own copy", 1.0, partial(verify_against_copy, Rig.clickhouse)
     ),
-    "verify-sqlite": Case(
+    "verify-sqlite": _on_orders(
         "Verify SQLite", "our own copy", 1.0, partial(verify_against_copy, Rig.sqlite)
     ),
 }
@@ -126,10 +142,9 @@ CASES = {
 
 def run_pair(rig: Rig, case: Case, rows: int, ours_first: bool) -> tuple[float, float]:
     """Our seconds and the peer's."""
-    with workload.orders(rig.source_server, rows) as source:
-        with case.prepare(rig, source, rows) as (ours, peer):
-            order = (ours, peer) if ours_first else (peer, ours)
-            seconds = {side: rig.seconds(side.work) for side in order}
-            for side in order:
-                side.check()
+    with case.prepare(rig, rows) as (ours, peer):
+        order = (ours, peer) if ours_first else (peer, ours)
+        seconds = {side: rig.seconds(side.work) for side in order}
+        for side in order:
+            side.check()
     return seconds[ours], seconds[peer]

@@ -33,5 +33,6 @@ def test_the_demo_ends_with_both_databases_in_agreement(run_tool):
 @needs_shared
 def test_the_benchmark_reports_every_case(run_tool):
     """At this size its figures mean nothing, so a missed target is no failure."""
-    bench = run_tool("-m", "bench", "--rows=1000", "--repeats=1", "--memory-rows=1000")
-    assert len(re.findall(r"\| (yes|\*\*no\*\*) \|", bench.stdout)) == 10, bench.stderr
+    sizes = "--rows=1000 --memory-rows=1000 --commits=10 --idle-blueprints=3 --idle-seconds=0.3"
+    bench = run_tool("-m", "bench", "--repeats=1", *sizes.split())
+    assert len(re.findall(r"\| (yes|\*\*no\*\*|–) \|", bench.stdout)) == 22, bench.stderr

@@ -5,6 +5,7 @@ import pytest
 from kit import type_samples as samples
 from kit.marks import into, into_all_four
 from kit.routes import by_copy_and_by_stream
+from kit.sources import use_odd_defaults
 
 
 def carry(pipeline, chosen):
@@ -18,19 +19,6 @@ def carry(pipeline, chosen):
         "UPDATE keyed SET id = id + 100;"
         " UPDATE keyless SET id = -id WHERE ctid IN (SELECT min(ctid) FROM keyless GROUP BY id)",
     )
-
-
-def use_odd_defaults(database):
-    settings = [
-        "DateStyle = 'SQL, DMY'",
-        "IntervalStyle = sql_standard",
-        "TimeZone = 'Asia/Kathmandu'",
-        "extra_float_digits = -3",
-        "bytea_output = escape",
-        "client_encoding = LATIN1",
-        "search_path = information_schema, public",
-    ]
-    database.execute(*(f"ALTER DATABASE {database.name} SET {setting}" for setting in settings))
 
 
 @pytest.mark.unsanitized

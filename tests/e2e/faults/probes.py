@@ -9,6 +9,20 @@ from support.waiting import wait_until
 
 SLOT = "zb_pipeline_mirror"
 
+UPDATE = "UPDATE items SET n = -1; INSERT INTO bag VALUES (1)"
+TRUNCATE = "TRUNCATE items, bag; INSERT INTO items SELECT generate_series(1, 10)"
+FORCE_A_COPY = f"{UPDATE}; SELECT pg_replication_slot_advance('{SLOT}', pg_current_wal_lsn())"
+
+# What leads a pipeline of the tables `items` and `bag` to each fault point.
+CAUSES = {
+    "batch_built": UPDATE,
+    "before_commit": UPDATE,
+    "after_commit": UPDATE,
+    "before_truncate": TRUNCATE,
+    "before_handover": FORCE_A_COPY,
+    "before_slot_drop": FORCE_A_COPY,
+}
+
 
 def in_full(*values):
     """A case of a parametrised test that only --full runs."""

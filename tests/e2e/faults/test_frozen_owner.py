@@ -3,7 +3,8 @@
 import pytest
 
 from faults.probes import (
-    SLOT,
+    CAUSES,
+    UPDATE,
     assert_no_leftovers,
     expire_lease,
     generations,
@@ -18,18 +19,6 @@ from support.destinations.postgres import PostgresDestination
 
 pytestmark = pytest.mark.fault_points
 
-UPDATE = "UPDATE items SET n = -1; INSERT INTO bag VALUES (1)"
-TRUNCATE = "TRUNCATE items, bag; INSERT INTO items SELECT generate_series(1, 10)"
-FORCE_A_COPY = f"{UPDATE}; SELECT pg_replication_slot_advance('{SLOT}', pg_current_wal_lsn())"
-
-CAUSES = {
-    "batch_built": UPDATE,
-    "before_commit": UPDATE,
-    "after_commit": UPDATE,
-    "before_truncate": TRUNCATE,
-    "before_handover": FORCE_A_COPY,
-    "before_slot_drop": FORCE_A_COPY,
-}
 SHORT = [
     ("postgres", "before_commit"),
     ("postgres", "before_slot_drop"),

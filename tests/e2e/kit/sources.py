@@ -45,3 +45,16 @@ def wait_for_idle_slots(source):
     """A sender outlives its client for a moment, and may still move its slot."""
     busy = "SELECT FROM pg_replication_slots WHERE active"
     wait_until(lambda: not source.query(busy), "the slots to be released")
+
+
+def use_odd_defaults(database):
+    settings = [
+        "DateStyle = 'SQL, DMY'",
+        "IntervalStyle = sql_standard",
+        "TimeZone = 'Asia/Kathmandu'",
+        "extra_float_digits = -3",
+        "bytea_output = escape",
+        "client_encoding = LATIN1",
+        "search_path = information_schema, public",
+    ]
+    database.execute(*(f"ALTER DATABASE {database.name} SET {setting}" for setting in settings))
