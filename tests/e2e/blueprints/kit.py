@@ -86,12 +86,13 @@ def empty(db, table):
     return f"TRUNCATE {table}" if db.is_postgres else f"DELETE FROM {table}"
 
 
+def in_block(db, statements):
+    """PostgreSQL takes savepoints only after a BEGIN, which `execute` sends to SQLite itself."""
+    return f"BEGIN; {statements}; COMMIT" if db.is_postgres else statements
+
+
 def feeds(db):
-    return sorted(
-        name
-        for name in db.names("table")
-        if name.startswith(("x_rev_", "x_seq_")) and not name.startswith("x_re_")
-    )
+    return sorted(name for name in db.names("table") if name.startswith(("x_rev_", "x_seq_")))
 
 
 def waiting_entries(db):

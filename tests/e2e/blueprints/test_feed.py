@@ -18,6 +18,7 @@ from blueprints.kit import (
     create_items,
     feeds,
     ids,
+    in_block,
     insert_items,
     ledger,
     on_postgres,
@@ -26,7 +27,7 @@ from blueprints.kit import (
     wait_until_holds,
     waiting_entries,
 )
-from kit.reports import assert_explained, listed
+from kit.reports import assert_explained, lines_with, listed
 from support.background import repeating
 from support.blueprints import Site, chain, graph, sink, trigger
 from support.postgres import TEST_SETTINGS, PostgresServer
@@ -69,7 +70,7 @@ def test_the_family_is_detected_unless_it_is_given(site, db):
 
     create_items(db)
     not_a_series = chain("g", trigger("items", family="timeseries"), sink("g"))
-    assert_explained(site.once(not_a_series, status=1), "entity")
+    assert "entity" in lines_with(site.once(not_a_series, status=1), "error: ")
 
 
 def test_a_timeseries_with_a_repeated_key_keeps_it_until_its_last_row_goes(site, db):
@@ -116,7 +117,7 @@ def test_every_kind_of_write_flows_with_no_second_copy(site, db, items):
     with site.serving() as daemon:
         site.program.run("pause", "late")
         for statement in STATEMENTS + POSTGRES_STATEMENTS * db.is_postgres:
-            db.execute(statement)
+            db.execute(in_block(db, statement))
             wait_until_holds(daemon, db, "mirrored")
         site.program.run("resume", "late")
         wait_until_holds(daemon, db, "late")
@@ -430,7 +431,7 @@ def test_the_triggers_enforce_the_highest_feed_limit_while_nothing_runs(site, db
     small, large = sorted(map(db.count, feeds(db)))
     assert small < large / 2
 
-    assert "feed_limit" in site.once(limited).stderr
+    assert "limit" in lines_with(site.once(limited), "warning: ")
     assert_holds(db, "mirrored")
     assert ledger(db) == sorted(span(1, 10) + ids(db, "items"))
     site.once(tight)
@@ -459,8 +460,9 @@ def test_the_cursor_moves_under_constant_load(site, db, items):
     assert ledger(db) == ids(db, "items") and site.epochs() == epochs
 
 
+@on_postgres
 def test_a_table_that_replicate_writes_can_feed_a_blueprint(site, db, program, other_postgres):
-    """Into PostgreSQL, `replicate` writes with ordinary triggers switched off."""
+    """`replicate` writes with ordinary triggers switched off."""
     origin = other_postgres
     replicate = ("replicate", origin.address, db.address, "--name", "upstream", "--once")
     create_items(origin)

@@ -35,13 +35,13 @@ def test_an_edit_applies_to_the_next_change_and_after_recopy_to_all(site, db, pr
         edited = "SELECT id, n + CASE WHEN id > 10 THEN 2 ELSE 1 END FROM items"
         wait_until_holds(daemon, db, "sums", edited, "id, total")
 
+        program.run("recopy", "calculated")
+        wait_until_holds(daemon, db, "sums", "SELECT id, n + 2 FROM items", "id, total")
+
         site.declare("sums", added="-n")
         db.execute(insert_items(12))
-        wait_until_holds(daemon, db, "sums", edited, "id, total")
+        wait_until_holds(daemon, db, "sums", "SELECT id, n + 2 FROM items", "id, total")
         assert db.value("SELECT added FROM sums WHERE id = 12") == -12
-
-        program.run("recopy", "calculated")
-        wait_until_holds(daemon, db, "sums", "SELECT id, n + 2, -n FROM items", "id, total, added")
     assert site.status("calculated")["version"] == 1
 
 

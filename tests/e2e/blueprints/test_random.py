@@ -2,7 +2,7 @@
 
 import pytest
 
-from blueprints.kit import ITEMS, assert_holds, empty, named, wait_until_holds
+from blueprints.kit import ITEMS, assert_holds, empty, in_block, named, wait_until_holds
 from support.blueprints import calc, field_map, graph, keep, sink, trigger
 
 BLUEPRINT = graph(
@@ -57,7 +57,8 @@ def statement(db, rng):
 
 def write(db, rng):
     sizes = (rng.randint(1, 6) for _ in range(rng.randint(1, 30)))
-    db.execute(*("; ".join(statement(db, rng) for _ in range(size)) for size in sizes))
+    transactions = ("; ".join(statement(db, rng) for _ in range(size)) for size in sizes)
+    db.execute(*(in_block(db, each) for each in transactions))
 
 
 @pytest.mark.threads

@@ -185,11 +185,12 @@ def test_a_key_that_several_rows_map_to_belongs_to_the_last_one_written(site, db
 
 def test_a_sink_that_writes_to_its_own_source_never_deletes(site, db, program, items):
     site.declare("items", label="'n is ' + string(n)")
-    site.publish(chain("own", trigger("items"), keep("n > 5"), calc("items"), sink("items")))
+    site.once(chain("own", trigger("items"), keep("n > 5"), calc("items"), sink("items")))
     expected = [(n, f"n is {n}" if n > 5 else f"item {n}", n) for n in span(1, 10)]
+    assert_holds(db, "items", expected)
+    # The sink's own write of row 10 may still wait in the feed, and must not undo this one.
+    db.execute("UPDATE items SET n = 0 WHERE id = 10", "UPDATE items SET n = 6 WHERE id = 1")
     with site.serving() as daemon:
-        wait_until_holds(daemon, db, "items", expected)
-        db.execute("UPDATE items SET n = 0 WHERE id = 10", "UPDATE items SET n = 6 WHERE id = 1")
         expected[0], expected[9] = (1, "n is 6", 6), (10, "n is 10", 0)
         wait_until_holds(daemon, db, "items", expected)
 
