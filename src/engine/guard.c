@@ -69,6 +69,9 @@ static bool reset(Guard *guard, const Retention *retention, int64_t limit_bytes,
                   text_size((uint64_t)retention->retained_bytes).text,
                   text_size((uint64_t)limit_bytes).text);
     report_reset(guard->report, why.message);
+    /* A small pipeline streams from a new slot before the next look, which then sees no gap. */
+    guard->unhealthy_ms = clock_monotonic_ms();
+    guard->unread_since_ms = guard->retained_since_ms = 0;
     if (++guard->resets_in_a_row >= MAX_RESETS_IN_A_ROW) {
         why.code = ERR_CONFIG;
         error_wrap(&why, "giving up after %d resets in a row", MAX_RESETS_IN_A_ROW);

@@ -1,10 +1,12 @@
 """A pipeline never makes the source keep more log than its limit."""
 
+import time
 from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
 
+from faults.probes import wait_for_status_messages, wait_until_acknowledged
 from kit.faults import destination_proxy
 from kit.items import change_items, create_items
 from kit.marks import into
@@ -46,6 +48,34 @@ def overrun(pipeline, run):
     run.wait_for(lambda: not source.slots(), "the slot to be dropped")
     run.wait_for(lambda: pipeline.status()["resets"], "the reset in status", 0.2)
     change_items(source)
+
+
+def force_reset(pipeline, proxy, run):
+    pipeline.wait_until_mirrored(run)
+    pipeline.wait_for_state(run, "streaming")
+    with stalled(pipeline, proxy, run):
+        began = time.monotonic()
+        write_log(pipeline.source, 10)
+        wait_until(lambda: not pipeline.source.slots(), "the slot to be dropped")
+        assert time.monotonic() - began > 3, "this slot was not given its own time to catch up"
+
+
+@contextmanager
+def log_pinned(pipeline, run):
+    """An open transaction retains more than the limit, though all of that is acknowledged.
+
+    Gives a moment by which the limit was not yet passed.
+    """
+    source = pipeline.source
+    with source.session() as cursor:
+        cursor.execute("BEGIN; INSERT INTO items VALUES (-1)")
+        for _ in range(2):
+            under_the_limit = time.monotonic()
+            write_log(source, 5)
+            wait_until_acknowledged(source, run)
+        run.wait_for(lambda: pipeline.status()["retained_bytes"] > 8 * MIB, "it in status", 0.2)
+        yield under_the_limit
+        cursor.execute("COMMIT")
 
 
 def assert_reset_once(pipeline, before, reason):
@@ -111,6 +141,29 @@ def test_a_slot_that_is_over_the_limit_at_the_start_is_reset(source, pipeline):
 
 
 @into("sqlite")
+def test_acknowledged_log_may_be_over_the_limit_for_a_while(source, pipeline):
+    with pipeline.streaming(*LIMIT) as run:
+        before = generations(pipeline)
+        with log_pinned(pipeline, run):
+            wait_for_status_messages(source, run, seconds=6)  # undelivered log gets four
+        pipeline.wait_until_mirrored(run)
+    assert pipeline.status()["resets"] == 0
+    assert copied_since(pipeline, before) == set()
+
+
+@pytest.mark.full
+@into("sqlite")
+def test_acknowledged_log_that_stays_over_the_limit_for_45_seconds_is_reset(source, pipeline):
+    with pipeline.streaming(*LIMIT) as run:
+        before = generations(pipeline)
+        with log_pinned(pipeline, run) as began:
+            run.wait_for(lambda: "was reset" in run.stderr, "the reset")
+            assert time.monotonic() - began >= 45
+        pipeline.wait_until_mirrored(run)
+    assert_reset_once(pipeline, before, "limit")
+
+
+@into("sqlite")
 def test_a_slot_that_the_server_gave_up_is_reset(source, pipeline):
     def lost():
         write_log(source, 1)
@@ -132,16 +185,29 @@ def test_a_slot_that_the_server_gave_up_is_reset(source, pipeline):
 def test_the_third_reset_in_a_row_ends_the_pipeline(source, pipeline):
     with destination_proxy(pipeline) as proxy:
         run = pipeline.start(*LIMIT)
-        for reset in (1, 2, 3):
-            pipeline.wait_until_mirrored(run)
-            pipeline.wait_for_state(run, "streaming")
-            with stalled(pipeline, proxy, run):
-                write_log(source, 10)
-                wait_until(lambda: not source.slots(), f"reset {reset}")
+        for _ in range(3):
+            force_reset(pipeline, proxy, run)
         assert_explained(run.expect_exit(1, timeout=60), "limit")
         status = pipeline.status()
         assert (status["state"], status["resets"], source.slots()) == ("failed", 3, [])
         pipeline.sync("--slot-limit", "1GB")
+
+
+@pytest.mark.full
+@into("postgres")
+def test_a_healthy_minute_forgives_the_resets_before_it_and_no_later_one(source, pipeline):
+    with destination_proxy(pipeline) as proxy:
+        run = pipeline.start(*LIMIT)
+        for _ in range(2):
+            force_reset(pipeline, proxy, run)
+        pipeline.wait_until_mirrored(run)
+        pipeline.wait_for_state(run, "streaming")
+        wait_for_status_messages(source, run, seconds=60)
+        for _ in range(3):
+            force_reset(pipeline, proxy, run)
+        assert_explained(run.expect_exit(1, timeout=60), "limit")
+    status = pipeline.status()
+    assert (status["state"], status["resets"], source.slots()) == ("failed", 5, [])
 
 
 @into("sqlite", "clickhouse")
