@@ -6,7 +6,7 @@
 #include "engine/digest.h"
 #include "engine/gather.h"
 
-enum { MAX_LISTED_KEYS = 100, MAX_REPAIRED_KEYS = 50000 };
+enum { MAX_LISTED_KEYS = 100, MAX_REPAIRED_KEYS = 50000, MAX_REPAIR_BYTES = 16 << 20 };
 
 typedef struct {
     uint64_t missing, extra, differing, unsettled;
@@ -40,8 +40,9 @@ static void take_difference(void *context, const Difference *difference) {
     outcome->missing += in_source > in_destination ? in_source - in_destination : 0;
     outcome->extra += in_source < in_destination ? in_destination - in_source : 0;
     outcome->differing += in_source == in_destination;
-    outcome->needs_copy |=
-        carried->table->key_count == 0 || verdict->repair_count >= MAX_REPAIRED_KEYS;
+    outcome->needs_copy |= carried->table->key_count == 0 ||
+                           verdict->repair_count >= MAX_REPAIRED_KEYS ||
+                           verdict->arena.used_bytes >= MAX_REPAIR_BYTES;
     verdict->is_equal = false;
     if (outcome->needs_copy && json_array_size(outcome->keys) == MAX_LISTED_KEYS)
         return;

@@ -268,3 +268,31 @@ def test_memory_does_not_grow_with_the_table(source, pipeline, size):
         assert verify(pipeline, equal=True)["t"]["destination_rows"] == rows
 
     assert peak_mib_of_once(SimpleNamespace(program=pipeline.program, once=once)) < LIMIT_MIB
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("keys", ["short", "long"])
+@into("postgres")
+def test_memory_does_not_grow_with_the_differences(source, destination, pipeline, size, keys):
+    """Too many keys to repair one by one, or fewer that come to 110 MiB."""
+    rows, repeats = (size(300_000, 5_000_000), 1) if keys == "short" else (45_000, 80)
+    source.execute(
+        "CREATE TABLE t (id text PRIMARY KEY, n int); INSERT INTO t"
+        f" SELECT repeat(lpad(g::text, 32, '0'), {repeats}), g FROM generate_series(1, {rows}) g"
+    )
+    pipeline.once()
+    before = generations(pipeline)
+    remove(destination, "t", "n % 3 = 0")
+    tamper(destination, "t", "n = -n", "true")
+
+    def compare():
+        table = verify(pipeline, equal=False)["t"]
+        assert counts(table) == [rows // 3, 0, rows - rows // 3]
+        assert len(table["keys"]) == 100
+
+    def repair():
+        assert verify(pipeline, "--repair", equal=True)["t"]["repaired"] == rows
+
+    for step in (compare, repair):
+        assert peak_mib_of_once(SimpleNamespace(program=pipeline.program, once=step)) < LIMIT_MIB
+    assert copied_since(pipeline, before) == {"t"}

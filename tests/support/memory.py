@@ -9,7 +9,7 @@ def peak_mib_of_once(pipeline: Pipeline, *flags: str) -> float:
     """Runs `replicate --once` under time(1): a direct child would inherit Python's own peak."""
     program = pipeline.program
     report = program.home / "peak-kib"
-    program.launcher = ["/usr/bin/time", "--format=%M", f"--output={report}"]
+    program.launcher = ["/usr/bin/time", "--quiet", "--format=%M", f"--output={report}"]
     try:
         pipeline.once(*flags)
     finally:
