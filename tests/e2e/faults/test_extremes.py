@@ -22,7 +22,15 @@ def bytes_to_stream(source):
     )
 
 
+@pytest.fixture
+def decoding_in_memory(source):
+    """The server takes minutes over 100,000 savepoints if it has to spill them, one at a time."""
+    with source.server.configured("logical_decoding_work_mem", "1GB"):
+        yield
+
+
 @postgres_first
+@pytest.mark.usefixtures("decoding_in_memory")
 def test_a_kill_near_the_end_of_a_transaction_of_many_savepoints(source, pipeline, size):
     savepoints, destination = size(10_000, 100_000), pipeline.destination
     items = destination.current("items")
