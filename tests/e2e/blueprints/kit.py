@@ -96,7 +96,8 @@ def feeds(db):
 
 
 def waiting_entries(db):
-    return sum(map(db.count, feeds(db)))
+    """Besides its entries, each feed holds one row that describes it."""
+    return sum(db.count(feed) - 1 for feed in feeds(db))
 
 
 def difference(db, table, expected, columns="*", source=None):

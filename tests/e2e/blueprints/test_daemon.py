@@ -65,8 +65,12 @@ def test_the_daemon_runs_the_pipelines_of_replicate(site, program, other_postgre
         assert site.owners() == {"copy": daemon.process.pid}
         assert site.db.query("SELECT mode FROM x_re_cursors WHERE key = 'copy'") == [("log",)]
 
-        program.run(*replicate, "--tables", "items,parts", "--once", status=1)  # has an owner
+        command = program.start(*replicate, "--tables", "items,parts")
         wait_until_holds(daemon, target, "parts", "SELECT * FROM parts", source=origin)
+        assert site.owners() == {"copy": daemon.process.pid}
+        if command.alive:  # standing by
+            command.process.terminate()
+        command.expect_exit(0)
 
         program.run("pause", "copy")
         daemon.wait_for(lambda: "zb_pipeline_copy" not in origin.database.slots(), "no slot")

@@ -238,6 +238,7 @@ def test_partitions_may_come_and_go(site, db):
         insert_items(95, 104),
     )
     appended = span(95, 104)
+    site.migrate()
 
     def check(*transactions, appends=(), copies):
         epochs = site.epochs()
