@@ -43,7 +43,8 @@ target_link_libraries(engine PUBLIC PkgConfig::LIBS Threads::Threads m)
 
 add_executable(tailrace src/cli/main.c)
 target_compile_definitions(tailrace PRIVATE TAILRACE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tailrace PRIVATE engine)
+# From the whole archive, so that a name which two files define is an error.
+target_link_libraries(tailrace PRIVATE -Wl,--whole-archive engine -Wl,--no-whole-archive)
 install(TARGETS tailrace)
 
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)

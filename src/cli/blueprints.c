@@ -37,7 +37,7 @@ static bool files_read(Invocation *call, const Store *store, Files *files, Error
     Links links = {call->stop};
     while (files->count < count && event_check_stop(call->stop, err)) {
         Blueprint *blueprint = &files->items[files->count];
-        blueprint_read(paths[files->count++], store != NULL, blueprint);
+        blueprint_read(paths[files->count++], store ? &store->address : NULL, blueprint);
         check_name_is_free(files, blueprint);
         preview_check(&blueprint->definition.plan, store, &links, &blueprint->findings);
         json_t *found = document_diagnose(&blueprint->document, &blueprint->findings);

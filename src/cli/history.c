@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/grid.h"
 #include "control/control.h"
+#include "lang/blueprint.h"
 
 static bool run_history(Invocation *call, Error *err) {
     Pipeline pipeline;
@@ -19,11 +20,12 @@ static bool run_history(Invocation *call, Error *err) {
     for (const Edition *edition = editions; edition < editions + count; edition++) {
         bool is_current = edition->version == pipeline.version;
         ShortText time = cli_format_time(edition->published_at_ms);
+        json_t *definition = as_json ? json_loads(edition->definition, 0, NULL) : NULL;
+        blueprint_restore_form(definition);
         if (as_json)
             json_array_append_new(list, json_pack("{si ss sb so?}", "version", edition->version,
                                                   "published_at", time.text, "current", is_current,
-                                                  "definition",
-                                                  json_loads(edition->definition, 0, NULL)));
+                                                  "definition", definition));
         else
             GRID_ROW(&grid, arena_printf(&call->arena, "%d", edition->version), time.text,
                      is_current ? "current" : "");

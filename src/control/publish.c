@@ -24,8 +24,8 @@ static bool describe_feeds(Store *store, Arena *arena, Links *links, const Plan 
         if (links_are_worn(links))
             links_close(links);
         Db *db = links_get(links, track->from, LINK_WRITER, err);
-        if (db == NULL ||
-            !feed_describe(db, arena, track->trigger, store->id, &subscriber->feeds[i], err))
+        if (db == NULL || !feed_describe(db, arena, track->trigger, track_realm(track),
+                                         &subscriber->feeds[i], err))
             return false;
     }
     return true;
@@ -36,10 +36,17 @@ static bool store_one(Store *store, Arena *arena, Pipeline *pipeline, const Subs
     uint32_t *ids = ARENA_NEW(arena, uint32_t, subscriber->count);
     if (!registry_put(store, arena, pipeline, err))
         return false;
-    for (size_t i = 0; i < subscriber->count; i++) {
+    for (size_t i = 0; i < subscriber->count; i++)
         ids[i] = subscriber->tracks[i].id;
-        if (!track_register(&subscriber->tracks[i], &store->db, &subscriber->feeds[i],
-                            pipeline->version, true, err))
+    for (size_t i = 0; i < subscriber->count; i++) {
+        const Track *track = &subscriber->tracks[i];
+        const Feed *feed = &subscriber->feeds[i];
+        /* A trigger that has only been renamed goes on where it was. */
+        Subscription heir = {track->key, pipeline->name, track->id,
+                             .feed = track_feed_id(arena, track, feed)};
+        if ((track_is_local(track) && feed->facts.exists &&
+             !cursors_inherit(&store->db, &heir, ids, subscriber->count, err)) ||
+            !track_register(track, &store->db, feed, pipeline->version, true, err))
             return false;
     }
     return cursors_keep_only(&store->db, pipeline->name, ids, subscriber->count, err);
@@ -54,8 +61,11 @@ static void attach_feeds(Arena *arena, Links *links, const Subscriber *subscribe
             links_close(links);
         if (subscriber->feeds[i].facts.exists &&
             !track_attach(&subscriber->tracks[i], links, &subscriber->feeds[i], &findings, &err)) {
-            findings_add(&findings, FINDING_WARNING, "%s; that is tried again when it runs",
-                         err.message);
+            bool skips =
+                text_equal(config_text(&subscriber->tracks[i].trigger->config, "start"), "latest");
+            findings_add(
+                &findings, FINDING_WARNING, "%s; that is tried again when it runs%s", err.message,
+                skips ? ", and \"start\": \"latest\" skips what is written until then" : "");
             findings_hint(&findings, "%s", err.hint);
             links_roll_back(links);
         }

@@ -200,13 +200,13 @@ static void alarm_raised(void *context, uint64_t topic) {
     pthread_mutex_unlock(&crew->lock);
 }
 
-static Lookout *lookout_for(Crew *crew, const Address *address) {
+static Lookout *lookout_for(Crew *crew, const Address *address, uint64_t realm) {
     for (size_t i = 0; i < crew->lookout_count; i++)
-        if (lookout_is_for(crew->lookouts[i], address))
+        if (lookout_is_for(crew->lookouts[i], address, realm))
             return crew->lookouts[i];
     crew->lookouts = memory_resize(crew->lookouts, (crew->lookout_count + 1) * sizeof(Lookout *));
     crew->lookouts[crew->lookout_count] =
-        lookout_start(address, crew->store->id, crew->lookout_count == 0, alarm_raised, crew);
+        lookout_start(address, realm, crew->lookout_count == 0, alarm_raised, crew);
     return crew->lookouts[crew->lookout_count++];
 }
 
@@ -222,7 +222,8 @@ Crew *crew_start(const Store *store, size_t worker_count, bool once, Event *news
     pthread_cond_init(&crew->has_work, NULL);
     pthread_mutex_lock(&crew->lock);
     if (!once)
-        crew->announcements = lookout_topic(lookout_for(crew, &store->address), STORE_ANNOUNCEMENT);
+        crew->announcements = lookout_topic(
+            lookout_for(crew, &store->address, feed_realm(store->id, "")), STORE_ANNOUNCEMENT);
     for (Worker *worker = crew->workers; worker < crew->workers + worker_count; worker++) {
         worker->crew = crew;
         worker->links.stop = &worker->abort;
@@ -276,7 +277,7 @@ Charge *crew_add(Crew *crew, const Job *job) {
     charge_init_posts(charge, crew->store, &crew->serial);
     for (Post *post = charge->posts; !crew->once && post < charge->posts + charge->post_count;
          post++) {
-        post->lookout = lookout_for(crew, post->track.from);
+        post->lookout = lookout_for(crew, post->track.from, track_realm(&post->track));
         post->topic =
             lookout_topic(post->lookout, config_text(&post->track.trigger->config, "table"));
         watch(post, 1);

@@ -107,7 +107,8 @@ static bool write_rows(Delivery *delivery, size_t first_row, size_t count, Error
     for (const Outlet *outlet = flow->outlets; outlet < flow->outlets + flow->outlet_count;
          outlet++)
         if (wants(outlet, delivery->sort) &&
-            !table_sink_write(outlet->sink, &views[outlet->stage->index], delivery->origins, err))
+            !table_sink_write(outlet->sink, &views[outlet->stage->index], &views[0],
+                              delivery->origins, err))
             return error_wrap(err, "node \"%s\"", outlet->stage->node->id);
     return true;
 }
@@ -167,7 +168,10 @@ static bool write_carefully(Delivery *delivery, size_t first_row, size_t count, 
     Db *db = delivery->pass->writer;
     if (!db_exec(db, "SAVEPOINT attempt", NO_PARAMS, err))
         return false;
-    if (write_rows(delivery, first_row, count, err))
+    if (write_rows(delivery, first_row, count, err) &&
+        (!delivery->pass->checks_at_once ||
+         db_exec(db, "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED", NO_PARAMS,
+                 err)))
         return db_exec(db, "RELEASE attempt", NO_PARAMS, err);
     if (err->code != ERR_DATA ||
         !db_exec(db, "ROLLBACK TO attempt; RELEASE attempt", NO_PARAMS, err))

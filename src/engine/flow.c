@@ -1,7 +1,7 @@
-#include "base/text.h"
-
-#include "engine/pass.h"
 #include <strings.h>
+
+#include "base/text.h"
+#include "engine/pass.h"
 
 void flow_clear(Flow *flow) {
     for (size_t i = 0; i < flow->outlet_count; i++)
@@ -10,13 +10,25 @@ void flow_clear(Flow *flow) {
     *flow = (Flow){0};
 }
 
-static bool is_same_table(const Track *track, Arena *arena, const Node *a, const Node *b) {
-    const char *identity = track_address_of(track->store, a)->identity;
-    DbKind kind = db_kind_of(identity);
-    const char *one = catalog_sql_name(arena, kind, config_text(&a->config, "table"));
-    const char *other = catalog_sql_name(arena, kind, config_text(&b->config, "table"));
-    return text_equal(identity, track_address_of(track->store, b)->identity) &&
-           (kind == DB_SQLITE ? strcasecmp(one, other) : strcmp(one, other)) == 0;
+/* own is a sink of this track. */
+static bool is_same_table(Pass *pass, const Node *own, const Node *other, bool *is_same,
+                          Error *err) {
+    Arena *arena = &pass->arena;
+    DbKind kind = pass->writer->kind;
+    const char *names[] = {config_text(&own->config, "table"),
+                           config_text(&other->config, "table")};
+    *is_same =
+        text_equal(own->address.identity, other->address.identity) &&
+        (kind == DB_SQLITE ? strcasecmp : strcmp)(catalog_bare_name(arena, kind, names[0]),
+                                                  catalog_bare_name(arena, kind, names[1])) == 0;
+    if (!*is_same || kind == DB_SQLITE || text_equal(names[0], names[1]))
+        return true;
+    TableFacts facts[2];
+    if (!catalog_describe(pass->writer, arena, names[0], &facts[0], err) ||
+        !catalog_describe(pass->writer, arena, names[1], &facts[1], err))
+        return false;
+    *is_same = text_equal(facts[0].sql_name, facts[1].sql_name);
+    return true;
 }
 
 static int64_t input_of(const char *pipeline, const Stage *stage) {
@@ -55,21 +67,27 @@ static bool open_outlet(Pass *pass, const Stage *stage, const Graph *sinks, Erro
     int64_t *inputs = NULL;
     size_t input_count = 0;
     uint64_t recipes = 0;
-    bool is_source;
-    for (size_t i = 0; i < sinks->count; i++)
-        if (is_same_table(track, &pass->arena, sinks->stages[i]->node, stage->node))
+    bool is_source, is_same;
+    for (size_t i = 0; i < sinks->count; i++) {
+        if (!is_same_table(pass, stage->node, sinks->stages[i]->node, &is_same, err))
+            return false;
+        if (is_same)
             ARENA_PUSH(&flow->arena, inputs, input_count, input_of(pipeline, sinks->stages[i]));
+    }
     /* One path's sweep may remove a key that another has too, so they are copied together. */
-    for (size_t i = 0; i < flow->graph.count; i++)
-        if (stage_is_sink(flow->graph.stages[i]) &&
-            is_same_table(track, &pass->arena, flow->graph.stages[i]->node, stage->node))
-            recipes += flow->graph.stages[i]->recipe;
+    for (size_t i = 0; i < flow->graph.count; i++) {
+        const Stage *other = flow->graph.stages[i];
+        is_same = false;
+        if (stage_is_sink(other) && !is_same_table(pass, stage->node, other->node, &is_same, err))
+            return false;
+        recipes += is_same ? other->recipe : 0;
+    }
     if (!feeds_itself(pass, stage->node, &is_source, err))
         return false;
     TableSinkSpec spec = {stage->node,
                           stage->table,
                           stage->key_is_sources,
-                          !is_source,
+                          is_source ? &flow->feed.table : NULL,
                           track_is_local(track),
                           pipeline,
                           input_of(pipeline, stage),
@@ -88,8 +106,12 @@ static bool compile(Pass *pass, Error *err) {
     Flow *flow = pass->flow;
     const Track *track = pass->track;
     Findings findings = {.arena = &flow->arena};
-    GraphSetup setup = {track->plan, pass->formulas, track_nodes(&pass->arena, track), true,
-                        &findings};
+    Formulas *formulas;
+    if (!graph_load_formulas(pass->home, &flow->arena, track->plan, &formulas, &flow->formulas_hash,
+                             err))
+        return false;
+    pass->formulas_hash = flow->formulas_hash;
+    GraphSetup setup = {track->plan, formulas, track_nodes(&pass->arena, track), true, &findings};
     flow->graph = graph_build(&setup, track->trigger, &flow->feed.table);
     pass->has_built = true;
     pass->standing.count = 0;
@@ -115,7 +137,6 @@ bool flow_build(Pass *pass, Error *err) {
         if (stage_is_sink(flow->graph.stages[i]) &&
             !open_outlet(pass, flow->graph.stages[i], &sinks, err))
             return false;
-    flow->formulas_hash = pass->formulas_hash;
     flow->is_built = true;
     return pass_commit_without_cursor(pass, err);
 }

@@ -1,7 +1,6 @@
 #include "engine/graph.h"
 
 #include "base/json.h"
-
 #include "base/text.h"
 
 static const Table UNKNOWN_TABLE = {.label = "", .is_partial = true};
@@ -36,7 +35,7 @@ static void grow(const GraphSetup *setup, Graph *graph, Stage *stage) {
         const Edge *edge = &plan->edges[i];
         const Node *next = &plan->nodes[edge->to];
         if (&plan->nodes[edge->from] == stage->node && edge->to_column == NULL &&
-            next->driver->role != ROLE_TRIGGER &&
+            !edge->closes_cycle && next->driver->role != ROLE_TRIGGER &&
             (setup->wanted == NULL || setup->wanted[edge->to]))
             grow(setup, graph, open_stage(setup, next, stage));
     }

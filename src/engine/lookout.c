@@ -26,7 +26,7 @@ struct Lookout {
     Thread thread;
     DbKind kind;
     char *secret;
-    const char *store_id;
+    uint64_t realm;
     bool is_store;
     LookoutAlarm *alarm;
     void *context;
@@ -71,7 +71,7 @@ static bool poll_tables(Lookout *lookout, Error *err) {
     Arena arena = {0};
     size_t count;
     Pulse *pulses = list_tables(lookout, &arena, &count);
-    bool taken = feed_take_pulses(&lookout->db, lookout->store_id, pulses, count, err);
+    bool taken = feed_take_pulses(&lookout->db, lookout->realm, pulses, count, err);
     json_t *tokens = json_object();
     for (size_t i = 0; taken && i < count; i++) {
         json_object_set_new(tokens, pulses[i].name, json_integer((json_int_t)pulses[i].token));
@@ -133,21 +133,19 @@ static void run(void *argument) {
     while (!event_wait(&lookout->stop, NULL, RECONNECT_MS));
 }
 
-Lookout *lookout_start(const Address *address, const char *store_id, bool is_store,
-                       LookoutAlarm *alarm, void *context) {
+Lookout *lookout_start(const Address *address, uint64_t realm, bool is_store, LookoutAlarm *alarm,
+                       void *context) {
     Lookout *lookout = memory_zeroed(sizeof *lookout);
     *lookout = (Lookout){.kind = db_kind_of(address->identity),
                          .secret = memory_strdup(address->secret),
-                         .store_id = store_id,
+                         .realm = realm,
                          .is_store = is_store,
                          .alarm = alarm,
                          .context = context,
                          .watchers = json_object()};
     event_init(&lookout->stop);
     pthread_mutex_init(&lookout->lock, NULL);
-
     thread_start(&lookout->thread, "lookout", run, lookout);
-
     return lookout;
 }
 
@@ -162,8 +160,8 @@ void lookout_stop(Lookout *lookout) {
     free(lookout);
 }
 
-bool lookout_is_for(const Lookout *lookout, const Address *address) {
-    return text_equal(lookout->secret, address->secret);
+bool lookout_is_for(const Lookout *lookout, const Address *address, uint64_t realm) {
+    return lookout->realm == realm && text_equal(lookout->secret, address->secret);
 }
 
 void lookout_watch(Lookout *lookout, const char *table, int change) {

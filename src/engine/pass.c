@@ -100,8 +100,8 @@ static bool look_at_source(Try *try, Error *err) {
         (flow->is_built && flow->formulas_hash != pass->formulas_hash)) {
         flow_clear(flow);
         try->is_locked = false;
-        if (!feed_describe(pass->reader, &flow->arena, pass->track->trigger, pass->track->store->id,
-                           &flow->feed, err))
+        if (!feed_describe(pass->reader, &flow->arena, pass->track->trigger,
+                           track_realm(pass->track), &flow->feed, err))
             return false;
         flow->stamp = arena_strdup(&flow->arena, stamp);
     }
@@ -113,6 +113,8 @@ static bool look_at_source(Try *try, Error *err) {
                   table_of(pass));
         return error_hint(err, "Create it, or correct its name. Case matters in PostgreSQL.");
     }
+    if (!try->subscription.exists)
+        pass->why_lost = "its cursor was deleted";
     if (!feed_look(pass->reader, &pass->arena, &flow->feed, &try->state, err))
         return false;
     return (try->state.is_attached && !track_is_yet_to_skip(&try->subscription.cursor) &&
@@ -136,7 +138,7 @@ static bool judge_continuity(Try *try, Error *err) {
     if (!is_intact)
         pass->why_lost = "its cursor was refused";
     else if (!try->is_first && differs(try, "history"))
-        pass->why_lost = "the table or its feed has been made anew";
+        pass->why_lost = "it was made anew, or its feed was broken or passed its limit";
     if (try->is_first || pass->why_lost != NULL)
         return true;
     if (!feed_open_window(pass->reader, &pass->arena, feed, try->cursor.text, &try->window, err) ||
@@ -242,8 +244,12 @@ static bool commit(Try *try, Error *err) {
     bool is_local = track_is_local(pass->track);
     fault_point("before_commit");
     if (!fence(pass, &try->subscription.cursor, &next, err) ||
-        (is_local && !record(try, &next, err)) || !links_commit(pass->links, pass->writer, err))
+        (is_local && !record(try, &next, err)))
         return false;
+    if (!links_commit(pass->links, pass->writer, err)) {
+        pass->commit_was_refused = err->code == ERR_DATA && pass->writer->kind == DB_POSTGRES;
+        return false;
+    }
     fault_point("after_commit");
     tell_why_copied(try);
     pass->has_moved = true;
@@ -254,6 +260,29 @@ static bool commit(Try *try, Error *err) {
     atomic_fetch_add(&pass->memory->refused, pass->refused_count);
     return is_local || (db_begin(pass->home, err) && lease_pin(pass->job->lease, pass->home, err) &&
                         record(try, &next, err) && db_commit(pass->home, err));
+}
+
+/* A copy into SQLite commits in parts. If it is cut short and its cause is then undone, as by a
+ * rollback, it has still to be made again. So the cursor first stops vouching for those sinks. */
+static bool withdraw_bases(Try *try, Error *err) {
+    Pass *pass = try->pass;
+    json_t *bases = json_object_get(try->former, "sinks");
+    bool vouches = false;
+    for (size_t i = 0; i < pass->flow->outlet_count; i++) {
+        const Outlet *outlet = &pass->flow->outlets[i];
+        const TableSinkFacts *facts = table_sink_facts(outlet->sink);
+        if (outlet->takes_copy && !facts->appends && field_int(bases, facts->claim) != 0)
+            vouches |= json_object_set_new(bases, facts->claim, json_integer(0)) == 0;
+    }
+    if (!vouches)
+        return true;
+    Cursor next =
+        cursor_make(try->cursor.epoch, try->cursor.text, json_text(&pass->arena, try->former));
+    try->keeps_flow = pass_begin(pass, err) && fence(pass, &try->subscription.cursor, &next, err) &&
+                      (!track_is_local(pass->track) ||
+                       cursors_move(pass->home, &try->subscription, &next, err)) &&
+                      links_commit(pass->links, pass->writer, err);
+    return try->keeps_flow && start_over(err);
 }
 
 static bool deliver(Try *try, Error *err) {
@@ -274,6 +303,8 @@ static bool deliver(Try *try, Error *err) {
         pass->wants_lock = try->keeps_flow = true;
         return start_over(err);
     }
+    if (pass->writer->kind == DB_SQLITE && pass->why_lost == NULL && !withdraw_bases(try, err))
+        return false;
     pass->epoch = try->cursor.epoch + (copies || try->why_changed != NULL);
     pass->change_count = pass->refused_count = 0;
     atomic_store(&memory->is_copying, copies);
@@ -304,13 +335,14 @@ static void note_progress(Try *try) {
 static bool run_try(Try *try, Error *err) {
     Pass *pass = try->pass;
     const Track *track = pass->track;
+    Formulas *formulas;
     if (!connect_ends(pass, err) ||
         !cursors_load(pass->home, &pass->arena, &try->subscription, err) ||
         (try->subscription.has_requests &&
          !requests_of_table(pass->home, &pass->arena, track->plan->name, track->id, &try->requests,
                             &try->request_count, &try->last_letter, err)) ||
-        !graph_load_formulas(pass->home, &pass->arena, track->plan, &pass->formulas,
-                             &pass->formulas_hash, err))
+        !graph_load_formulas(pass->home, &pass->arena, track->plan, &formulas, &pass->formulas_hash,
+                             err))
         return false;
     try->is_asked_for =
         try->request_count > 0 && text_equal(try->requests[0].key, REQUEST_WHOLE_TABLE);
@@ -332,6 +364,10 @@ static bool learn(Pass *pass, const Error *err) {
         pass->why_lost = arena_strdup(&pass->arena, err->message);
     if (err->code == ERR_CONFIG && !pass->is_waiting && !track_is_local(pass->track))
         pass->memory->has_taken_over = false; /* its books may be gone */
+    if (pass->commit_was_refused && !pass->checks_at_once) {
+        pass->checks_at_once = pass->memory->is_careful = true;
+        return true;
+    }
     if (err->code != ERR_DATA || pass->memory->is_careful)
         return err->code == ERR_DIVERGED || err->code == ERR_OUTDATED || err->code == ERR_SCHEMA;
     pass->memory->is_careful = true;

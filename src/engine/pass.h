@@ -64,12 +64,12 @@ typedef struct {
     Arena arena;
     Db *home, *reader, *writer; /* the store, the feed's database and the sinks' */
     const char *lock_sql;       /* by which a successor finds our transactions */
-    Formulas *formulas;
     uint64_t formulas_hash;
-    bool wants_lock;      /* for a copy */
-    const char *why_lost; /* changes may be missing from the feed */
-    uint32_t trail;       /* of the open transaction's writes */
-    int64_t epoch;        /* of its rows */
+    bool wants_lock;                         /* for a copy */
+    bool commit_was_refused, checks_at_once; /* by a deferred constraint; and so this try does */
+    const char *why_lost;                    /* changes may be missing from the feed */
+    uint32_t trail;                          /* of the open transaction's writes */
+    int64_t epoch;                           /* of its rows */
     int64_t change_count, refused_count;
 } Pass;
 

@@ -27,7 +27,7 @@ static bool describe(Look *look, const Node *trigger, Db **db, Feed *feed, Error
     if (links_are_worn(look->links))
         links_close(look->links);
     *db = links_get(look->links, address, LINK_READER, err);
-    return *db != NULL && feed_describe(*db, look->arena, trigger, "", feed, err);
+    return *db != NULL && feed_describe(*db, look->arena, trigger, 0, feed, err);
 }
 
 static bool load_formulas(Look *look, Error *err) {

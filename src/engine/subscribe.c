@@ -54,6 +54,13 @@ json_t *track_describe_source(const Feed *feed, const FeedState *state) {
         hash = hash64(slice_of(column->declared ? column->declared : column->sql_type),
                       hash64(slice_of(column->name), hash + (uint64_t)column->key_part));
     }
+    /* Until the triggers know of a unique index, a row can be replaced through it unseen. */
+    for (size_t i = 0; feed->table.inserts_replace && i < feed->facts.unique_count; i++) {
+        const UniqueKey *unique = &feed->facts.uniques[i];
+        for (size_t j = 0; j < unique->count; j++)
+            hash =
+                hash64(slice_of(unique->collations[j]), hash + 2 * unique->columns[j] + (j == 0));
+    }
     return json_pack("{ss ss ss sI}", "history", state->history, "storage", state->storage,
                      "layout", feed->layout, "shape", (json_int_t)hash);
 }
@@ -102,16 +109,36 @@ bool track_attach(const Track *track, Links *links, const Feed *feed, Findings *
     return attached;
 }
 
-static bool drop_feed(const Store *store, Arena *arena, Db *home, const Event *stop,
-                      const FeedRecord *feed, Error *err) {
+typedef struct {
+    Db *home;
+    Arena *arena;
+    const char *pipeline;
+    const FeedRecord *feed;
+} Removal;
+
+static bool is_still_unneeded(void *context, bool *is_unneeded, Error *err) {
+    const Removal *removal = context;
+    FeedRecord *feeds;
+    size_t count;
+    if (!feeds_list_unneeded(removal->home, removal->arena, removal->pipeline, &feeds, &count, err))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        *is_unneeded |= text_equal(feeds[i].id, removal->feed->id);
+    return true;
+}
+
+static bool drop_feed(const Store *store, Removal *removal, const Event *stop, Error *err) {
+    const FeedRecord *feed = removal->feed;
     Db other = {0};
     const char *secret;
     bool is_local = feed->database[0] == '\0';
-    bool dropped = (is_local || (secret_open(store, arena, feed->sealed_secret, &secret, err) &&
-                                 db_open(&other, db_kind_of(feed->database), secret, stop, err))) &&
-                   feed_detach(is_local ? home : &other, feed->schema, feed->name, err);
+    bool dropped =
+        (is_local || (secret_open(store, removal->arena, feed->sealed_secret, &secret, err) &&
+                      db_open(&other, db_kind_of(feed->database), secret, stop, err))) &&
+        feed_detach(is_local ? removal->home : &other, feed->schema, feed->name, is_still_unneeded,
+                    removal, err);
     db_close(&other);
-    return dropped && feeds_forget(home, feed->id, err);
+    return dropped && feeds_forget(removal->home, feed->id, err);
 }
 
 bool tracks_drop_feeds(const Store *store, Links *links, const char *pipeline, Error *err) {
@@ -122,7 +149,7 @@ bool tracks_drop_feeds(const Store *store, Links *links, const char *pipeline, E
     bool dropped = home != NULL && feeds_list_unneeded(home, &arena, pipeline, &feeds, &count, err);
     for (size_t i = 0; i < count && db_is_open(home); i++) {
         Error failure;
-        if (drop_feed(store, &arena, home, links->stop, &feeds[i], &failure))
+        if (drop_feed(store, &(Removal){home, &arena, pipeline, &feeds[i]}, links->stop, &failure))
             continue;
         *err = failure;
         dropped = false;

@@ -3,9 +3,11 @@
 #include "base/text.h"
 
 const Address *track_address_of(const Store *store, const Node *node) {
-    const char *identity = node->address.identity;
-    return identity[0] == '\0' || text_equal(identity, store->address.identity) ? &store->address
-                                                                                : &node->address;
+    return node->address.identity[0] == '\0' ? &store->address : &node->address;
+}
+
+uint64_t track_realm(const Track *track) {
+    return feed_realm(track->store->id, track->trigger->address.identity);
 }
 
 const bool *track_nodes(Arena *arena, const Track *track) {
@@ -13,17 +15,16 @@ const bool *track_nodes(Arena *arena, const Track *track) {
     bool *marks = ARENA_NEW(arena, bool, plan->node_count);
     for (size_t i = 0; i < plan->node_count; i++)
         marks[i] = plan->nodes[i].driver->role == ROLE_TABLE &&
-                   text_equal(track_address_of(track->store, &plan->nodes[i])->identity,
-                              track->to->identity);
+                   text_equal(plan->nodes[i].address.identity,
+                              track_is_local(track) ? "" : track->to->identity);
     plan_mark_upstream(plan, marks);
     return marks;
 }
 
-static bool is_first_of_its_database(const Store *store, const Plan *plan, const Node *sink) {
+static bool is_first_of_its_database(const Plan *plan, const Node *sink) {
     for (const Node *other = plan->nodes; other < sink; other++)
         if (other->driver->role == ROLE_TABLE &&
-            text_equal(track_address_of(store, other)->identity,
-                       track_address_of(store, sink)->identity))
+            text_equal(other->address.identity, sink->address.identity))
             return false;
     return true;
 }
@@ -32,7 +33,7 @@ Track *tracks_of(Arena *arena, const Store *store, const Plan *plan, size_t *cou
     Track *tracks = NULL;
     *count = 0;
     for (const Node *sink = plan->nodes; sink < plan->nodes + plan->node_count; sink++) {
-        if (sink->driver->role != ROLE_TABLE || !is_first_of_its_database(store, plan, sink))
+        if (sink->driver->role != ROLE_TABLE || !is_first_of_its_database(plan, sink))
             continue;
         Track track = {store, plan, .to = track_address_of(store, sink)};
         const bool *nodes = track_nodes(arena, &track);

@@ -18,6 +18,7 @@ typedef struct {
 
 Track *tracks_of(Arena *arena, const Store *store, const Plan *plan, size_t *count);
 const Address *track_address_of(const Store *store, const Node *node);
+uint64_t track_realm(const Track *track);
 /* By node: whether it is on the track. */
 const bool *track_nodes(Arena *arena, const Track *track);
 /* Tells the pipeline from those of other stores, in a book of writers. */

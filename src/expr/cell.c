@@ -63,7 +63,7 @@ static Datum read_document(Eval *eval, size_t column, Slice text) {
         document = document->next;
     if (document == NULL) {
         document = ARENA_NEW(eval->arena, Document, 1);
-        *document = (Document){eval->documents, column, document_read(eval, text)};
+        *document = (Document){eval->documents, column, datum_from_json(eval, text)};
         eval->documents = document;
     }
     return document->value;
@@ -147,7 +147,7 @@ static Value fixed_value(Eval *eval, Datum datum, TypeKind type) {
 
 static bool blob_value(Eval *eval, Datum datum, TypeKind type, Arena *arena, Value *value) {
     if (type == TYPE_JSON) {
-        if (!document_write(eval, eval_start_text(eval), datum))
+        if (!datum_to_json(eval, eval_start_text(eval), datum))
             return false;
     } else if (datum_is(datum, K_STRING | K_BYTES)) {
         *value = value_of_bytes(arena, datum_slice(datum));

@@ -167,7 +167,7 @@ static Datum read_value(Eval *eval, Scanner *in, int depth) {
     return read_number(eval, in);
 }
 
-Datum document_read(Eval *eval, Slice text) {
+Datum datum_from_json(Eval *eval, Slice text) {
     if (!eval_scan(eval, text.size_bytes))
         return eval_exceeded(eval);
     Scanner in = scanner_of(text);

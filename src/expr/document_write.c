@@ -115,6 +115,6 @@ static bool write_value(Eval *eval, Buffer *out, Datum datum, int depth) {
     return true;
 }
 
-bool document_write(Eval *eval, Buffer *out, Datum datum) {
+bool datum_to_json(Eval *eval, Buffer *out, Datum datum) {
     return write_value(eval, out, datum, 0);
 }

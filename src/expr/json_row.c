@@ -6,7 +6,7 @@
 
 /* A map whose keys end in a NUL, with NULL columns for its nulls. */
 static Datum read_row(Eval *eval, const json_t *json) {
-    Datum row = document_read(eval, slice_of(json ? json_text(eval->arena, json) : "{}"));
+    Datum row = datum_from_json(eval, slice_of(json ? json_text(eval->arena, json) : "{}"));
     if (row.kind != KIND_MAP)
         return datum_failed(row) ? row : datum_error("the row is not a JSON object");
     const Dict *columns = row.dict;
@@ -26,7 +26,7 @@ bool expr_eval_json(const Expr *expr, const json_t *row, Buffer *out, Error *err
         const Term *root = compile_for_row(&eval, expr, result.dict);
         result = root ? term_eval(&eval, root) : eval_exceeded(&eval);
     }
-    if (!datum_failed(result) && document_write(&eval, eval_start_text(&eval), result))
+    if (!datum_failed(result) && datum_to_json(&eval, eval_start_text(&eval), result))
         buffer_add_slice(out, buffer_slice(&eval.text));
     bool succeeded = eval_check(&eval, result, err);
     eval_free(&eval);

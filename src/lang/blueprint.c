@@ -99,19 +99,21 @@ static bool resolve(Blueprint *blueprint, const char *text, bool is_to_connect, 
     return sqlite_resolve_address(arena, text, address, err);
 }
 
-/* The address may hold a password, so it leaves the config. */
-static void take_connection(Blueprint *blueprint, json_t *node, size_t number, bool is_to_connect) {
+/* The address may hold a password, so it leaves the config. The store's own is dropped here,
+ * since each daemon may know the store by another. */
+static void take_connection(Blueprint *blueprint, json_t *node, size_t number,
+                            const Address *home) {
     json_t *config = json_object_get(node, "config");
     Findings *findings = &blueprint->findings;
     Address address;
     Error err;
-    if (!resolve(blueprint, field_text(config, "connection"), is_to_connect, &address, &err)) {
+    if (!resolve(blueprint, field_text(config, "connection"), home != NULL, &address, &err)) {
         findings_at(findings, "dsl.illegal-value",
                     arena_printf(findings->arena, "/nodes/%zu/config/connection", number), "%s",
                     err.message);
         findings_hint(findings, "%s", err.hint);
         json_object_set_new(node, "is_unresolved", json_true());
-    } else {
+    } else if (home == NULL || !text_equal(address.identity, home->identity)) {
         json_object_set_new(node, "address", json_string(address.shown));
         json_object_set_new(node, "identity", json_string(address.identity));
         json_object_set_new(blueprint->definition.secrets, field_text(node, "id"),
@@ -120,7 +122,7 @@ static void take_connection(Blueprint *blueprint, json_t *node, size_t number, b
     json_object_del(config, "connection");
 }
 
-static void prepare_node(Blueprint *blueprint, json_t *node, size_t number, bool is_to_connect) {
+static void prepare_node(Blueprint *blueprint, json_t *node, size_t number, const Address *home) {
     const Driver *const *driver = engine_nodes;
     json_t *config = json_object_get(node, "config");
     json_object_del(node, "address");
@@ -132,10 +134,10 @@ static void prepare_node(Blueprint *blueprint, json_t *node, size_t number, bool
     spell_out(config, (*driver)->options);
     if (option_find((*driver)->options, "connection") &&
         json_is_string(json_object_get(config, "connection")))
-        take_connection(blueprint, node, number, is_to_connect);
+        take_connection(blueprint, node, number, home);
 }
 
-void blueprint_read(const char *file, bool is_to_connect, Blueprint *blueprint) {
+void blueprint_read(const char *file, const Address *home, Blueprint *blueprint) {
     *blueprint = (Blueprint){.definition.plan.name = ""};
     Definition *definition = &blueprint->definition;
     Findings *findings = &blueprint->findings;
@@ -157,11 +159,29 @@ void blueprint_read(const char *file, bool is_to_connect, Blueprint *blueprint) 
     json_t *nodes = json_object_get(given, "nodes");
     json_array_foreach(nodes, i, node)
         if (i < PLAN_MAX_NODES)
-            prepare_node(blueprint, node, i, is_to_connect);
+            prepare_node(blueprint, node, i, home);
     definition_check(definition, findings);
     for (i = 0; i < definition->plan.node_count; i++)
         definition->plan.nodes[i].is_broken |=
             json_object_get(json_array_get(nodes, i), "is_unresolved") != NULL;
+}
+
+void blueprint_restore_form(json_t *definition) {
+    if (!text_equal(field_text(definition, "language"), "blueprint"))
+        return;
+    json_object_set_new(definition, "version", json_integer(1));
+    json_object_update(definition, json_object_get(definition, "settings"));
+    json_object_del(definition, "settings");
+    json_object_del(definition, "language");
+    size_t i;
+    json_t *node;
+    json_array_foreach(json_object_get(definition, "nodes"), i, node) {
+        if (field_text(node, "address")[0] != '\0')
+            json_object_set(json_object_get(node, "config"), "connection",
+                            json_object_get(node, "address"));
+        json_object_del(node, "address");
+        json_object_del(node, "identity");
+    }
 }
 
 void blueprint_free(Blueprint *blueprint) {

@@ -12,8 +12,11 @@ typedef struct {
     Findings findings;     /* of its form and its wires */
 } Blueprint;
 
-/* Unless it is to connect, addresses are only glanced at. blueprint_free must follow. */
-void blueprint_read(const char *file, bool is_to_connect, Blueprint *blueprint);
+/* home is the store's address. Without it, connections are only glanced at. blueprint_free must
+ * follow. */
+void blueprint_read(const char *file, const Address *home, Blueprint *blueprint);
+/* Changes a stored blueprint's definition to the form of a file, less its passwords. */
+void blueprint_restore_form(json_t *definition);
 void blueprint_free(Blueprint *blueprint);
 /* The files that these paths name: themselves, or for a folder the *.json in it and below. */
 MUST_USE bool blueprint_list_files(Arena *arena, const char *const *paths, size_t path_count,

@@ -15,6 +15,7 @@ typedef struct {
     size_t from, to;                     /* indexes of nodes */
     const char *from_column, *to_column; /* NULL if it carries rows */
     const char *path;
+    bool closes_cycle; /* of a plan that is only being checked */
 } Edge;
 
 typedef struct {
@@ -25,7 +26,7 @@ typedef struct {
     size_t node_count;
     Edge *edges;
     size_t edge_count;
-    bool is_tangled; /* while it is checked: its wires cannot be followed to an end */
+    bool is_tangled; /* while it is checked: it has too many paths to follow */
 } Plan;
 
 extern const Option plan_options[];

@@ -16,15 +16,20 @@ static bool is_unknown(const Node *node) {
     return node->driver->name[0] == '\0';
 }
 
+static const Node *find_node(const Plan *plan, const char *id) {
+    for (size_t i = 0; i < plan->node_count; i++)
+        if (text_equal(plan->nodes[i].id, id))
+            return &plan->nodes[i];
+    return NULL;
+}
+
 static End read_end(const Plan *plan, const json_t *json, const char *path, const char *member,
                     Findings *findings) {
     Arena *arena = findings->arena;
     const char *text = field_text(json, member), *dot = text + strcspn(text, ".");
     const char *id = arena_text(arena, (Slice){text, (size_t)(dot - text)});
-    End end = {NULL, dot + (*dot == '.'), arena_printf(arena, "%s/%s", path, member)};
-    for (size_t i = plan->node_count; i-- > 0;)
-        if (text_equal(plan->nodes[i].id, id))
-            end.node = &plan->nodes[i];
+    End end = {find_node(plan, id), dot + (*dot == '.'),
+               arena_printf(arena, "%s/%s", path, member)};
     if (text[0] == '\0')
         return (End){NULL};
     if (end.node != NULL)
@@ -83,7 +88,7 @@ typedef struct {
     size_t depth;
 } Walk;
 
-static void report_cycle(Walk *walk, const Edge *edge, size_t start) {
+static void report_cycle(Walk *walk, Edge *edge, size_t start) {
     Buffer names = {0};
     for (size_t i = start; i < walk->depth; i++)
         buffer_printf(&names, "%s -> ", walk->plan->nodes[walk->trail[i]].id);
@@ -91,7 +96,7 @@ static void report_cycle(Walk *walk, const Edge *edge, size_t start) {
                 buffer_text(&names), walk->plan->nodes[edge->to].id);
     findings_hint(walk->findings, "Remove one of them.");
     buffer_free(&names);
-    walk->plan->is_tangled = true;
+    edge->closes_cycle = true;
 }
 
 static size_t count_stages(Walk *walk, size_t node) {
@@ -100,7 +105,7 @@ static size_t count_stages(Walk *walk, size_t node) {
     size_t count = 1;
     walk->trail[walk->depth++] = node;
     for (size_t i = 0; i < walk->plan->edge_count; i++) {
-        const Edge *edge = &walk->plan->edges[i];
+        Edge *edge = &walk->plan->edges[i];
         if (edge->from != node || edge->to_column != NULL)
             continue;
         size_t start = 0;
@@ -123,11 +128,11 @@ static void check_paths(Plan *plan, Findings *findings) {
         size_t count = count_stages(&walk, i);
         total += has_role(&plan->nodes[i], ROLE_TRIGGER) ? count : 0;
     }
-    if (total > PLAN_MAX_STAGES && !plan->is_tangled)
+    plan->is_tangled = total > PLAN_MAX_STAGES;
+    if (plan->is_tangled)
         findings_at(findings, "dsl.too-large", "/edges",
                     "there are more than %d nodes, counting each once for every path to it",
                     PLAN_MAX_STAGES);
-    plan->is_tangled |= total > PLAN_MAX_STAGES;
 }
 
 void plan_mark_upstream(const Plan *plan, bool *marks) {
@@ -182,7 +187,7 @@ void plan_wire(Plan *plan, const json_t *edges, Findings *findings) {
     }
     for (size_t i = 0; i < plan->node_count; i++) {
         const Node *node = &plan->nodes[i];
-        if (is_unknown(node) || node->id[0] == '\0')
+        if (is_unknown(node) || node->id[0] == '\0' || find_node(plan, node->id) != node)
             continue;
         if (!has_input[i] && !has_role(node, ROLE_TRIGGER))
             report_loose_end(node, true, findings);

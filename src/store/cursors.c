@@ -77,22 +77,51 @@ bool cursors_move(Db *db, const Subscription *subscription, const Cursor *to, Er
     return asked && (moved.count == 1 || error_set(err, ERR_OUTDATED, "the cursor has changed"));
 }
 
+static const char *track_list(Arena *arena, const uint32_t *tracks, size_t count) {
+    Buffer list = {0};
+    for (size_t i = 0; i < count; i++)
+        buffer_item(&list, ", ", "%u", tracks[i]);
+    return buffer_finish(&list, arena);
+}
+
+bool cursors_inherit(Db *db, const Subscription *heir, const uint32_t *tracks, size_t count,
+                     Error *err) {
+    static const char *const moves[] = {
+        "UPDATE x_re_cursors SET track = $2, key = $4 WHERE pipeline = $1 AND track = $3",
+        "UPDATE x_requests SET table_id = $2 WHERE pipeline = $1 AND table_id = $3",
+        "UPDATE x_dead_letters SET table_id = $2 WHERE pipeline = $1 AND table_id = $3"};
+    Arena arena = {0};
+    Rows former = {0};
+    bool going = db_query(
+        db, &arena,
+        arena_printf(&arena,
+                     "SELECT track FROM x_re_cursors WHERE pipeline = $1 AND feed = $2"
+                     " AND track NOT IN (%s) AND substr(key, length(pipeline) + 1) NOT LIKE '%%@%%'"
+                     " AND NOT EXISTS (SELECT 1 FROM x_re_cursors WHERE key = $3) ORDER BY key",
+                     track_list(&arena, tracks, count)),
+        PARAMS(param_text(heir->pipeline), param_text(heir->feed), param_text(heir->key)), &former,
+        err);
+    const Param params[] = {param_text(heir->pipeline), param_int(heir->track),
+                            param_int(rows_int(&former, 0, 0)), param_text(heir->key)};
+    for (size_t i = 0; going && former.count > 0 && i < COUNT_OF(moves); i++)
+        going = db_exec(db, moves[i], (Params){params, i == 0 ? 4 : 3}, err);
+    arena_free(&arena);
+    return going;
+}
+
 bool cursors_keep_only(Db *db, const char *pipeline, const uint32_t *tracks, size_t count,
                        Error *err) {
     static const char *const others[] = {"x_re_cursors WHERE track", "x_requests WHERE table_id",
                                          "x_dead_letters WHERE table_id"};
-    Buffer list = {0}, sql = {0};
-    for (size_t i = 0; i < count; i++)
-        buffer_item(&list, ", ", "%u", tracks[i]);
+    Arena arena = {0};
+    const char *list = track_list(&arena, tracks, count);
     bool going = true;
-    for (size_t i = 0; going && i < COUNT_OF(others); i++) {
-        buffer_clear(&sql);
-        buffer_printf(&sql, "DELETE FROM %s NOT IN (%s) AND pipeline = $1", others[i],
-                      buffer_text(&list));
-        going = db_exec(db, buffer_text(&sql), PARAMS(param_text(pipeline)), err);
-    }
-    buffer_free(&list);
-    buffer_free(&sql);
+    for (size_t i = 0; going && i < COUNT_OF(others); i++)
+        going = db_exec(
+            db,
+            arena_printf(&arena, "DELETE FROM %s NOT IN (%s) AND pipeline = $1", others[i], list),
+            PARAMS(param_text(pipeline)), err);
+    arena_free(&arena);
     return going;
 }
 

@@ -39,6 +39,10 @@ MUST_USE bool cursors_subscribe(Db *db, const Subscription *subscription, int ve
                                 const FeedRecord *feed, Error *err);
 /* Fails with ERR_OUTDATED unless the stored cursor is still the subscription's. */
 MUST_USE bool cursors_move(Db *db, const Subscription *subscription, const Cursor *to, Error *err);
+/* For a subscription into the store's database that has no cursor: takes over one of its feed that
+ * is none of the pipeline's present tracks, with its requests and dead letters. */
+MUST_USE bool cursors_inherit(Db *db, const Subscription *heir, const uint32_t *tracks,
+                              size_t count, Error *err);
 /* Removes the pipeline's other subscriptions, with their requests and dead letters. */
 MUST_USE bool cursors_keep_only(Db *db, const char *pipeline, const uint32_t *tracks, size_t count,
                                 Error *err);

@@ -14,5 +14,6 @@ bool migrations_is_feed(const char *name);
 #define WRITERS_COLUMNS                                                                            \
     "table_name TEXT NOT NULL, input BIGINT NOT NULL, pipeline TEXT NOT NULL,"                     \
     " table_id TEXT NOT NULL, claim TEXT NOT NULL, is_sole BOOLEAN NOT NULL,"                      \
-    " made_table BOOLEAN NOT NULL, key_columns TEXT NOT NULL, ledger TEXT NOT NULL,"               \
+    " made_table BOOLEAN NOT NULL, key_columns TEXT NOT NULL, ledger TEXT NOT NULL, given TEXT "   \
+    "NOT NULL,"                                                                                    \
     " PRIMARY KEY (table_name, input)"

@@ -1,10 +1,10 @@
 /* The book of a database's writers, and making their ledgers. */
 #include <inttypes.h>
+#include <strings.h>
 
 #include "base/json.h"
 #include "base/text.h"
 #include "sink/sql/table_parts.h"
-
 #include "store/secret.h"
 
 enum {
@@ -15,7 +15,8 @@ enum {
     ENTRY_IS_SOLE,
     ENTRY_MADE,
     ENTRY_KEY,
-    ENTRY_LEDGER
+    ENTRY_LEDGER,
+    ENTRY_GIVEN
 };
 
 static const char *book_name(bool is_in_store) {
@@ -24,6 +25,20 @@ static const char *book_name(bool is_in_store) {
 
 static bool run(TableSink *sink, const char *sql, Error *err) {
     return db_exec(sink->sql->db, sql, NO_PARAMS, err);
+}
+
+/* A ledger has to take the same keys for equal as its SQLite table's index does. */
+static const char *with_collation(TableSink *sink, size_t column, size_t key_count) {
+    const TableFacts *found = &sink->found;
+    Arena *arena = &sink->sql->arena;
+    const char *declared = found->table.columns[column].declared;
+    for (const UniqueKey *unique = found->uniques; unique < found->uniques + found->unique_count;
+         unique++)
+        for (size_t i = 0; unique->count == key_count && i < key_count; i++)
+            if (unique->columns[i] == column && strcasecmp(unique->collations[i], "BINARY") != 0)
+                return arena_printf(arena, "%s COLLATE %s", declared,
+                                    sql_name(arena, unique->collations[i]));
+    return declared;
 }
 
 /* The name holds the key's types, so that a changed key gets a new ledger. */
@@ -42,6 +57,8 @@ static bool describe_ledger(TableSink *sink, const char *key_columns) {
         Column column = sink->found.table.columns[found];
         if (sink->found.columns[found].base_type != NULL)
             column.sql_type = sink->found.columns[found].base_type;
+        if (column.declared != NULL)
+            column.declared = with_collation(sink, (size_t)found, count);
         hash = hash64(slice_of(column.declared ? column.declared : column.sql_type),
                       hash64(slice_of(column.name), hash));
         key[i] = i;
@@ -90,7 +107,7 @@ static bool read_entries(TableSink *sink, Rows *entries, Error *err) {
         sink->sql->db, arena,
         arena_printf(arena,
                      "SELECT input, pipeline, table_id, claim, is_sole, made_table,"
-                     " key_columns, ledger FROM %s WHERE table_name = $1 ORDER BY input",
+                     " key_columns, ledger, given FROM %s WHERE table_name = $1 ORDER BY input",
                      sink->book),
         PARAMS(param_text(sink->found.sql_name)), entries, err);
 }
@@ -111,20 +128,41 @@ bool table_sink_open_book(TableSink *sink, Error *err) {
                    PARAMS(param_text(catalog_bare_name(arena, db->kind, sink->name))), err);
 }
 
+/* An entry of this pipeline for a path that its definition no longer has passes to this one. */
+static bool is_ours(const TableSink *sink, const Rows *entries, size_t i) {
+    int64_t input = rows_int(entries, i, ENTRY_INPUT);
+    bool is_anothers = !text_equal(rows_text(entries, i, ENTRY_PIPELINE), sink->spec.pipeline);
+    for (size_t j = 0; j < sink->spec.input_count; j++)
+        is_anothers |= input == sink->spec.inputs[j];
+    return input == sink->spec.input || !is_anothers;
+}
+
 bool table_sink_read_book(TableSink *sink, Error *err) {
+    Arena *arena = &sink->sql->scratch;
     Rows entries;
     if (!read_entries(sink, &entries, err))
         return false;
     sink->made_table = sink->is_new_table;
+    sink->is_alone = sink->spec.input_count == 1;
+    sink->given = "";
     for (size_t i = 0; i < entries.count; i++) {
-        const char *ledger = rows_text(&entries, i, ENTRY_LEDGER);
-        if (!sink->is_new_table &&
-            text_equal(rows_text(&entries, i, ENTRY_TABLE_ID), sink->found.table.id))
+        const char *ledger = rows_text(&entries, i, ENTRY_LEDGER), *ledger_stamp = "";
+        bool is_of_table = !sink->is_new_table &&
+                           text_equal(rows_text(&entries, i, ENTRY_TABLE_ID), sink->found.table.id);
+        if (ledger[0] != '\0' && !catalog_stamp(sink->sql->db, arena, ledger, &ledger_stamp, err))
+            return false;
+        if (is_of_table) {
             sink->made_table |= rows_bool(&entries, i, ENTRY_MADE);
-        else if (!remove_entry(sink, rows_int(&entries, i, ENTRY_INPUT), err) ||
-                 (ledger[0] != '\0' &&
-                  !run(sink, arena_printf(&sink->sql->scratch, "DROP TABLE IF EXISTS %s", ledger),
-                       err)))
+            sink->is_alone &= is_ours(sink, &entries, i);
+            if (is_ours(sink, &entries, i) &&
+                (sink->given[0] == '\0' || rows_int(&entries, i, ENTRY_INPUT) == sink->spec.input))
+                sink->given = rows_text(&entries, i, ENTRY_GIVEN);
+        }
+        if (is_of_table && (ledger[0] == '\0' || ledger_stamp[0] != '\0'))
+            continue;
+        if (!remove_entry(sink, rows_int(&entries, i, ENTRY_INPUT), err) ||
+            (ledger_stamp[0] != '\0' &&
+             !run(sink, arena_printf(arena, "DROP TABLE %s", ledger), err)))
             return false;
     }
     return true;
@@ -156,15 +194,6 @@ static bool end_soleness(TableSink *sink, const Rows *entries, size_t i, Error *
                                       "@", ", "),
                              input, sink->found.from),
                 err));
-}
-
-/* An entry of this pipeline for a path that its definition no longer has passes to this one. */
-static bool is_ours(const TableSink *sink, const Rows *entries, size_t i) {
-    int64_t input = rows_int(entries, i, ENTRY_INPUT);
-    bool is_anothers = !text_equal(rows_text(entries, i, ENTRY_PIPELINE), sink->spec.pipeline);
-    for (size_t j = 0; j < sink->spec.input_count; j++)
-        is_anothers |= input == sink->spec.inputs[j];
-    return input == sink->spec.input || !is_anothers;
 }
 
 static bool decide_soleness(TableSink *sink, const Rows *entries, Error *err) {
@@ -203,15 +232,17 @@ static bool inherit(TableSink *sink, const Rows *entries, size_t i, Error *err) 
 static bool put_entry(TableSink *sink, const char *key, const char *ledger, Error *err) {
     return db_exec(
         sink->sql->db,
-        arena_printf(&sink->sql->scratch,
-                     "INSERT INTO %s AS old VALUES ($1, $2, $3, $4, $5, $6 = 1, $7 = 1, $8, $9)"
-                     " ON CONFLICT (table_name, input) DO UPDATE SET key_columns = $8, ledger = $9"
-                     " WHERE old.key_columns <> $8 OR old.ledger <> $9",
-                     sink->book),
+        arena_printf(
+            &sink->sql->scratch,
+            "INSERT INTO %s AS old VALUES ($1, $2, $3, $4, $5, $6 = 1, $7 = 1, $8, $9, $10)"
+            " ON CONFLICT (table_name, input) DO UPDATE SET key_columns = $8, ledger = $9, given = "
+            "$10"
+            " WHERE old.key_columns <> $8 OR old.ledger <> $9 OR old.given <> $10",
+            sink->book),
         PARAMS(param_text(sink->found.sql_name), param_int(sink->spec.input),
                param_text(sink->spec.pipeline), param_text(sink->found.table.id),
                param_text(sink->facts.claim), param_int(sink->is_sole), param_int(sink->made_table),
-               param_text(key), param_text(ledger)),
+               param_text(key), param_text(ledger), param_text(table_sink_given(sink))),
         err);
 }
 
@@ -221,7 +252,7 @@ bool table_sink_enter_book(TableSink *sink, Error *err) {
         !read_entries(sink, &entries, err))
         return false;
     const char *key = key_columns(sink);
-    sink->has_ledger = describe_ledger(sink, key) && !sink->is_sole && sink->spec.may_delete;
+    sink->has_ledger = describe_ledger(sink, key) && !sink->is_sole && sink->spec.source == NULL;
     const char *ledger = sink->has_ledger ? ledger_name(sink) : "";
     bool lacks_ledger = sink->has_ledger;
     for (size_t i = 0; i < entries.count; i++) {
@@ -259,15 +290,27 @@ bool table_sink_check(TableSink *sink, bool lock, Error *err) {
            error_set(err, ERR_OUTDATED, "the table %s has changed", sink->name);
 }
 
+static bool unmark_table(Db *db, Arena *arena, const char *book, const char *mark, Error *err) {
+    Rows others;
+    return db_query(db, arena, arena_printf(arena, "SELECT 1 FROM %s WHERE table_id = $1", book),
+                    PARAMS(param_text(mark)), &others, err) &&
+           (others.count > 0 ||
+            db_exec(db, arena_printf(arena, "DROP INDEX IF EXISTS %s", sql_name(arena, mark)),
+                    NO_PARAMS, err));
+}
+
 static bool release(Db *db, Arena *arena, const char *book, const char *pipeline, Error *err) {
     Rows entries, others;
-    if (!db_query(
-            db, arena,
-            arena_printf(arena, "DELETE FROM %s WHERE pipeline = $1 RETURNING ledger, input", book),
-            PARAMS(param_text(pipeline)), &entries, err))
+    if (!db_query(db, arena,
+                  arena_printf(
+                      arena, "DELETE FROM %s WHERE pipeline = $1 RETURNING ledger, input, table_id",
+                      book),
+                  PARAMS(param_text(pipeline)), &entries, err))
         return false;
     for (size_t i = 0; i < entries.count; i++) {
         const char *ledger = rows_text(&entries, i, 0);
+        if (db->kind == DB_SQLITE && !unmark_table(db, arena, book, rows_text(&entries, i, 2), err))
+            return false;
         if (ledger[0] == '\0')
             continue;
         if (!db_query(db, arena, arena_printf(arena, "SELECT 1 FROM %s WHERE ledger = $1", book),

@@ -18,6 +18,9 @@ struct TableSink {
     const char *stamp;
     bool made_table; /* this input or another */
     bool is_new_table, is_sole;
+    bool is_alone;     /* no other input is in the book */
+    const char *given; /* JSON: the key and types that this input had last; or "" */
+    bool amends;       /* it writes back to the very rows that it reads */
 
     Table tables[PART_COUNT]; /* the rows' has the spec's columns, with the table's own types */
     Target targets[PART_COUNT];
@@ -38,10 +41,29 @@ MUST_USE bool table_sink_find_table(TableSink *sink, Error *err);
 MUST_USE bool table_sink_fit_table(TableSink *sink, Error *err);
 MUST_USE bool table_sink_has_rows(TableSink *sink, bool *has_rows, Error *err);
 
+/* The column's type in this database. */
+MUST_USE bool table_sink_choose_type(TableSink *sink, Column *column, Error *err);
+MUST_USE bool table_sink_describe(TableSink *sink, Error *err);
+
+/* table_follow.c: a table that a sink made follows its input. */
+/* What to keep as given. */
+const char *table_sink_given(TableSink *sink);
+MUST_USE bool table_sink_follow_input(TableSink *sink, Error *err);
+
+/* table_amend.c */
+/* An update of those rows, one for each key, that are there and still have some old values. */
+typedef struct {
+    const SqlTable *part;
+    ColumnList written, guarded;
+    const Image *images, *olds; /* an old value that is unsent matches any */
+    size_t count;
+} Amendment;
+MUST_USE bool table_sink_amend(TableSink *sink, const Amendment *amendment, Error *err);
+
 /* table_book.c */
 /* Locks the table's entries. */
 MUST_USE bool table_sink_open_book(TableSink *sink, Error *err);
-/* Forgets those of a table that is gone, and sets made_table. */
+/* Forgets those whose table or ledger is gone, and sets made_table, is_alone and given. */
 MUST_USE bool table_sink_read_book(TableSink *sink, Error *err);
 MUST_USE bool table_sink_enter_book(TableSink *sink, Error *err);
 /* Makes an empty ledger for the sink's key, in place of any that there is. */

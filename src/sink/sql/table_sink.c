@@ -30,6 +30,9 @@ static uint64_t basis_of(const TableSink *sink) {
     uint64_t hash = sink->has_ledger ? hash64(slice_of(sink->tables[PART_LEDGER].name),
                                               (uint64_t)sink->spec.input)
                                      : 0;
+    /* A path that has gone leaves its rows to one that stays, which then has to sweep them. */
+    for (size_t i = 0; sink->has_ledger && i < sink->spec.input_count; i++)
+        hash += (uint64_t)sink->spec.inputs[i];
     for (size_t i = 0; i < table->column_count; i++) {
         const Column *column = &table->columns[i];
         hash = hash64(slice_of(column->name), hash + 2 * (uint64_t)column->kind + column->is_key);
@@ -56,7 +59,7 @@ TableSink *table_sink_open(Db *db, const TableSinkSpec *spec, Error *err) {
         table_sink_close(sink);
         return NULL;
     }
-    sink->facts.needs_origins = sink->has_ledger;
+    sink->facts.needs_origins = sink->has_ledger || sink->amends;
     sink->facts.basis = basis_of(sink);
     return sink;
 }
@@ -123,6 +126,26 @@ static Value origin_of(const TableSink *sink, Arena *arena, Uint128 origin) {
     return value_of_bytes(arena, (Slice){(const char *)&origin, sizeof origin});
 }
 
+/* A sweep has not written these keys, so it must not claim any that are not the input's already. */
+static bool keep_own_keys(TableSink *sink, Arena *arena, Error *err) {
+    if (sink->changes.batch_count == 0)
+        return true;
+    const Batch *batch = sink->changes.batches[0];
+    Image *images = ARENA_NEW(arena, Image, batch->row_count);
+    for (size_t row = 0; row < batch->row_count; row++)
+        images[row] = batch_new_image(batch, row);
+    size_t own = batch->table->key_count;
+    size_t written[] = {own + LEDGER_ORIGIN, own + LEDGER_STAMP}, guarded = own + LEDGER_INPUT;
+    return table_sink_amend(sink,
+                            &(Amendment){&sink->parts[PART_LEDGER],
+                                         {written, COUNT_OF(written)},
+                                         {&guarded, 1},
+                                         images,
+                                         images,
+                                         batch->row_count},
+                            err);
+}
+
 static bool note_in_ledger(TableSink *sink, Arena *arena, const View *view, const Uint128 *origins,
                            Error *err) {
     const Table *table = &sink->tables[PART_ROWS];
@@ -146,7 +169,8 @@ static bool note_in_ledger(TableSink *sink, Arena *arena, const View *view, cons
         if (!sink->is_sole)
             vector_set(&own[LEDGER_ORIGIN], row, origin_of(sink, arena, origins[image.row]));
     }
-    return write_changes(sink, err);
+    return sink->only_sweeps && !sink->is_sole ? keep_own_keys(sink, arena, err)
+                                               : write_changes(sink, err);
 }
 
 /* Two statements that remove the keys whose rows of the ledger meet the condition. */
@@ -210,8 +234,34 @@ static bool has_older_rows(const View *view) {
     return false;
 }
 
-static bool write_view(TableSink *sink, Arena *arena, View *view, const Uint128 *origins,
+/* The application may have changed or deleted a row since its entry. That must not be undone, and
+ * the later entry will bring the row here again. */
+static bool write_back(TableSink *sink, Arena *arena, const View *view, const View *source,
                        Error *err) {
+    const SqlTable *part = &sink->parts[PART_ROWS];
+    const Table *table = part->table;
+    Vector *former = ARENA_NEW(arena, Vector, table->column_count);
+    for (size_t i = 0; i < table->column_count; i++)
+        former[i] = source->columns[catalog_find_column(sink->sql->db->kind, source->table,
+                                                        table->columns[i].name)];
+    Image *images = ARENA_NEW(arena, Image, view->row_count),
+          *olds = ARENA_NEW(arena, Image, view->row_count);
+    size_t count = 0;
+    for (size_t i = 0; i < view->row_count; i++) {
+        if (view->ops[view->rows[i]] == OP_DELETE)
+            continue;
+        images[count] = (Image){view->columns, view->rows[i]};
+        for (size_t j = 0; j < table->column_count; j++)
+            if (!check_cell(sink, &table->columns[j], image_state(images[count], j), err))
+                return false;
+        olds[count++] = (Image){former, view->rows[i]};
+    }
+    ColumnList payload = sql_columns(arena, part, &part->mirror, COLUMNS_PAYLOAD);
+    return table_sink_amend(sink, &(Amendment){part, payload, payload, images, olds, count}, err);
+}
+
+static bool write_view(TableSink *sink, Arena *arena, View *view, const View *source,
+                       const Uint128 *origins, Error *err) {
     const Table *table = &sink->tables[PART_ROWS];
     Vector *columns = ARENA_NEW(arena, Vector, table->column_count);
     for (size_t i = 0; i < table->column_count; i++) {
@@ -223,8 +273,10 @@ static bool write_view(TableSink *sink, Arena *arena, View *view, const Uint128 
     }
     view->columns = columns;
     bool retracts = sink->has_ledger && !sink->is_copying && has_older_rows(view);
-    if (retracts)
+    if (retracts || sink->amends)
         keep_last_of_each_origin(arena, view, origins);
+    if (sink->amends)
+        return sink->only_sweeps || write_back(sink, arena, view, source, err);
     if (!sink->is_copying)
         restamp(sink);
     if ((sink->has_ledger && !note_in_ledger(sink, arena, view, origins, err)) ||
@@ -240,10 +292,11 @@ static bool write_view(TableSink *sink, Arena *arena, View *view, const Uint128 
     return write_changes(sink, err);
 }
 
-bool table_sink_write(TableSink *sink, const View *view, const Uint128 *origins, Error *err) {
+bool table_sink_write(TableSink *sink, const View *view, const View *source, const Uint128 *origins,
+                      Error *err) {
     Arena arena = {0};
     View own = *view;
-    bool written = view->row_count == 0 || write_view(sink, &arena, &own, origins, err);
+    bool written = view->row_count == 0 || write_view(sink, &arena, &own, source, origins, err);
     arena_free(&arena);
     return written;
 }

@@ -15,9 +15,9 @@ typedef struct TableSink TableSink;
 
 typedef struct {
     const Node *node;
-    const Table *table;  /* the columns to write, with the key that they have by themselves */
-    bool key_is_sources; /* that key stands for the source's, one to one */
-    bool may_delete;
+    const Table *table;   /* the columns to write, with the key that they have by themselves */
+    bool key_is_sources;  /* that key stands for the source's, one to one */
+    const Table *source;  /* if that is the very table to write to; else NULL */
     bool is_in_store;     /* else the caller has made the book: _zb_writers, of WRITERS_COLUMNS */
     const char *pipeline; /* tells it from those of other stores too */
     int64_t input;
@@ -43,10 +43,11 @@ const TableSinkFacts *table_sink_facts(const TableSink *sink);
  * it is until the transaction ends. */
 MUST_USE bool table_sink_check(TableSink *sink, bool lock, Error *err);
 
-/* origins identifies each row of the view in the source, if that is needed. After ERR_DATA the
- * caller can roll back to a savepoint, and go on. */
-MUST_USE bool table_sink_write(TableSink *sink, const View *view, const Uint128 *origins,
-                               Error *err);
+/* source has the view's rows as they came from the feed. origins identifies each row of the view in
+ * the source, if that is needed. After ERR_DATA the caller can roll back to a savepoint, and go on.
+ */
+MUST_USE bool table_sink_write(TableSink *sink, const View *view, const View *source,
+                               const Uint128 *origins, Error *err);
 /* The input's rows that are not written before the end are then removed. With only_sweep, those
  * that are written are merely kept. */
 MUST_USE bool table_sink_begin_copy(TableSink *sink, bool only_sweep, Error *err);

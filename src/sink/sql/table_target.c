@@ -4,6 +4,9 @@
 #include "data/cast.h"
 #include "sink/sql/postgres.h"
 #include "sink/sql/table_parts.h"
+#include "store/secret.h"
+
+#define MARK_PREFIX "_zb_mark_"
 
 static bool is_postgres(const TableSink *sink) {
     return sink->sql->db->kind == DB_POSTGRES;
@@ -21,14 +24,33 @@ void table_sink_place(TableSink *sink, size_t part) {
         .mirror = {table->name, name, name, ARENA_NEW(arena, bool, table->column_count)}};
 }
 
-static bool describe(TableSink *sink, Error *err) {
+/* A SQLite table has no id that tells it from another of its name, so it gets an empty index. */
+static bool mark_table(TableSink *sink, Error *err) {
+    SqlSink *sql = sink->sql;
+    Rows mark;
+    if (!db_query(sql->db, &sql->arena,
+                  "SELECT name FROM pragma_index_list($1) WHERE name GLOB '" MARK_PREFIX "*'",
+                  PARAMS(param_text(sink->found.table.name)), &mark, err))
+        return false;
+    sink->found.table.id = mark.count > 0 ? rows_text(&mark, 0, 0)
+                                          : arena_printf(&sql->arena, MARK_PREFIX "%s",
+                                                         secret_random_id(&sql->scratch, 8));
+    return mark.count > 0 ||
+           db_exec(sql->db,
+                   arena_printf(&sql->scratch, "CREATE INDEX %s ON %s (0) WHERE 0",
+                                sink->found.table.id, sink->found.sql_name),
+                   NO_PARAMS, err);
+}
+
+bool table_sink_describe(TableSink *sink, Error *err) {
     SqlSink *sql = sink->sql;
     return catalog_describe(sql->db, &sql->arena, sink->name, &sink->found, err) &&
+           (is_postgres(sink) || !sink->found.exists || mark_table(sink, err)) &&
            catalog_stamp(sql->db, &sql->arena, sink->name, &sink->stamp, err);
 }
 
 /* A type of the source's own may not exist here. */
-static bool choose_type(TableSink *sink, Column *column, Error *err) {
+bool table_sink_choose_type(TableSink *sink, Column *column, Error *err) {
     Rows known = {0};
     if (!is_postgres(sink)) {
         column->declared = column->declared            ? column->declared
@@ -59,7 +81,7 @@ static bool create_table(TableSink *sink, Error *err) {
     *table = (Table){.name = sink->found.table.name};
     for (size_t i = 0; i < given->column_count; i++) {
         table_add_column(&sql->arena, table, given->columns[i]);
-        if (!choose_type(sink, &table->columns[i], err))
+        if (!table_sink_choose_type(sink, &table->columns[i], err))
             return false;
     }
     table_set_key(table, given->key, given->key_count);
@@ -67,11 +89,11 @@ static bool create_table(TableSink *sink, Error *err) {
     SqlTable *part = &sink->parts[PART_ROWS];
     sink->is_new_table = true;
     return (!is_postgres(sink) || pg_sink_ensure_schema(sql, table->schema, err)) &&
-           sql->dialect->create(sql, part, &part->mirror, err) && describe(sink, err);
+           sql->dialect->create(sql, part, &part->mirror, err) && table_sink_describe(sink, err);
 }
 
 bool table_sink_find_table(TableSink *sink, Error *err) {
-    return describe(sink, err) && (sink->found.exists || create_table(sink, err));
+    return table_sink_describe(sink, err) && (sink->found.exists || create_table(sink, err));
 }
 
 static int find_column(const TableSink *sink, const Table *table, const char *name) {
@@ -91,11 +113,12 @@ static bool add_missing_columns(TableSink *sink, Error *err) {
             error_set(err, ERR_CONFIG, "it lacks the column \"%s\"", column.name);
             return error_hint(err, "Add that column, or list the sink's \"columns\".");
         }
-        if (!choose_type(sink, &column, err) || !sql->dialect->add_column(sql, &part, &column, err))
+        if (!table_sink_choose_type(sink, &column, err) ||
+            !sql->dialect->add_column(sql, &part, &column, err))
             return false;
         has_added = true;
     }
-    return !has_added || describe(sink, err);
+    return !has_added || table_sink_describe(sink, err);
 }
 
 /* Its owner chose the types of any other table, and with them how values are rounded. */
@@ -170,7 +193,7 @@ static bool create_index(TableSink *sink, Error *err) {
                     (unsigned long long)hash64(slice_of(key), hash64(slice_of(table->name), 0)),
                     sink->found.sql_name, key),
                 NO_PARAMS, err))
-        return describe(sink, err);
+        return table_sink_describe(sink, err);
     if (err->code == ERR_DATA) {
         err->code = ERR_CONFIG;
         error_hint(
@@ -192,9 +215,19 @@ static bool follows_source(const TableSink *sink) {
     return follows;
 }
 
+static bool is_keyed_as_source(const TableSink *sink) {
+    const Table *given = sink->spec.table, *source = sink->spec.source;
+    bool is = source != NULL;
+    for (size_t i = 0; is && i < given->key_count; i++) {
+        const Column *column = &given->columns[given->key[i]];
+        is = find_column(sink, source, column->name) == (int)source->key[column->key_part - 1];
+    }
+    return is;
+}
+
 bool table_sink_fit_table(TableSink *sink, Error *err) {
     Table *table = &sink->tables[PART_ROWS];
-    if (!add_missing_columns(sink, err))
+    if (!table_sink_follow_input(sink, err) || !add_missing_columns(sink, err))
         return false;
     adopt_types(sink);
     choose_key(sink);
@@ -210,7 +243,8 @@ bool table_sink_fit_table(TableSink *sink, Error *err) {
     sink->targets[PART_ROWS].keeps_order =
         !sink->facts.appends && (sink->found.has_references || sink->found.constraint_count > 1);
     sink->facts.follows_source = !sink->facts.appends && follows_source(sink);
-    sink->is_sole = sink->facts.follows_source && sink->spec.may_delete &&
+    sink->amends = sink->facts.follows_source && is_keyed_as_source(sink);
+    sink->is_sole = sink->facts.follows_source && sink->spec.source == NULL &&
                     sink->spec.input_count == 1 &&
                     !config_switch(&sink->spec.node->config, "shared");
     return true;

@@ -24,15 +24,16 @@ struct FeedDialect {
     bool (*trim)(Db *db, Arena *arena, const Feed *feed, const char *const *cursors, size_t count,
                  bool *has_more, Error *err);
     bool (*set_trail)(Db *db, Arena *arena, uint32_t trail, Error *err);
-    bool (*take_pulses)(Db *db, Arena *arena, const char *store_id, Pulse *pulses, size_t count,
+    bool (*take_pulses)(Db *db, Arena *arena, uint64_t realm, Pulse *pulses, size_t count,
                         Error *err);
+    const char *turn_sql; /* begins an attach or a detach, and waits for any other */
     const char *heartbeat_sql;
 };
 
 extern const FeedDialect feed_postgres, feed_sqlite;
 
 /* feed.c */
-const char *feed_name(Arena *arena, const char *store_id, const char *table, bool is_timeseries);
+const char *feed_name(Arena *arena, uint64_t realm, const char *table, bool is_timeseries);
 /* Joins pattern once for each column that tells rows apart; in it, @ is the quoted name, and $ that
  * of its twin in a SQLite feed. */
 const char *feed_each_key(Arena *arena, const Feed *feed, const char *pattern,

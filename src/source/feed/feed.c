@@ -5,6 +5,9 @@
 #include "client/scan.h"
 #include "source/feed/dialect.h"
 
+/* The triggers' join has a term for each, and SQLite refuses an expression that is 1,000 deep. */
+enum { MAX_SQLITE_COLUMNS = 900 };
+
 static const Option OPTIONS[] = {
     {"table", OPTION_TEXT, "NAME", NULL, "The table to watch", .is_required = true},
     {"family", OPTION_CHOICE, "rows|timeseries", NULL, "In place of the family that is detected"},
@@ -26,12 +29,16 @@ static bool freeing(Arena *arena, bool succeeded) {
     return succeeded;
 }
 
-const char *feed_name(Arena *arena, const char *store_id, const char *table, bool is_timeseries) {
+uint64_t feed_realm(const char *store_id, const char *identity) {
+    return hash64(slice_of(identity), hash64(slice_of(store_id), 0));
+}
+
+const char *feed_name(Arena *arena, uint64_t realm, const char *table, bool is_timeseries) {
     char *plain = arena_printf(arena, "%.32s", table);
     for (char *c = plain; *c != '\0'; c++)
         *c = (char)(isalnum((unsigned char)*c) ? tolower((unsigned char)*c) : '_');
     return arena_printf(arena, "x_%s_%s_%08x", is_timeseries ? "seq" : "rev", plain,
-                        (uint32_t)hash64(slice_of(table), hash64(slice_of(store_id), 0)));
+                        (uint32_t)hash64(slice_of(table), realm));
 }
 
 const char *feed_twin_name(Arena *arena, const char *column) {
@@ -89,8 +96,9 @@ static bool choose_key(DbKind kind, Arena *arena, const char *family, Feed *feed
         table_set_key(table, key, 2);
         feed->is_timeseries = family[0] != '\0' || own == NULL || is_within(own, table);
     } else if (text_equal(family, "timeseries")) {
-        return error_set(err, ERR_CONFIG, "%s lacks the columns entity and ts of a timeseries",
-                         table->label);
+        error_set(err, ERR_CONFIG, "%s lacks the columns entity and ts of a timeseries",
+                  table->label);
+        return error_hint(err, "Leave out \"family\", or write \"rows\".");
     }
     if (!feed->is_timeseries)
         table_set_key(table, own ? own->columns : NULL, own ? own->count : 0);
@@ -104,8 +112,7 @@ static bool choose_key(DbKind kind, Arena *arena, const char *family, Feed *feed
     return true;
 }
 
-bool feed_describe(Db *db, Arena *arena, const Node *node, const char *store_id, Feed *feed,
-                   Error *err) {
+bool feed_describe(Db *db, Arena *arena, const Node *node, uint64_t realm, Feed *feed, Error *err) {
     *feed = (Feed){dialect_of(db), .is_remote = node->address.identity[0] != '\0'};
     const char *given = config_text(&node->config, "table");
     if (!catalog_describe(db, arena, given, &feed->facts, err))
@@ -115,17 +122,25 @@ bool feed_describe(Db *db, Arena *arena, const Node *node, const char *store_id,
     feed->table = feed->facts.table;
     if (feed->table.column_count == 0)
         return error_set(err, ERR_CONFIG, "%s has no columns", given);
+    if (db->kind == DB_SQLITE && feed->table.column_count > MAX_SQLITE_COLUMNS)
+        return error_set(err, ERR_CONFIG,
+                         "%s has more than the %d columns that can be watched in SQLite", given,
+                         MAX_SQLITE_COLUMNS);
     if (!choose_key(db->kind, arena, config_text(&node->config, "family"), feed, err))
         return false;
     feed->mode = feed->is_timeseries ? "x_seq" : "x_rev";
     feed->name =
-        feed_name(arena, store_id, catalog_bare_name(arena, db->kind, given), feed->is_timeseries);
+        feed_name(arena, realm, catalog_bare_name(arena, db->kind, given), feed->is_timeseries);
     feed->sql_name = sql_qualified(arena, feed->table.schema, feed->name);
     Buffer layout = {0};
     for (size_t i = 0; i < feed->facts.layout_count; i++)
         buffer_item(&layout, " ", "%d", feed->facts.layout[i]);
     feed->layout = buffer_finish(&layout, arena);
     return true;
+}
+
+static bool begin_change(Db *db, Error *err) {
+    return db_begin(db, err) && db_exec(db, dialect_of(db)->turn_sql, NO_PARAMS, err);
 }
 
 static bool end_change(Db *db, bool succeeded, Error *err) {
@@ -140,15 +155,18 @@ static bool end_change(Db *db, bool succeeded, Error *err) {
 bool feed_attach(Db *db, const Feed *feed, int64_t limit_bytes, Findings *findings, Error *err) {
     Arena arena = {0};
     bool attached = (db->kind != DB_SQLITE || sqlite_use_wal(&db->sqlite, err)) &&
-                    db_begin(db, err) &&
+                    begin_change(db, err) &&
                     feed->dialect->attach(db, &arena, feed, limit_bytes, findings, err);
     return freeing(&arena, end_change(db, attached, err)) ||
            error_wrap(err, "attaching the feed of %s", feed->table.label);
 }
 
-bool feed_detach(Db *db, const char *schema, const char *name, Error *err) {
+bool feed_detach(Db *db, const char *schema, const char *name, FeedConfirm *confirm, void *context,
+                 Error *err) {
     Arena arena = {0};
-    bool detached = db_begin(db, err) && dialect_of(db)->detach(db, &arena, schema, name, err);
+    bool is_unneeded = false;
+    bool detached = begin_change(db, err) && confirm(context, &is_unneeded, err) &&
+                    (!is_unneeded || dialect_of(db)->detach(db, &arena, schema, name, err));
     return freeing(&arena, end_change(db, detached, err)) ||
            error_wrap(err, "removing the feed %s", name);
 }
@@ -312,7 +330,7 @@ bool feed_heartbeat(Db *db, uint64_t *beat, Error *err) {
     return freeing(&arena, asked);
 }
 
-bool feed_take_pulses(Db *db, const char *store_id, Pulse *pulses, size_t count, Error *err) {
+bool feed_take_pulses(Db *db, uint64_t realm, Pulse *pulses, size_t count, Error *err) {
     Arena arena = {0};
-    return freeing(&arena, dialect_of(db)->take_pulses(db, &arena, store_id, pulses, count, err));
+    return freeing(&arena, dialect_of(db)->take_pulses(db, &arena, realm, pulses, count, err));
 }

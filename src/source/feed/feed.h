@@ -46,16 +46,22 @@ typedef struct {
     uint64_t token;   /* changes when there may be something to do */
 } Pulse;
 
+/* Feeds of different realms are apart, even on one table: one database may have two addresses, and
+ * neither's cursors are known under the other. identity is "" for the store's own. */
+uint64_t feed_realm(const char *store_id, const char *identity);
 /* If the table is missing, only the facts are filled in. */
-MUST_USE bool feed_describe(Db *db, Arena *arena, const Node *node, const char *store_id,
-                            Feed *feed, Error *err);
+MUST_USE bool feed_describe(Db *db, Arena *arena, const Node *node, uint64_t realm, Feed *feed,
+                            Error *err);
 /* Creates or mends the feed, in a transaction of its own. What it had to make anew has another
  * history. It keeps writers waiting for half a second at most, and else fails with ERR_TRANSIENT.
  */
 MUST_USE bool feed_attach(Db *db, const Feed *feed, int64_t limit_bytes, Findings *findings,
                           Error *err);
-/* Removes the feed of that name, if it exists, in the same way. */
-MUST_USE bool feed_detach(Db *db, const char *schema, const char *name, Error *err);
+/* Removes the feed of that name, if it exists, in the same way. confirm is asked once no attach can
+ * be under way. */
+typedef bool FeedConfirm(void *context, bool *is_unneeded, Error *err);
+MUST_USE bool feed_detach(Db *db, const char *schema, const char *name, FeedConfirm *confirm,
+                          void *context, Error *err);
 
 /* With a feed, the snapshot is good for copying its table. first_sql may be "". */
 MUST_USE bool feed_begin(Db *db, const Feed *to_copy, const char *first_sql, Error *err);
@@ -90,8 +96,7 @@ MUST_USE bool feed_set_trail(Db *db, uint32_t trail, Error *err);
 
 /* Cheap, and changes with every commit in the database. */
 MUST_USE bool feed_heartbeat(Db *db, uint64_t *beat, Error *err);
-MUST_USE bool feed_take_pulses(Db *db, const char *store_id, Pulse *pulses, size_t count,
-                               Error *err);
+MUST_USE bool feed_take_pulses(Db *db, uint64_t realm, Pulse *pulses, size_t count, Error *err);
 
 static inline bool window_is_done(const Window *window) {
     return window->after >= window->last;

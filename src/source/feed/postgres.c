@@ -215,15 +215,15 @@ static const char PULSES_SQL[] =
 
 /* A number is drawn before its transaction commits, so the token also has the transactions that are
  * writing to the feed. They are read second: one that has drawn is then either there or done. */
-static bool take_some_pulses(Db *db, Arena *arena, const char *store_id, Pulse *pulses,
-                             size_t count, Error *err) {
+static bool take_some_pulses(Db *db, Arena *arena, uint64_t realm, Pulse *pulses, size_t count,
+                             Error *err) {
     json_t *names = json_array();
     for (size_t i = 0; i < count; i++) {
         const char *bare = catalog_bare_name(arena, DB_POSTGRES, pulses[i].name);
         json_array_append_new(names, json_pack("[sss]",
                                                catalog_sql_name(arena, DB_POSTGRES, pulses[i].name),
-                                               feed_name(arena, store_id, bare, false),
-                                               feed_name(arena, store_id, bare, true)));
+                                               feed_name(arena, realm, bare, false),
+                                               feed_name(arena, realm, bare, true)));
     }
     Rows tables, writers;
     if (!db_query(db, arena, PULSES_SQL, PARAMS(param_text(json_finish(arena, names))), &tables,
@@ -242,12 +242,12 @@ static bool take_some_pulses(Db *db, Arena *arena, const char *store_id, Pulse *
     return true;
 }
 
-static bool take_pulses(Db *db, Arena *arena, const char *store_id, Pulse *pulses, size_t count,
+static bool take_pulses(Db *db, Arena *arena, uint64_t realm, Pulse *pulses, size_t count,
                         Error *err) {
     for (size_t i = 0; i < count; i += PULSES_PER_QUERY) {
         size_t left = count - i;
         arena_reset(arena);
-        if (!take_some_pulses(db, arena, store_id, pulses + i,
+        if (!take_some_pulses(db, arena, realm, pulses + i,
                               left < PULSES_PER_QUERY ? left : PULSES_PER_QUERY, err))
             return false;
     }
@@ -267,5 +267,10 @@ const FeedDialect feed_postgres = {
     .trim = trim,
     .set_trail = set_trail,
     .take_pulses = take_pulses,
+    /* Writers queue behind a lock that we wait for, so we wait only briefly; and if we freeze, the
+     * server lets them go on. */
+    .turn_sql =
+        "SELECT pg_advisory_xact_lock(hashtext('x_feeds'), 0); SET LOCAL lock_timeout = 500;"
+        "SET LOCAL idle_in_transaction_session_timeout = 3000",
     .heartbeat_sql = "SELECT pg_current_snapshot()",
 };

@@ -69,13 +69,15 @@ static bool read_page(Db *db, Arena *arena, const Feed *feed, Window *window, Ba
     return read;
 }
 
+/* A key that was written again after its delete has been delivered already. */
 static const char *survivors_sql(Arena *arena, const Feed *feed, const Window *window) {
+    const char *key = feed_each_key(arena, feed, "$", ", ");
     return arena_printf(
         arena,
-        "(SELECT t.* FROM (SELECT DISTINCT %s FROM %s WHERE op = 'd' AND seq BETWEEN %" PRId64
-        " AND %" PRId64 ") AS f JOIN %s AS t ON %s)",
-        feed_each_key(arena, feed, "$", ", "), feed->name, window->first, window->after,
-        feed->facts.sql_name, feed_each_key(arena, feed, IS_ENTRYS_ROW, " AND "));
+        "(SELECT t.* FROM (SELECT %s, op, max(seq) FROM %s WHERE op <> 'm' AND seq BETWEEN %" PRId64
+        " AND %" PRId64 " GROUP BY %s) AS f JOIN %s AS t ON f.op = 'd' AND %s)",
+        key, feed->name, window->first, window->after, key, feed->facts.sql_name,
+        feed_each_key(arena, feed, IS_ENTRYS_ROW, " AND "));
 }
 
 static const char *superseded_sql(Arena *arena, const Feed *feed) {
@@ -119,7 +121,7 @@ static bool set_trail(Db *db, Arena *arena, uint32_t trail, Error *err) {
 }
 
 /* Any change to the schema concerns every table. */
-static bool take_pulses(Db *db, Arena *arena, const char *store_id, Pulse *pulses, size_t count,
+static bool take_pulses(Db *db, Arena *arena, uint64_t realm, Pulse *pulses, size_t count,
                         Error *err) {
     Rows schema, heads = {0};
     if (!db_query(
@@ -136,8 +138,8 @@ static bool take_pulses(Db *db, Arena *arena, const char *store_id, Pulse *pulse
     for (size_t i = 0; i < count; i++) {
         const char *bare = catalog_bare_name(arena, DB_SQLITE, pulses[i].name);
         pulses[i].token = hash64(slice_of(rows_text(&schema, 0, 0)), 0) +
-                          field_count(by_name, feed_name(arena, store_id, bare, false)) +
-                          field_count(by_name, feed_name(arena, store_id, bare, true));
+                          field_count(by_name, feed_name(arena, realm, bare, false)) +
+                          field_count(by_name, feed_name(arena, realm, bare, true));
     }
     json_decref(by_name);
     return true;
@@ -155,5 +157,6 @@ const FeedDialect feed_sqlite = {
     .trim = trim,
     .set_trail = set_trail,
     .take_pulses = take_pulses,
+    .turn_sql = "",
     .heartbeat_sql = "PRAGMA data_version",
 };
