@@ -24,8 +24,10 @@ static bool describe_feeds(Store *store, Arena *arena, Links *links, const Plan 
         if (links_are_worn(links))
             links_close(links);
         Db *db = links_get(links, track->from, LINK_WRITER, err);
-        if (db == NULL || !feed_describe(db, arena, track->trigger, track_realm(track),
-                                         &subscriber->feeds[i], err))
+        if (db == NULL ||
+            !feed_describe(db, arena, track->trigger, track_realm(track), &subscriber->feeds[i],
+                           err) ||
+            !feed_check_rights(db, &subscriber->feeds[i], err))
             return false;
     }
     return true;
@@ -46,7 +48,7 @@ static bool store_one(Store *store, Arena *arena, Pipeline *pipeline, const Subs
                              .feed = track_feed_id(arena, track, feed)};
         if ((track_is_local(track) && feed->facts.exists &&
              !cursors_inherit(&store->db, &heir, ids, subscriber->count, err)) ||
-            !track_register(track, &store->db, feed, pipeline->version, true, err))
+            !track_register(track, &store->db, feed, pipeline->version, pipeline->is_changed, err))
             return false;
     }
     return cursors_keep_only(&store->db, pipeline->name, ids, subscriber->count, err);

@@ -113,8 +113,6 @@ static bool look_at_source(Try *try, Error *err) {
                   table_of(pass));
         return error_hint(err, "Create it, or correct its name. Case matters in PostgreSQL.");
     }
-    if (!try->subscription.exists)
-        pass->why_lost = "its cursor was deleted";
     if (!feed_look(pass->reader, &pass->arena, &flow->feed, &try->state, err))
         return false;
     return (try->state.is_attached && !track_is_yet_to_skip(&try->subscription.cursor) &&

@@ -24,12 +24,12 @@ bool track_is_yet_to_skip(const Cursor *cursor) {
     return text_equal(cursor->detail, YET_TO_SKIP) && cursor_is_intact(cursor);
 }
 
-bool track_register(const Track *track, Db *home, const Feed *feed, int version, bool is_publish,
-                    Error *err) {
+bool track_register(const Track *track, Db *home, const Feed *feed, int version,
+                    bool is_new_version, Error *err) {
     Arena arena = {0};
     const Config *config = &track->trigger->config;
     bool exists = feed->facts.exists;
-    bool skips = is_publish && exists && text_equal(config_text(config, "start"), "latest");
+    bool skips = is_new_version && exists && text_equal(config_text(config, "start"), "latest");
     Subscription subscription = {track->key,
                                  track->plan->name,
                                  track->id,
@@ -37,6 +37,7 @@ bool track_register(const Track *track, Db *home, const Feed *feed, int version,
                                  track_feed_id(&arena, track, feed),
                                  config_size(config, "feed_limit", NULL),
                                  cursor_make(0, "", skips ? YET_TO_SKIP : "")};
+    subscription.cursor.seal += !is_new_version; /* it was deleted, so it is to be refused */
     FeedRecord record = {subscription.feed, database_of(track), "",
                          feed->table.schema ? feed->table.schema : "", feed->name};
     bool registered =

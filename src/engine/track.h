@@ -30,10 +30,10 @@ static inline bool track_is_local(const Track *track) {
 
 /* subscribe.c. home is any connection to the store. */
 const char *track_feed_id(Arena *arena, const Track *track, const Feed *feed);
-/* Gives the track a cursor, unless it has one, and ties that to the feed. A publish of a table that
- * exists is the moment from which "start": "latest" counts. */
+/* Gives the track a cursor, unless it has one, and ties that to the feed. Only a new version may
+ * lack one, and it is the moment from which "start": "latest" counts, if the table exists. */
 MUST_USE bool track_register(const Track *track, Db *home, const Feed *feed, int version,
-                             bool is_publish, Error *err);
+                             bool is_new_version, Error *err);
 /* After that: attaches the feed, and starts a cursor that is to skip the existing rows. */
 MUST_USE bool track_attach(const Track *track, Links *links, const Feed *feed, Findings *findings,
                            Error *err);

@@ -123,7 +123,10 @@ static void check_member(const Option *option, const json_t *value, const char *
                          Findings *findings) {
     Error err;
     if (!check_value(option, value, &err)) {
-        findings_at(findings, "dsl.illegal-value", path, "\"%s\" %s", option->name, err.message);
+        bool is_long =
+            option->kind == OPTION_RECORDS && json_array_size(value) > OPTION_MAX_RECORDS;
+        findings_at(findings, is_long ? "dsl.too-large" : "dsl.illegal-value", path, "\"%s\" %s",
+                    option->name, err.message);
         if (option->kind == OPTION_CHOICE)
             suggest_choice(option, value, findings);
     } else if (option->is_required && json_is_string(value) && json_string_length(value) == 0) {

@@ -97,10 +97,11 @@ static bool build_inputs(Builder *builder, size_t number, const Expr *expr, Erro
 static bool compile(Builder *builder, size_t number, Error *err) {
     Arena *arena = builder->setup->arena;
     const Formula *formula = &builder->setup->formulas->items[number];
-    Table *output = builder->calc->output;
     const Expr *expr = expr_parse(arena, slice_of(formula->text), err);
-    if (expr == NULL || !build_inputs(builder, number, expr, err) || output->is_partial ||
-        output->has_untyped)
+    if (expr == NULL || !build_inputs(builder, number, expr, err))
+        return false;
+    Table *output = builder->calc->output; /* an input may have replaced it */
+    if (output->is_partial || output->has_untyped)
         return false;
     const Program *program = expr_compile(arena, expr, output, err);
     if (program == NULL)

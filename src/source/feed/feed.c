@@ -139,6 +139,22 @@ bool feed_describe(Db *db, Arena *arena, const Node *node, uint64_t realm, Feed 
     return true;
 }
 
+bool feed_check_rights(Db *db, const Feed *feed, Error *err) {
+    Arena arena = {0};
+    Rows lacks = {0};
+    bool asked =
+        db->kind != DB_POSTGRES || !feed->facts.exists ||
+        db_query(
+            db, &arena,
+            "SELECT FROM pg_class WHERE oid = $1 AND to_regclass($2) IS NULL AND NOT"
+            " (pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relnamespace, 'CREATE'))",
+            PARAMS(param_text(feed->table.id), param_text(feed->sql_name)), &lacks, err);
+    if (!freeing(&arena, asked) || lacks.count == 0)
+        return asked;
+    error_set(err, ERR_CONFIG, "this role may not attach a feed to %s", feed->table.label);
+    return error_hint(err, "Use a role that owns the table, and has CREATE on its schema.");
+}
+
 static bool begin_change(Db *db, Error *err) {
     return db_begin(db, err) && db_exec(db, dialect_of(db)->turn_sql, NO_PARAMS, err);
 }

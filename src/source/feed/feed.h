@@ -52,6 +52,8 @@ uint64_t feed_realm(const char *store_id, const char *identity);
 /* If the table is missing, only the facts are filled in. */
 MUST_USE bool feed_describe(Db *db, Arena *arena, const Node *node, uint64_t realm, Feed *feed,
                             Error *err);
+/* Fails with ERR_CONFIG if the table has no feed, and this role could not attach one. */
+MUST_USE bool feed_check_rights(Db *db, const Feed *feed, Error *err);
 /* Creates or mends the feed, in a transaction of its own. What it had to make anew has another
  * history. It keeps writers waiting for half a second at most, and else fails with ERR_TRANSIENT.
  */

@@ -75,20 +75,33 @@ static const char *log_old_key(const Triggers *all, const char *condition) {
         feed_each_key(all->arena, all->feed, "OLD.@", ", "), condition);
 }
 
+static bool has_separate_row_id(const Triggers *all) {
+    const TableFacts *facts = &all->feed->facts;
+    const UniqueKey *first = facts->uniques;
+    return !text_equal(all->row_id, "NULL") &&
+           (facts->unique_count == 0 || !first->is_primary || first->count > 1 ||
+            strcasecmp(facts->table.columns[first->columns[0]].declared, "INTEGER") != 0);
+}
+
 /* A row that is replaced by one of the very same key needs no delete. */
 static const char *log_rivals(const Triggers *all, bool is_update) {
     const Feed *feed = all->feed;
+    const char *is_itself = is_update ? is_row(all, "OLD") : "0";
     Buffer sql = {0};
+    if (has_separate_row_id(all))
+        buffer_add_text(&sql, log_rows(all, 'm', NULL,
+                                       arena_printf(all->arena, "%s AND NOT (%s)",
+                                                    is_row(all, "NEW"), is_itself)));
     for (size_t i = 0; i < feed->facts.unique_count; i++) {
         const UniqueKey *unique = &feed->facts.uniques[i];
         bool is_key = catalog_key_is(unique, feed->table.key, feed->table.key_count);
         for (size_t j = 0; j < unique->count; j++)
             is_key &= strcasecmp(unique->collations[j], "BINARY") == 0;
         if (!is_key)
-            buffer_add_text(&sql, log_rows(all, 'm', NULL,
-                                           arena_printf(all->arena, "%s AND NOT (%s)",
-                                                        same_values(all, unique, "NEW"),
-                                                        is_update ? is_row(all, "OLD") : "0")));
+            buffer_add_text(&sql,
+                            log_rows(all, 'm', NULL,
+                                     arena_printf(all->arena, "%s AND NOT (%s)",
+                                                  same_values(all, unique, "NEW"), is_itself)));
     }
     return buffer_finish(&sql, all->arena);
 }

@@ -49,7 +49,7 @@ CASTS = {
         ("numeric", "1.25", 1.25),
         ("boolean", "true", 1.0),
         ("text", "'1e3'", 1000.0),
-        ("text", "'true'", 1.0),
+        ("text", "'true'", REFUSED),
         ("text", "'2024-02-29T12:00:00.00025Z'", NOON_MS + 0.25),
         ("timestamptz", "'2024-02-29 13:00:00.0015+01:00'", NOON_MS + 1.5),
         ("text", "'12 monkeys'", REFUSED),

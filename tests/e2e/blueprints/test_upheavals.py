@@ -298,7 +298,7 @@ def test_a_deleted_cursor_winds_back_with_a_warning(site, db, items):
     change_items(db)
     with site.serving() as daemon:
         wait_until_holds(daemon, db, "mirrored")
-    assert "its cursor was deleted" in daemon.stderr
+    assert "its cursor was refused" in daemon.stderr
 
 
 def test_a_definition_in_the_history_can_be_published_again(site, db, items, other_sqlite):

@@ -102,8 +102,8 @@ UNSEEN = "ALTER TABLE items DISABLE TRIGGER USER; DELETE FROM items WHERE id = 4
 )
 def test_after_a_break_every_row_comes_again_with_a_warning(site, db, items, cause):
     site.once(AUDITED)
-    epoch = site.epochs()["audited/in"]
     cause(site)
+    epoch = site.epochs().get("audited/in", 0)
     db.execute(DAMAGE)
     change_items(db)
     assert lines_with(site.once(AUDITED), "warning: ")
