@@ -55,6 +55,12 @@ typedef struct {
     size_t label_count;
 } UserType;
 
+/* Columns that later nodes ask of a table whose own are found only as its rows come. */
+typedef struct {
+    const char **names;
+    size_t count;
+} Wishes;
+
 typedef struct {
     size_t index;   /* among the tables that the pipeline carries */
     const char *id; /* the source's own, which outlasts a rename */
@@ -71,6 +77,7 @@ typedef struct {
     bool inserts_replace;  /* an insert may have the key of a row, and take its place */
     bool is_partial;       /* while a plan is checked: it may have columns that are not listed, */
     bool has_untyped;      /* or some whose kind is not known */
+    Wishes *wishes;        /* NULL if its columns are fixed */
     uint64_t estimated_rows;
     const char *origin; /* the source's record of the table, stored so that it can tell a change */
     const void *detail; /* the source driver's own */

@@ -25,6 +25,20 @@ Vector view_new_vector(Arena *arena, const View *view) {
                     arena_alloc(arena, view->capacity * sizeof(Value))};
 }
 
+Vector view_reach_back(Arena *arena, const View *view, const View *earlier, size_t column) {
+    const Vector *from = &earlier->columns[column];
+    if (view->numbering == earlier->numbering)
+        return *from;
+    Vector vector = view_new_vector(arena, view);
+    for (size_t i = 0; i < view->row_count; i++) {
+        uint32_t row = view->rows[i], former = view_former_row(view, row, earlier->numbering);
+        vector.states[row] = from->states[former];
+        if (from->states[former] == CELL_PRESENT)
+            vector.values[row] = from->values[former];
+    }
+    return vector;
+}
+
 bool view_cast(Arena *arena, const View *view, const Column *from, const Column *to, Vector *vector,
                Error *err) {
     if (!cast_is_needed(from, to))

@@ -1,9 +1,15 @@
-/* Some rows of a batch, as they are at one place in a graph. All views of a batch keep its row
+/* Some rows of a batch, as they are at one place in a graph. Views keep the batch's row
  * numbers, so a node copies no value that it passes on, and a later node can reach back for a
- * column. A delete has the row's key in its image, and a changed key is a delete and an insert. */
+ * column. Only a node that makes several rows of one numbers them anew. A delete has the row's key
+ * in its image, and a changed key is a delete and an insert. */
 #pragma once
 
 #include "data/batch.h"
+
+typedef struct Numbering {
+    const uint32_t *former;          /* by row: the one that it was made of */
+    const struct Numbering *earlier; /* that of those rows; NULL if it is the batch's */
+} Numbering;
 
 typedef struct {
     const Table *table;
@@ -11,10 +17,20 @@ typedef struct {
     const uint8_t *ops;
     const uint32_t *rows; /* in order */
     size_t row_count;
-    size_t capacity; /* above every row number */
+    size_t capacity;            /* above every row number */
+    const Numbering *numbering; /* NULL if it is the batch's */
 } View;
 
 View view_of(Arena *arena, const Batch *batch, size_t first_row, size_t row_count);
+/* The row that this one comes from, in an earlier numbering. */
+static inline uint32_t view_former_row(const View *view, uint32_t row, const Numbering *earlier) {
+    for (const Numbering *at = view->numbering; at != earlier; at = at->earlier)
+        row = at->former[row];
+    return row;
+}
+
+/* A column of an earlier view, under this one's row numbers. */
+Vector view_reach_back(Arena *arena, const View *view, const View *earlier, size_t column);
 /* Without the deletes. */
 View view_of_images(Arena *arena, const View *view);
 /* With every cell unsent. */

@@ -88,6 +88,8 @@ static bool open_outlet(Pass *pass, const Stage *stage, const Graph *sinks, Erro
                           stage->table,
                           stage->key_is_sources,
                           is_source ? &flow->feed.table : NULL,
+                          is_source,
+                          false,
                           track_is_local(track),
                           pipeline,
                           input_of(pipeline, stage),

@@ -91,9 +91,9 @@ bool graph_run(const Graph *graph, const bool *needed, Arena *arena, View *views
         if (needed != NULL && !needed[i])
             continue;
         views[i] = views[stage->parent->index];
-        if (!(stage_is_sink(stage)
-                  ? projection_apply(stage, arena, views, err)
-                  : operator_driver_of(stage->node)->apply(stage->state, arena, &views[i], err)))
+        if (!(stage_is_sink(stage) ? projection_apply(stage, arena, views, err)
+                                   : operator_driver_of(stage->node)
+                                         ->apply(stage->state, &(Turn){arena}, &views[i], err)))
             return error_wrap(err, "node \"%s\"", stage->node->id);
     }
     return true;
@@ -106,11 +106,9 @@ bool graph_load_formulas(Db *db, Arena *arena, const Plan *plan, Formulas **form
     for (size_t i = 0; i < plan->node_count; i++) {
         const Node *node = &plan->nodes[i];
         if (node->driver->role != ROLE_OPERATOR || node->is_broken ||
-            operator_driver_of(node)->formulas_option == NULL)
+            operator_driver_of(node)->formulas == FORMULAS_NONE)
             continue;
-        if (!formulas_load(db, arena,
-                           config_text(&node->config, operator_driver_of(node)->formulas_option),
-                           &(*formulas)[i], err))
+        if (!formulas_load(db, arena, config_text(&node->config, "table"), &(*formulas)[i], err))
             return false;
         *hash = formulas_hash(&(*formulas)[i], *hash);
     }

@@ -87,7 +87,6 @@ MUST_USE bool pass_begin(Pass *pass, Error *err);
 MUST_USE bool pass_commit_without_cursor(Pass *pass, Error *err);
 
 /* deliver.c */
-typedef enum { ROWS_CHANGED, ROWS_SURVIVING, ROWS_COPIED, ROWS_REPLAYED } RowSort;
 /* Takes rows through the graph to the outlets that want their sort, under the error policy. */
 MUST_USE bool deliver_rows(Pass *pass, RowSort sort, Batch *batch, Error *err);
 bool deliver_is_wanted(const Flow *flow, RowSort sort);

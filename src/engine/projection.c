@@ -176,8 +176,8 @@ void projection_open(const Setup *setup, const Plan *plan, Stage *stage) {
     else
         add_all_columns(projection);
     if (table->column_count > MAX_COLUMNS || (table->column_count == 0 && setup->is_running))
-        findings_at(setup->findings, "dsl.composition", setup->node->path,
-                    "a sink takes 1 to %d columns", MAX_COLUMNS);
+        findings_at(setup->findings, table->column_count ? "dsl.too-large" : "dsl.composition",
+                    setup->node->path, "a sink takes 1 to %d columns", MAX_COLUMNS);
     choose_key(projection);
     stage->table = table;
     stage->state = projection->picks;
@@ -189,7 +189,7 @@ bool projection_apply(const Stage *stage, Arena *arena, View *views, Error *err)
     Vector *columns = ARENA_NEW(arena, Vector, stage->table->column_count);
     for (size_t i = 0; i < stage->table->column_count; i++) {
         const View *from = &views[picks[i].stage->index];
-        columns[i] = from->columns[picks[i].column];
+        columns[i] = view_reach_back(arena, view, from, picks[i].column);
         if (!view_cast(arena, view, &from->table->columns[picks[i].column],
                        &stage->table->columns[i], &columns[i], err))
             return false;

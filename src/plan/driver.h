@@ -9,12 +9,19 @@
 typedef enum {
     ROLE_SOURCE,
     ROLE_SINK,
-    ROLE_TRIGGER, /* a blueprint's rows come from these, */
+    /* A blueprint's rows come from these two, */
+    ROLE_TRIGGER,
+    ROLE_READER,
     ROLE_OPERATOR,
-    ROLE_TABLE, /* and go to these */
+    /* and end in these three. */
+    ROLE_TABLE,
+    ROLE_END,  /* an operator with no output */
+    ROLE_HOOK, /* the same, which fills an outbox */
+    ROLE_SCHEDULE,
+    ROLE_ACTION, /* follows an event of a sink */
 } Role;
 
-/* The first member of a SourceDriver, SinkDriver or OperatorDriver, as role says. */
+/* The first member of a SourceDriver, SinkDriver, ReaderDriver or OperatorDriver, as role says. */
 typedef struct {
     const char *name;
     Role role;
@@ -22,6 +29,8 @@ typedef struct {
     const Option *options;
     bool (*claims)(const char *address);
     bool (*resolve)(Arena *arena, const char *text, Address *address, Error *err);
+    /* Adds what the option table cannot tell of a config that has passed it. May be NULL. */
+    void (*check)(const Config *config, const char *path, Findings *findings);
 } Driver;
 
 typedef struct {

@@ -1,4 +1,5 @@
 #include "plan/operator.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,10 +13,20 @@ const char *setup_path(const Setup *setup, const char *fmt, ...) {
     return arena_printf(setup->arena, "%s/config/%s", setup->node->path, rest);
 }
 
+void setup_wish_for(const Setup *setup, const Table *table, const char *name) {
+    Wishes *wishes = table->wishes;
+    bool is_new = wishes != NULL;
+    for (size_t i = 0; is_new && i < wishes->count; i++)
+        is_new = !text_equal(wishes->names[i], name);
+    if (is_new)
+        ARENA_PUSH(setup->arena, wishes->names, wishes->count, name);
+}
+
 int setup_find_column(const Setup *setup, const Table *table, const char *name, const char *path) {
     int found = table_find_column(table, name);
     if (found >= 0 || table->is_partial)
         return found;
+    setup_wish_for(setup, table, name);
     const char **names = ARENA_NEW(setup->arena, const char *, table->column_count);
     for (size_t i = 0; i < table->column_count; i++)
         names[i] = table->columns[i].name;
@@ -30,7 +41,8 @@ Table *setup_new_table(const Setup *setup, const Table *input) {
     *table = (Table){.label = input->label,
                      .inserts_replace = input->inserts_replace,
                      .is_partial = input->is_partial,
-                     .has_untyped = input->has_untyped};
+                     .has_untyped = input->has_untyped,
+                     .wishes = input->wishes};
     return table;
 }
 

@@ -4,6 +4,7 @@
 #include "data/view.h"
 #include "expr/expr.h"
 #include "plan/driver.h"
+#include "store/books.h"
 #include "store/formulas.h"
 
 typedef struct {
@@ -12,17 +13,51 @@ typedef struct {
     const Formulas *formulas; /* the node's; NULL where no store is at hand */
     Findings *findings;
     bool is_running; /* else it is checked, and data in the store may yet be put right */
+
+    /* For an operator that learns its columns from its rows. */
+    json_t
+        *lesson; /* an object, which the store keeps while the settings up to here are the same */
+    Wishes *wishes; /* for its output. If a later node adds one, the graph is built again */
 } Setup;
+
+typedef enum {
+    ROWS_CHANGED,
+    ROWS_SURVIVING, /* present rows, whose key a delete has named */
+    ROWS_COPIED,
+    ROWS_REPLAYED
+} RowSort;
+
+/* The rows that are on their way through a graph. */
+typedef struct {
+    Arena *arena; /* for what is new in a view */
+    const Event *stop;
+    RowSort sort;
+    bool is_echo;           /* this track's own writes have caused them */
+    const Uint128 *origins; /* by the batch's row: which source row it is. Only if a node is_gate */
+    const Books *books;     /* in the open transaction; NULL if nothing is to be written */
+} Turn;
 
 typedef struct {
     Driver base;
-    const char *formulas_option; /* names the option that chooses its formulas; may be NULL */
+    FormulaSort formulas; /* which of the store's definitions it takes, by its option "table" */
+    bool learns;          /* its columns; see apply */
+    bool is_gate;         /* it lets events through, so what follows holds no copy of the source */
+    const char *time_option; /* names the option with the column by which a copy is ordered */
 
     /* Gives the output's table, and the state in the arena. With problems, or an input that is
-     * partial, it adds what it finds and gives what it can tell; apply is not called then. */
+     * partial, it adds what it finds and gives what it can tell; apply is not called then. No close
+     * need follow unless apply has. */
     const Table *(*open)(const Setup *setup, const Table *input, void **state);
-    /* Changes the view, with what is new in arena. Fails with ERR_DATA on a row. */
-    bool (*apply)(const void *state, Arena *arena, View *view, Error *err);
+    /* Changes the view. Fails with ERR_DATA on a row, after which fewer rows may be tried. One that
+     * learns may add to its lesson and fail with ERR_SCHEMA; all is then opened and run again. */
+    bool (*apply)(void *state, const Turn *turn, View *view, Error *err);
+
+    /* These may be NULL. */
+    /* Looks at the database before the first turn. Sets *stamp to what changes if it should again.
+     */
+    bool (*inspect)(void *state, const Turn *turn, Findings *warnings, uint64_t *stamp, Error *err);
+    bool (*end_copy)(void *state, const Turn *turn, Error *err);
+    void (*close)(void *state);
 } OperatorDriver;
 
 static inline const OperatorDriver *operator_driver_of(const Node *node) {
@@ -31,6 +66,8 @@ static inline const OperatorDriver *operator_driver_of(const Node *node) {
 
 /* The path of something in the node's config. */
 const char *setup_path(const Setup *setup, const char *fmt, ...) PRINTF(2);
+/* Asks for a column that the table lacks, if its columns are not fixed. */
+void setup_wish_for(const Setup *setup, const Table *table, const char *name);
 /* The column's index, or -1, which is a problem at path unless the table is partial. */
 int setup_find_column(const Setup *setup, const Table *table, const char *name, const char *path);
 /* A table like input, with no key and no columns yet. */

@@ -38,6 +38,8 @@ static bool check_value(const Option *option, const json_t *value, Error *err) {
     case OPTION_RECORDS:
         return (json_array_size(value) > 0 && json_array_size(value) <= OPTION_MAX_RECORDS) ||
                error_set(err, ERR_USAGE, "takes a list of 1 to %d objects", OPTION_MAX_RECORDS);
+    case OPTION_ANY:
+        return true;
     case OPTION_OBJECT:
         return json_is_object(value) || error_set(err, ERR_USAGE, "takes an object, in { }");
     case OPTION_DURATION:

@@ -16,6 +16,7 @@ typedef enum {
     OPTION_DURATION, /* 30s, 1h; kept as it was typed */
     OPTION_OBJECT,   /* whose members another checks */
     OPTION_RECORDS,  /* a list of objects */
+    OPTION_ANY,      /* which another checks */
 } OptionKind;
 
 enum { OPTION_MAX_RECORDS = 4096 };
@@ -30,6 +31,8 @@ typedef struct Option {
     int64_t lowest, highest; /* of a number, or in milliseconds of a duration */
     bool is_required;
     const struct Option *members; /* of each record */
+    bool is_path;                 /* the front end makes it absolute */
+    bool is_secret; /* the front end moves it to the node's secret, which is a JSON object */
 } Option;
 
 typedef struct {

@@ -72,6 +72,9 @@ static void build_node(const Driver *const *drivers, const json_t *json, const j
     if (node->driver != &UNKNOWN)
         config_check(&node->config, arena_printf(findings->arena, "%s/config", node->path),
                      findings);
+    if (findings->count == known && node->driver->check != NULL)
+        node->driver->check(&node->config, arena_printf(findings->arena, "%s/config", node->path),
+                            findings);
     node->is_broken = node->driver == &UNKNOWN;
     for (size_t i = known; i < findings->count; i++)
         node->is_broken |= !text_equal(findings->items[i].code, "dsl.unknown-field");

@@ -5,6 +5,8 @@
 
 enum { MAX_FORMULAS = 1000 };
 
+typedef enum { FORMULAS_NONE, FORMULAS_CALC, FORMULAS_BUCKETS } FormulaSort;
+
 typedef struct {
     const char *name, *text;
 } Formula;

@@ -58,6 +58,7 @@ static bool refuse_unknown(const Builder *builder, const char *name, Error *err)
     const Formulas *formulas = builder->setup->formulas;
     const char **names = NULL;
     size_t count = 0;
+    setup_wish_for(builder->setup, table, name);
     for (size_t i = 0; i < table->column_count; i++)
         ARENA_PUSH(builder->setup->arena, names, count, table->columns[i].name);
     for (size_t i = 0; i < formulas->count; i++)
@@ -164,7 +165,8 @@ static const Table *open_calc(const Setup *setup, const Table *input, void **sta
     return calc->output;
 }
 
-static bool apply(const void *state, Arena *arena, View *view, Error *err) {
+static bool apply(void *state, const Turn *turn, View *view, Error *err) {
+    Arena *arena = turn->arena;
     const Calc *calc = state;
     Vector *columns = ARENA_NEW(arena, Vector, calc->output->column_count);
     memcpy(columns, view->columns, view->table->column_count * sizeof *columns);
@@ -183,7 +185,7 @@ static bool apply(const void *state, Arena *arena, View *view, Error *err) {
 
 const OperatorDriver operator_calc = {
     .base = {"CalcColumns", ROLE_OPERATOR, .options = OPTIONS},
-    .formulas_option = "table",
+    .formulas = FORMULAS_CALC,
     .open = open_calc,
     .apply = apply,
 };

@@ -37,7 +37,8 @@ static const Table *open_filter(const Setup *setup, const Table *input, void **s
     return input;
 }
 
-static bool apply(const void *state, Arena *arena, View *view, Error *err) {
+static bool apply(void *state, const Turn *turn, View *view, Error *err) {
+    Arena *arena = turn->arena;
     View images = view_of_images(arena, view);
     bool *matches = arena_alloc(arena, view->capacity);
     size_t done, kept = 0;

@@ -71,7 +71,8 @@ static const Table *open_map(const Setup *setup, const Table *input, void **stat
     return map->output;
 }
 
-static bool apply(const void *state, Arena *arena, View *view, Error *err) {
+static bool apply(void *state, const Turn *turn, View *view, Error *err) {
+    Arena *arena = turn->arena;
     const Map *map = state;
     Vector *columns = ARENA_NEW(arena, Vector, map->output->column_count);
     for (size_t i = 0; i < map->output->column_count; i++) {

@@ -252,7 +252,7 @@ bool table_sink_enter_book(TableSink *sink, Error *err) {
         !read_entries(sink, &entries, err))
         return false;
     const char *key = key_columns(sink);
-    sink->has_ledger = describe_ledger(sink, key) && !sink->is_sole && sink->spec.source == NULL;
+    sink->has_ledger = describe_ledger(sink, key) && !sink->is_sole && !sink->spec.keeps_rows;
     const char *ledger = sink->has_ledger ? ledger_name(sink) : "";
     bool lacks_ledger = sink->has_ledger;
     for (size_t i = 0; i < entries.count; i++) {

@@ -18,6 +18,8 @@ typedef struct {
     const Table *table;   /* the columns to write, with the key that they have by themselves */
     bool key_is_sources;  /* that key stands for the source's, one to one */
     const Table *source;  /* if that is the very table to write to; else NULL */
+    bool keeps_rows;      /* it removes none, and so has no ledger */
+    bool replaces;        /* without a key, a copy takes the place of all the table's rows */
     bool is_in_store;     /* else the caller has made the book: _zb_writers, of WRITERS_COLUMNS */
     const char *pipeline; /* tells it from those of other stores too */
     int64_t input;

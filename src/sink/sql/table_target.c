@@ -244,7 +244,7 @@ bool table_sink_fit_table(TableSink *sink, Error *err) {
         !sink->facts.appends && (sink->found.has_references || sink->found.constraint_count > 1);
     sink->facts.follows_source = !sink->facts.appends && follows_source(sink);
     sink->amends = sink->facts.follows_source && is_keyed_as_source(sink);
-    sink->is_sole = sink->facts.follows_source && sink->spec.source == NULL &&
+    sink->is_sole = sink->facts.follows_source && !sink->spec.keeps_rows &&
                     sink->spec.input_count == 1 &&
                     !config_switch(&sink->spec.node->config, "shared");
     return true;
