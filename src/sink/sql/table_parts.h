@@ -60,6 +60,10 @@ typedef struct {
 } Amendment;
 MUST_USE bool table_sink_amend(TableSink *sink, const Amendment *amendment, Error *err);
 
+/* table_append.c: leaves the rows to the caller, unless *is_written. They have been cast. */
+MUST_USE bool table_sink_append_by_copy(TableSink *sink, Arena *arena, const View *view,
+                                        bool *is_written, Error *err);
+
 /* table_book.c */
 /* Locks the table's entries. */
 MUST_USE bool table_sink_open_book(TableSink *sink, Error *err);

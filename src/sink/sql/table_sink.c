@@ -272,6 +272,9 @@ static bool write_view(TableSink *sink, Arena *arena, View *view, const View *so
         return error_wrap(err, "writing to %s", sink->name);
     }
     view->columns = columns;
+    bool is_written, asked = table_sink_append_by_copy(sink, arena, view, &is_written, err);
+    if (!asked || is_written)
+        return asked;
     bool retracts = sink->has_ledger && !sink->is_copying && has_older_rows(view);
     if (retracts || sink->amends)
         keep_last_of_each_origin(arena, view, origins);
