@@ -4,6 +4,7 @@
 #include "plan/sink.h"
 #include "plan/source.h"
 #include "sink/sql/table_sink.h"
+#include "source/csv/csv.h"
 #include "source/feed/feed.h"
 
 extern const SourceDriver source_postgres;
@@ -17,6 +18,11 @@ const Driver *const engine_drivers[] = {
 extern const OperatorDriver operator_calc, operator_filter, operator_map;
 
 const Driver *const engine_nodes[] = {
-    &feed_trigger,      &operator_calc.base, &operator_filter.base,
-    &operator_map.base, &table_sink_driver,  NULL,
+    &feed_trigger,
+    &operator_calc.base,
+    &operator_filter.base,
+    &operator_map.base,
+    &table_sink_driver,
+    &reader_csv.base,
+    NULL,
 };
