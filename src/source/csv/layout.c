@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "source/csv/parts.h"
 
-enum { SAMPLE_RECORDS = 200, SAMPLE_BYTES = 1 << 20, MOST_TITLES = 50 };
+enum { SAMPLE_RECORDS = 200, SAMPLE_BYTES = 1 << 20, MOST_TITLES = 50, MOST_NOTES = 8 };
 
 typedef struct {
     uint64_t line;
@@ -100,6 +100,28 @@ static bool is_data(const Sample *sample, size_t i) {
            (i + 1 == sample->count || (below & record->typed) != 0);
 }
 
+/* A name for every column, with values right below. */
+static bool is_clear_header(const Sample *sample, const Outline *record) {
+    return record + 1 < sample->records + sample->count && record->filled >= sample->width &&
+           record->typed == 0 && record[1].typed != 0 && record[1].line == record->line + 1;
+}
+
+/* Notes such as "Exported by,Ann" are as wide as a narrow table, so it takes a blank line to tell.
+ */
+static bool is_note(const Sample *sample, size_t i) {
+    const Outline *record = &sample->records[i], *end = sample->records + sample->count;
+    if (is_clear_header(sample, record))
+        return false;
+    for (; record + 1 < end && record < sample->records + MOST_NOTES; record++) {
+        bool is_narrow = record->count < sample->width;
+        if (!is_narrow && record->filled > 2)
+            return false;
+        if (is_clear_header(sample, record + 1) && (is_narrow || record[1].line > record->line + 1))
+            return true;
+    }
+    return false;
+}
+
 static bool is_title(const Sample *sample, size_t i) {
     const Outline *record = &sample->records[i], *end = sample->records + sample->count;
     if (record->filled >= sample->width || record + 1 == end ||
@@ -117,7 +139,8 @@ static bool is_title(const Sample *sample, size_t i) {
 
 static void find_header(Sample *sample, const CsvSettings *settings) {
     size_t at = 0;
-    while (settings->header_line == 0 && at < MOST_TITLES && is_title(sample, at))
+    while (settings->header_line == 0 && at < MOST_TITLES &&
+           (is_title(sample, at) || is_note(sample, at)))
         at++;
     sample->first = at;
     sample->has_header = settings->header != HEADER_ABSENT;

@@ -1,4 +1,6 @@
 /* The look at every value that comes before a type is chosen. */
+#include <inttypes.h>
+
 #include "source/csv/parts.h"
 
 Family csv_family_of_kind(TypeKind kind) {
@@ -117,13 +119,25 @@ static size_t open_tallies(const CsvSource *source, CsvFile *file) {
     return open_count;
 }
 
+static bool starts_with_total(const CsvRecord *record) {
+    static const char *const words[] = {"total", "totals", "grand total", "sum"};
+    Slice text = record->fields[0].text;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (text.size_bytes == strlen(words[i]) &&
+            strncasecmp(text.data, words[i], text.size_bytes) == 0)
+            return true;
+    return false;
+}
+
 bool csv_tally_file(const CsvSource *source, CsvFile *file, Error *err) {
     CsvRecords records;
     const CsvRecord *record = &records.record;
     size_t open_count = open_tallies(source, file);
+    uint64_t total_line = 0;
     bool going = csv_file_open(source, file, &records, err);
     while (going && open_count > 0 && (going = csv_file_next_row(file, &records, err)) &&
            record->line != 0) {
+        total_line = starts_with_total(record) ? record->line : 0;
         for (size_t i = 0; record->fault == NULL && i < file->slot_count; i++) {
             Tally *tally = &file->slots[i].tally;
             if (tally->is_closed)
@@ -134,6 +148,12 @@ bool csv_tally_file(const CsvSource *source, CsvFile *file, Error *err) {
             open_count -= tally->is_closed;
         }
     }
+    if (total_line != 0 && record->line == 0)
+        csv_warn(source,
+                 arena_printf(source->arena,
+                              "%s:%" PRIu64 " looks like a row of totals, and is read as any other",
+                              file->path, total_line),
+                 "Remove it, or the table's own sums will count everything twice.");
     csv_records_close(&records);
     return going;
 }

@@ -198,6 +198,9 @@ def test_an_ambiguous_value_asks_for_a_setting(site, db, text, flag, outcomes):
         header_line=("x,y\na,b\nc,d\n", ["--header=2"], "a b", [("c", "d")]),
         years=("land,2025,2026\nFiji,1,2\n", [], "land 2025 2026", [("Fiji", 1, 2)]),
         odd_names=(",É,é\nx,y,z\n", [], "column_1 é é_2", [("x", "y", "z")]),
+        notes=("By,Ann\nFor,Bob\n\na,b\nx,1\n", [], "a b", [("x", 1)]),
+        narrow_notes=("On,2026-03-01\na,b,c\nx,y,1\n", [], "a b c", [("x", "y", 1)]),
+        blank_below_header=("a,b\n\nx,y\nz,w\n", [], "a b", [("x", "y"), ("z", "w")]),
         only_header=("a,b\n", [], "a b", []),
         given=(
             "a:b\n007:Да\n".encode("cp1251"),
@@ -231,6 +234,14 @@ def test_layouts(site, db, text, flags, names, expected):
 def test_refusals_name_their_cause(site, db, content, flags, status, message):
     assert message in load(site, content, *flags, status=status).stderr
     assert not db.has("t")
+
+
+@on_sqlite
+def test_a_title_and_a_row_of_totals_are_pointed_out(site, db):
+    warnings = load(site, "Sales\nitem,n\na,1\nb,2\nTotal,3\n").stderr
+    assert "what is above line 2 is taken for a title" in warnings
+    assert "in.csv:5 looks like a row of totals" in warnings
+    assert rows(db) == [("a", 1), ("b", 2), ("Total", 3)]
 
 
 @on_sqlite
@@ -282,6 +293,7 @@ def test_a_row_has_a_limit(site, db):
     assert rows(db)[-2:] == [("300", "item 300"), ("303", "last")]
 
 
+@pytest.mark.threads
 def test_rows_that_the_table_refuses_follow_the_policy(site, db):
     db.execute("CREATE TABLE t (id integer CHECK (id <> 9000), label text NOT NULL)")
     text = numbered(9100).replace("9050,item 9050", "9050,")
