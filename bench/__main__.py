@@ -6,19 +6,19 @@ import sys
 from pathlib import Path
 from statistics import median, quantiles
 
-from bench import blueprints, memory, speed, workload
+from bench import blueprints, csv_import, memory, speed, workload
 from bench.rig import Rig, start_rig
 from support.memory import LIMIT_MIB
 from support.paths import DEFAULT_BINARY
 
 Row = tuple[list[str], bool | None]  # the cells, and whether the target is met, if there is one
 
-PAIRED = speed.CASES | blueprints.CASES
+PAIRED = speed.CASES | blueprints.CASES | csv_import.CASES
 VERDICTS = {True: "yes", False: "**no**", None: "–"}
 
 
 def parse_options() -> argparse.Namespace:
-    cases = [*PAIRED, "memory", "latency", "idle"]
+    cases = [*PAIRED, "memory", "csv-memory", "latency", "idle"]
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="rows to copy")
     parser.add_argument("--repeats", type=int, default=3, help="pairs of runs per case")
@@ -87,6 +87,12 @@ def memory_row(rig: Rig, destination: str, sizes: list[int]) -> Row:
     return cells, max(peaks) < LIMIT_MIB
 
 
+def csv_memory_row(rig: Rig, sizes: list[int]) -> Row:
+    small, large = (csv_import.peak_mib(rig, rows) for rows in sizes)
+    limit = small * csv_import.GROWTH_LIMIT
+    return [f"{mib:.1f}" for mib in (small, large, limit)], large < limit
+
+
 def print_table(caption: str, header: list[str], rows: list[Row]) -> None:
     print(f"\n{caption}\n\n| {' | '.join(header)} | Met |\n{'|---' * (len(header) + 1)}|")
     for cells, met in rows:
@@ -125,6 +131,14 @@ def main() -> int:
                 peaks,
             )
             results += peaks
+        if "csv-memory" in options.cases:
+            sizes = [options.rows, options.rows * csv_import.GROWTH]
+            results.append(csv_memory_row(rig, sizes))
+            print_table(
+                "Peak resident memory of `import` into PostgreSQL, in MiB.",
+                [*(f"{rows:,} rows" for rows in sizes), "Limit"],
+                results[-1:],
+            )
         if "latency" in options.cases:
             results.append(latency_row(rig, options.commits, options.repeats))
             print_table(
