@@ -122,6 +122,24 @@ static bool take(void *context, Batch *batch, Error *err) {
     return written;
 }
 
+/* A check at the commit could name no row. Later rows can mend only a reference to this table. */
+static bool hasten_checks(Import *import, Error *err) {
+    Arena *arena = import->arena;
+    Rows statement;
+    if (import->db.kind != DB_POSTGRES)
+        return true;
+    return db_query(
+               &import->db, arena,
+               "SELECT 'SET CONSTRAINTS ' || string_agg(connamespace::regnamespace || '.' ||"
+               " quote_ident(conname), ', ') || ' IMMEDIATE' FROM pg_constraint"
+               " WHERE conrelid = to_regclass($1) AND condeferred AND contype <> 't'"
+               " AND confrelid <> conrelid",
+               PARAMS(param_text(catalog_sql_name(arena, DB_POSTGRES, import->request->table))),
+               &statement, err) &&
+           (rows_is_null(&statement, 0, 0) ||
+            db_exec(&import->db, rows_text(&statement, 0, 0), NO_PARAMS, err));
+}
+
 static bool load(Import *import, const ReaderSetup *setup, Error *err) {
     const ImportRequest *request = import->request;
     json_t *config = json_pack("{so sO*}", "table", json_string_nocheck(request->table), "key",
@@ -162,7 +180,8 @@ bool control_import(const Store *store, Arena *arena, const ImportRequest *reque
     bool imported = check_name(arena, store->kind, request->table, err) &&
                     db_open(&import.db, store->kind, store->address.secret, request->stop, err) &&
                     describe(&import, &setup, err) && db_begin(&import.db, err) &&
-                    load(&import, &setup, err) && commit(&import, err);
+                    hasten_checks(&import, err) && load(&import, &setup, err) &&
+                    commit(&import, err);
     db_close(&import.db);
     arena_free(&import.scratch);
     return imported;

@@ -305,6 +305,17 @@ def test_rows_that_the_table_refuses_follow_the_policy(site, db):
     assert sorted(rows(db)) == [(i, f"item {i}") for i in range(1, 9101) if i not in (9000, 9050)]
 
 
+@on_postgres
+def test_a_deferred_foreign_key_names_its_row(site, db):
+    db.execute(
+        "CREATE TABLE known (id int PRIMARY KEY); INSERT INTO known VALUES (1), (3)",
+        "CREATE TABLE t (id int PRIMARY KEY REFERENCES known INITIALLY DEFERRED,"
+        " next int REFERENCES t INITIALLY DEFERRED)",
+    )
+    assert "skipping in.csv:3: " in load(site, "id,next\n1,3\n2,\n3,\n", *SKIP).stderr
+    assert rows(db) == [(1, 3), (3, None)]
+
+
 @pytest.mark.fault_points
 def test_a_killed_import_leaves_nothing(site, db):
     site.migrate()
