@@ -95,19 +95,26 @@ static bool read_beside_store(Invocation *call, Files *files, const char *outcom
            files_pass(files, outcome, err);
 }
 
-static bool publish(Invocation *call, Pipeline **pipelines, size_t *count, Error *err) {
+/* With is_endless, they are about to be run, and it tells whether one has a trigger or a schedule.
+ */
+static bool publish(Invocation *call, Pipeline **pipelines, size_t *count, bool *is_endless,
+                    Error *err) {
     Files files;
     bool done = read_beside_store(call, &files, "; nothing was stored", err);
     const Definition **definitions = ARENA_NEW(&call->arena, const Definition *, files.count);
-    for (size_t i = 0; i < files.count; i++)
-        definitions[i] = &files.items[i].definition;
+    for (size_t i = 0; i < files.count; i++) {
+        const Plan *plan = &(definitions[i] = &files.items[i].definition)->plan;
+        if (is_endless != NULL)
+            *is_endless |=
+                plan_node(plan, ROLE_TRIGGER) != NULL || plan_node(plan, ROLE_SCHEDULE) != NULL;
+    }
     *count = files.count;
     *pipelines = ARENA_NEW(&call->arena, Pipeline, files.count);
     store_close(call->store);
     call->store = NULL;
     done = done && invocation_open_store(call, err) &&
            control_publish_all(call->store, &call->arena, definitions, *pipelines, *count,
-                               call->stop, err);
+                               is_endless != NULL, call->stop, err);
     for (size_t i = 0; done && i < files.count; i++)
         (*pipelines)[i].name = arena_strdup(&call->arena, (*pipelines)[i].name);
     files_free(&files);
@@ -117,7 +124,7 @@ static bool publish(Invocation *call, Pipeline **pipelines, size_t *count, Error
 static bool run_publish(Invocation *call, Error *err) {
     Pipeline *pipelines;
     size_t count;
-    if (!publish(call, &pipelines, &count, err))
+    if (!publish(call, &pipelines, &count, NULL, err))
         return false;
     if (!invocation_has(call, "json")) {
         for (size_t i = 0; i < count; i++)
@@ -134,7 +141,8 @@ static bool run_publish(Invocation *call, Error *err) {
 static bool run_run(Invocation *call, Error *err) {
     Pipeline *pipelines;
     size_t count;
-    if (!publish(call, &pipelines, &count, err))
+    bool is_endless = false;
+    if (!publish(call, &pipelines, &count, &is_endless, err))
         return false;
     const char **names = ARENA_NEW(&call->arena, const char *, count);
     for (size_t i = 0; i < count; i++) {
@@ -144,7 +152,7 @@ static bool run_run(Invocation *call, Error *err) {
     ServeOptions options = {
         names,
         count,
-        invocation_has(call, "once"),
+        invocation_has(call, "once") || !is_endless,
         (int)config_duration_ms(&(Config){call->options, call->values}, "lease_ttl"),
         count < SERVE_WORKERS ? count : SERVE_WORKERS,
         call->stop};

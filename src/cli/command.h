@@ -36,7 +36,8 @@ struct Command {
 extern const Command command_replicate, command_check, command_status, command_verify,
     command_pause, command_resume, command_recopy, command_dead_letters, command_delete,
     command_eval, command_validate, command_publish, command_run, command_preview, command_serve,
-    command_history, command_rollback, command_import;
+    command_import, command_formula, command_bucket, command_incidents, command_history,
+    command_rollback;
 /* Ends with NULL. */
 extern const Command *const cli_commands[];
 extern const Option cli_global_options[];

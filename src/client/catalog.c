@@ -161,7 +161,7 @@ static bool describe_postgres(Db *db, Arena *arena, TableFacts *facts, Error *er
 }
 
 /* In the order of SQLite's own rules for affinity. */
-static Column sqlite_column(const char *name, const char *declared) {
+Column catalog_sqlite_column(const char *name, const char *declared) {
     static const struct {
         const char *word;
         TypeKind kind;
@@ -230,8 +230,9 @@ static bool describe_sqlite(Db *db, Arena *arena, TableFacts *facts, Error *err)
     for (size_t i = 0; i < columns.count; i++) {
         facts->columns[i] = (ColumnFacts){rows_bool(&columns, i, 2), rows_bool(&columns, i, 3),
                                           rows_bool(&columns, i, 4)};
-        table_add_column(arena, &facts->table,
-                         sqlite_column(rows_text(&columns, i, 0), rows_text(&columns, i, 1)));
+        table_add_column(
+            arena, &facts->table,
+            catalog_sqlite_column(rows_text(&columns, i, 0), rows_text(&columns, i, 1)));
     }
     read_uniques(arena, DB_SQLITE, &uniques, facts);
     return true;

@@ -46,6 +46,7 @@ MUST_USE bool catalog_describe(Db *db, Arena *arena, const char *name, TableFact
                                Error *err);
 /* Cheap, and changes when the description would. "" for a missing table. */
 MUST_USE bool catalog_stamp(Db *db, Arena *arena, const char *name, const char **stamp, Error *err);
+Column catalog_sqlite_column(const char *name, const char *declared);
 /* As the database compares names; or -1. */
 int catalog_find_column(DbKind kind, const Table *table, const char *name);
 /* Whether the index has just these columns, in any order. */

@@ -77,6 +77,7 @@ Http *http_open(const HttpOptions *options) {
     curl_easy_setopt(curl, CURLOPT_READDATA, http);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)BUFFER_BYTES);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)options->timeout_ms);
     if (options->user != NULL) {
         curl_easy_setopt(curl, CURLOPT_USERNAME, options->user);
         curl_easy_setopt(curl, CURLOPT_PASSWORD, options->password);
@@ -117,15 +118,12 @@ static bool transfer_failed(const Http *http, CURLcode code, Error *err) {
 }
 
 /* With a NULL body, it follows in chunks. */
-static void start_request(Http *http, const char *url, const char *encoding, const Slice *body) {
-    char line[64];
+static void start_with(Http *http, const char *url, const char *const *lines, size_t line_count,
+                       const Slice *body) {
     drop_request(http);
     struct curl_slist *headers = memory_check(curl_slist_append(NULL, "Expect:"));
-    headers = memory_check(curl_slist_append(headers, "Content-Type: application/octet-stream"));
-    if (encoding != NULL) {
-        snprintf(line, sizeof line, "Content-Encoding: %s", encoding);
-        headers = memory_check(curl_slist_append(headers, line));
-    }
+    for (size_t i = 0; i < line_count; i++)
+        headers = memory_check(curl_slist_append(headers, lines[i]));
     buffer_clear(&http->reply);
     http->problem[0] = '\0';
     http->headers = headers;
@@ -138,6 +136,13 @@ static void start_request(Http *http, const char *url, const char *encoding, con
                      body ? (curl_off_t)body->size_bytes : -1);
     curl_easy_setopt(http->curl, CURLOPT_POSTFIELDS, body ? body->data : NULL);
     curl_multi_add_handle(http->multi, http->curl);
+}
+
+static void start_request(Http *http, const char *url, const char *encoding, const Slice *body) {
+    char line[64];
+    snprintf(line, sizeof line, "Content-Encoding: %s", encoding ? encoding : "");
+    const char *lines[] = {"Content-Type: application/octet-stream", line};
+    start_with(http, url, lines, encoding ? 2 : 1, body);
 }
 
 /* Until the request has ended, or wants more of its body. */
@@ -188,6 +193,12 @@ bool http_end(Http *http, HttpReply *reply, Error *err) {
 bool http_post(Http *http, const char *url, Slice body, const char *encoding, HttpReply *reply,
                Error *err) {
     start_request(http, url, encoding, &body);
+    return http_end(http, reply, err);
+}
+
+bool http_post_with(Http *http, const char *url, Slice body, const char *const *headers,
+                    size_t header_count, HttpReply *reply, Error *err) {
+    start_with(http, url, headers, header_count, &body);
     return http_end(http, reply, err);
 }
 

@@ -11,6 +11,7 @@ typedef struct {
     const char *user, *password; /* for Basic authentication; user may be NULL */
     const char *ca_file;         /* NULL for the system's authorities */
     const Event *stop;
+    int timeout_ms; /* of a whole request; 0 for none */
 } HttpOptions;
 
 typedef struct {
@@ -23,6 +24,9 @@ void http_close(Http *http);
 /* True if a whole reply came, whatever its status. encoding is the body's, or NULL. */
 MUST_USE bool http_post(Http *http, const char *url, Slice body, const char *encoding,
                         HttpReply *reply, Error *err);
+/* The same, with these lines of headers, among them the body's Content-Type. */
+MUST_USE bool http_post_with(Http *http, const char *url, Slice body, const char *const *headers,
+                             size_t header_count, HttpReply *reply, Error *err);
 /* The same, but a reply of status 200 goes to receive as it comes; false from that ends it. */
 typedef bool HttpReceiver(void *context, Slice data);
 MUST_USE bool http_fetch(Http *http, const char *url, Slice body, HttpReceiver *receive,

@@ -3,6 +3,7 @@
 
 #include "lang/definition.h"
 #include "plan/findings.h"
+#include "store/formulas.h"
 #include "store/lease.h"
 #include "store/registry.h"
 
@@ -22,9 +23,11 @@ bool control_is_published(Store *store, const Definition *definition, const Pipe
 const char *control_end_of(const json_t *definition, const char *end, const char *member);
 
 /* publish.c */
-/* Stores all the blueprints or none, and then attaches their feeds. Sets a pipeline for each. */
+/* Stores all the blueprints or none, and then attaches their feeds. Sets a pipeline for each.
+ * Readers that have no schedule are to run for a new version, and with runs for any. */
 MUST_USE bool control_publish_all(Store *store, Arena *arena, const Definition *const *definitions,
-                                  Pipeline *pipelines, size_t count, const Event *stop, Error *err);
+                                  Pipeline *pipelines, size_t count, bool runs, const Event *stop,
+                                  Error *err);
 /* Publishes an earlier version again. */
 MUST_USE bool control_rollback(Store *store, Arena *arena, const char *name, int64_t version,
                                const Event *stop, Pipeline *pipeline, Error *err);
@@ -83,3 +86,22 @@ json_t *control_verify(Store *store, const char *name, bool repair, const Event 
 /* Gives how many dead letters there were, and how many there are afterwards. */
 MUST_USE bool control_replay(Store *store, const char *name, const Event *stop, size_t *count,
                              size_t *left_count, Error *err);
+
+/* declare.c */
+/* Checks it, and adds it in place of any of its name. */
+MUST_USE bool control_declare(Store *store, Arena *arena, FormulaSort sort, const char *table,
+                              const Formula *formula, Error *err);
+/* Publishes a blueprint that checks the table's buckets, unless one does; pipeline->name is NULL
+ * then. entity and ts may be NULL. */
+MUST_USE bool control_watch_buckets(Store *store, Arena *arena, const char *table,
+                                    const char *entity, const char *ts, const Event *stop,
+                                    Pipeline *pipeline, Error *err);
+
+typedef struct {
+    const char *bucket, *entity; /* NULL for any */
+    bool only_open;
+    int64_t limit; /* for each table of incidents */
+} IncidentFilter;
+
+/* The latest, oldest first, as a list of objects that the caller owns. */
+json_t *control_incidents(Store *store, Arena *arena, const IncidentFilter *filter, Error *err);

@@ -34,7 +34,8 @@ static bool recopy_blueprint(Store *store, Arena *arena, const Pipeline *pipelin
     const Track *tracks = loaded ? tracks_of(arena, store, &definition.plan, &track_count) : NULL;
     Request *requests = ARENA_NEW(arena, Request, track_count);
     for (size_t i = 0; i < track_count; i++)
-        if (table == NULL || text_equal(table, config_text(&tracks[i].trigger->config, "table")))
+        if (node_is_start(tracks[i].head) &&
+            (table == NULL || text_equal(table, track_label(&tracks[i]))))
             requests[(*count)++] = (Request){tracks[i].id, REQUEST_WHOLE_TABLE};
     definition_free(&definition);
     return loaded && requests_add(store, pipeline->name, requests, *count, err);

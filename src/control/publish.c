@@ -21,11 +21,13 @@ static bool describe_feeds(Store *store, Arena *arena, Links *links, const Plan 
     subscriber->feeds = ARENA_NEW(arena, Feed, subscriber->count);
     for (size_t i = 0; i < subscriber->count; i++) {
         const Track *track = &subscriber->tracks[i];
+        if (track_role(track) != ROLE_TRIGGER)
+            continue;
         if (links_are_worn(links))
             links_close(links);
         Db *db = links_get(links, track->from, LINK_WRITER, err);
         if (db == NULL ||
-            !feed_describe(db, arena, track->trigger, track_realm(track), &subscriber->feeds[i],
+            !feed_describe(db, arena, track->head, track_realm(track), &subscriber->feeds[i],
                            err) ||
             !feed_check_rights(db, &subscriber->feeds[i], err))
             return false;
@@ -34,7 +36,7 @@ static bool describe_feeds(Store *store, Arena *arena, Links *links, const Plan 
 }
 
 static bool store_one(Store *store, Arena *arena, Pipeline *pipeline, const Subscriber *subscriber,
-                      Error *err) {
+                      bool runs, Error *err) {
     uint32_t *ids = ARENA_NEW(arena, uint32_t, subscriber->count);
     if (!registry_put(store, arena, pipeline, err))
         return false;
@@ -51,7 +53,10 @@ static bool store_one(Store *store, Arena *arena, Pipeline *pipeline, const Subs
             !track_register(track, &store->db, feed, pipeline->version, pipeline->is_changed, err))
             return false;
     }
-    return cursors_keep_only(&store->db, pipeline->name, ids, subscriber->count, err);
+    const Plan *plan = subscriber->tracks->plan;
+    return cursors_keep_only(&store->db, pipeline->name, ids, subscriber->count, err) &&
+           (!(runs || pipeline->is_changed) || plan_node(plan, ROLE_SCHEDULE) != NULL ||
+            tracks_request_reads(store, plan, &store->db, err));
 }
 
 /* The blueprint is stored by now, and whoever runs it will try again. */
@@ -64,7 +69,7 @@ static void attach_feeds(Arena *arena, Links *links, const Subscriber *subscribe
         if (subscriber->feeds[i].facts.exists &&
             !track_attach(&subscriber->tracks[i], links, &subscriber->feeds[i], &findings, &err)) {
             bool skips =
-                text_equal(config_text(&subscriber->tracks[i].trigger->config, "start"), "latest");
+                text_equal(config_text(&subscriber->tracks[i].head->config, "start"), "latest");
             findings_add(
                 &findings, FINDING_WARNING, "%s; that is tried again when it runs%s", err.message,
                 skips ? ", and \"start\": \"latest\" skips what is written until then" : "");
@@ -78,7 +83,7 @@ static void attach_feeds(Arena *arena, Links *links, const Subscriber *subscribe
 
 static bool publish_all(Store *store, Arena *arena, Links *links,
                         const Definition *const *definitions, Pipeline *pipelines, size_t count,
-                        Error *err) {
+                        bool runs, Error *err) {
     Subscriber *subscribers = ARENA_NEW(arena, Subscriber, count);
     for (size_t i = 0; i < count; i++) {
         pipelines[i] = (Pipeline){.uid = secret_random_id(arena, 8)};
@@ -90,7 +95,7 @@ static bool publish_all(Store *store, Arena *arena, Links *links,
         return false;
     bool stored = true;
     for (size_t i = 0; stored && i < count; i++)
-        stored = store_one(store, arena, &pipelines[i], &subscribers[i], err);
+        stored = store_one(store, arena, &pipelines[i], &subscribers[i], runs, err);
     if (!store_end(store, stored, err))
         return false;
     for (size_t i = 0; i < count && !event_is_set(links->stop); i++)
@@ -102,9 +107,10 @@ static bool publish_all(Store *store, Arena *arena, Links *links,
 }
 
 bool control_publish_all(Store *store, Arena *arena, const Definition *const *definitions,
-                         Pipeline *pipelines, size_t count, const Event *stop, Error *err) {
+                         Pipeline *pipelines, size_t count, bool runs, const Event *stop,
+                         Error *err) {
     Links links = {stop};
-    bool published = publish_all(store, arena, &links, definitions, pipelines, count, err);
+    bool published = publish_all(store, arena, &links, definitions, pipelines, count, runs, err);
     links_close(&links);
     return published;
 }
@@ -126,7 +132,7 @@ static void keep_present_secrets(Definition *earlier, const Definition *present)
 static bool publish_again(Store *store, Arena *arena, const Definition *definition,
                           const Event *stop, Pipeline *pipeline, Error *err) {
     if (definition->plan.is_blueprint)
-        return control_publish_all(store, arena, &definition, pipeline, 1, stop, err);
+        return control_publish_all(store, arena, &definition, pipeline, 1, false, stop, err);
     return trial_pass(&(Trial){&definition->plan, store, pipeline->uid, stop}, err) &&
            control_publish(store, arena, definition, pipeline, err);
 }

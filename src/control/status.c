@@ -16,7 +16,8 @@ bool control_is_owned(const Pipeline *pipeline) {
 /* A process that was killed has left its last report, and its lease. */
 static void show_stopped(json_t *status, const Pipeline *pipeline) {
     const char *state = field_text(status, "state");
-    if (!text_equal(state, "failed") && !text_equal(state, "new"))
+    if (!text_equal(state, "failed") && !text_equal(state, "new") &&
+        !text_equal(state, "completed"))
         json_object_set_new(status, "state", json_string("idle"));
     double lag = field_number(status, "lag_seconds");
     json_object_set_new(status, "retained_bytes", json_null());
@@ -33,11 +34,16 @@ static const char *describe_end(Arena *arena, const Pipeline *pipeline, const js
     size_t i;
     json_t *node;
     json_array_foreach(json_object_get(definition, "nodes"), i, node) {
-        const char *address = field_text(node, "address");
-        if (text_equal(field_text(node, "type"), is_source ? "TableTrigger" : "TableSink"))
-            buffer_item(&tables, ", ", "%s%s%s",
-                        field_text(json_object_get(node, "config"), "table"),
-                        address[0] ? " in " : "", address);
+        const char *address = field_text(node, "address"), *type = field_text(node, "type");
+        const json_t *config = json_object_get(node, "config");
+        const char *name =
+            text_equal(type, is_source ? "TableTrigger" : "TableSink") ? field_text(config, "table")
+            : (is_source ? text_matches(type, "*Source")
+                         : text_matches(type, "*Sink") || text_equal(type, "BucketChecks"))
+                ? arena_printf(arena, "%s %s", type, field_text(node, "id"))
+                : NULL;
+        if (name != NULL)
+            buffer_item(&tables, ", ", "%s%s%s", name, address[0] ? " in " : "", address);
     }
     return buffer_finish(&tables, arena);
 }

@@ -1,5 +1,7 @@
 #include "data/row_json.h"
 
+#include <sodium.h>
+
 #include "base/text.h"
 #include "data/loose.h"
 
@@ -60,4 +62,68 @@ bool key_from_json(Batch *batch, size_t row, const char *text) {
     }
     json_decref(object);
     return valid;
+}
+
+void row_json_add_string(Buffer *out, Slice text) {
+    buffer_add_char(out, '"');
+    size_t plain = 0;
+    for (size_t i = 0; i < text.size_bytes; i++) {
+        unsigned char c = (unsigned char)text.data[i];
+        if (c >= 0x20 && c != '"' && c != '\\')
+            continue;
+        buffer_add(out, text.data + plain, i - plain);
+        plain = i + 1;
+        if (c >= 0x20 || c == '\n')
+            buffer_printf(out, "\\%c", c == '\n' ? 'n' : c);
+        else
+            buffer_printf(out, "\\u%04x", c);
+    }
+    buffer_add(out, text.data + plain, text.size_bytes - plain);
+    buffer_add_char(out, '"');
+}
+
+static void add_base64(Buffer *out, Slice bytes) {
+    size_t size = sodium_base64_encoded_len(bytes.size_bytes, sodium_base64_VARIANT_ORIGINAL);
+    sodium_bin2base64(buffer_reserve(out, size), size, (const uint8_t *)bytes.data,
+                      bytes.size_bytes, sodium_base64_VARIANT_ORIGINAL);
+    out->size_bytes += size - 1;
+}
+
+static void add_value(Buffer *out, const Column *column, const Value *value) {
+    TypeKind kind = column->kind;
+    if (column->is_loose && value->blob->data[0] != '\\') {
+        buffer_add(out, value->blob->data, value->blob->size_bytes);
+    } else if (kind == TYPE_BOOL) {
+        buffer_add_text(out, value->integer ? "true" : "false");
+    } else if (kind >= TYPE_TEXT) {
+        row_json_add_string(out, value_bytes(kind, value));
+    } else if (kind <= TYPE_INT64 || (kind <= TYPE_FLOAT64 && isfinite(value->real))) {
+        bool minus_zero = kind > TYPE_INT64 && value->real == 0 && signbit(value->real);
+        value_format(out, kind, *value);
+        buffer_add_text(out, minus_zero ? ".0" : ""); /* or readers take it for the integer 0 */
+    } else {
+        buffer_add_char(out, '"');
+        if (kind == TYPE_BYTES)
+            add_base64(out, value_bytes(kind, value));
+        else
+            value_format(out, kind, *value);
+        buffer_add_char(out, '"');
+    }
+}
+
+void row_json_add_image(Buffer *out, const Table *table, const Vector *columns, size_t row) {
+    char separator = '{';
+    for (size_t i = 0; columns != NULL && i < table->column_count; i++) {
+        if (columns[i].states[row] == CELL_UNSENT)
+            continue;
+        buffer_add_char(out, separator);
+        separator = ',';
+        row_json_add_string(out, slice_of(table->columns[i].name));
+        buffer_add_char(out, ':');
+        if (columns[i].states[row] == CELL_NULL)
+            buffer_add_text(out, "null");
+        else
+            add_value(out, &table->columns[i], &columns[i].values[row]);
+    }
+    buffer_add_text(out, separator == '{' ? "null" : "}");
 }

@@ -11,3 +11,8 @@ json_t *row_to_json(const Table *table, Image image);
 json_t *key_to_json(const Table *table, Image image);
 /* Sets the key of a row's new image. It goes by order, so names may have changed. */
 MUST_USE bool key_from_json(Batch *batch, size_t row, const char *text);
+
+/* For programs: numbers and booleans as such, bytes in base64, and the rest as text. An image with
+ * no columns is null. */
+void row_json_add_image(Buffer *out, const Table *table, const Vector *columns, size_t row);
+void row_json_add_string(Buffer *out, Slice text);

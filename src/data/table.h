@@ -74,10 +74,11 @@ typedef struct {
     UserType *user_types; /* each after those that it is built from */
     size_t user_type_count;
     bool refers_to_tables; /* a column's type or values name other tables */
-    bool inserts_replace;  /* an insert may have the key of a row, and take its place */
-    bool is_partial;       /* while a plan is checked: it may have columns that are not listed, */
-    bool has_untyped;      /* or some whose kind is not known */
-    Wishes *wishes;        /* NULL if its columns are fixed */
+    bool is_timeseries;
+    bool inserts_replace; /* an insert may have the key of a row, and take its place */
+    bool is_partial;      /* while a plan is checked: it may have columns that are not listed, */
+    bool has_untyped;     /* or some whose kind is not known */
+    Wishes *wishes;       /* NULL if its columns are fixed */
     uint64_t estimated_rows;
     const char *origin; /* the source's record of the table, stored so that it can tell a change */
     const void *detail; /* the source driver's own */

@@ -7,11 +7,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-enum { FIRST_BACKOFF_MS = 100, MAX_BACKOFF_MS = 5000, ONCE_PATIENCE_MS = 60000, MAX_EVENTS = 100 };
-
-static const char *table_of(const Post *post) {
-    return config_text(&post->track.trigger->config, "table");
-}
+enum {
+    FIRST_BACKOFF_MS = 100,
+    MAX_BACKOFF_MS = 5000,
+    MAX_COSTLY_BACKOFF_MS = 60000,
+    ONCE_PATIENCE_MS = 60000,
+    MAX_EVENTS = 100
+};
 
 static void restore_counts(Post *post, const json_t *tables) {
     size_t i;
@@ -67,24 +69,28 @@ static void add_warnings(const Findings *findings, const json_t *known, json_t *
 }
 
 /* A missing table is not asked for again; the lookout tells when it comes. */
-static bool note_failure(const Charge *charge, Post *post, const Error *err, int64_t now_ms) {
+static bool note_failure(const Charge *charge, Post *post, const Pass *pass, const Error *err,
+                         int64_t now_ms) {
     bool once = charge->job.once;
     bool is_new = post->failure == NULL || !text_equal(post->failure->message, err->message);
     if (post->failure == NULL)
         post->failure = memory_zeroed(sizeof *post->failure);
     *post->failure = *err;
-    bool is_final =
-        post->is_waiting ||
-        (once && (err->code != ERR_TRANSIENT || now_ms - post->behind_since_ms > ONCE_PATIENCE_MS));
+    bool is_final = post->is_waiting ||
+                    (once && (err->code != ERR_TRANSIENT ||
+                              now_ms + pass->wait_ms - post->behind_since_ms > ONCE_PATIENCE_MS));
     if (is_new && (post->is_waiting ? !once : err->code == ERR_TRANSIENT))
         log_warning("%s", err->message);
     else if (is_new && !once)
         log_error(err);
     if (is_final)
         return is_new;
-    int wait_ms = FIRST_BACKOFF_MS << (post->failures < 10 ? post->failures : 10);
+    int64_t wait_ms = FIRST_BACKOFF_MS << (post->failures < 10 ? post->failures : 10);
+    int64_t most_ms =
+        track_role(&post->track) == ROLE_TRIGGER ? MAX_BACKOFF_MS : MAX_COSTLY_BACKOFF_MS;
+    wait_ms = wait_ms < most_ms ? wait_ms : most_ms;
     post->not_before_ms = post->due_ms =
-        now_ms + (wait_ms < MAX_BACKOFF_MS ? wait_ms : MAX_BACKOFF_MS);
+        now_ms + (wait_ms > pass->wait_ms ? wait_ms : pass->wait_ms);
     post->failures++;
     return is_new;
 }
@@ -102,6 +108,12 @@ bool post_note_pass(Charge *charge, Post *post, const Pass *pass, const Error *e
     if (err == NULL || pass->has_moved)
         add_warnings(&pass->events, NULL, charge->events);
     charge->has_moved |= pass->has_moved;
+    /* It may have left a request or a message for them. */
+    for (Post *other = charge->posts; pass->has_moved && other < charge->posts + charge->post_count;
+         other++)
+        if (other != post && other->due_ms == NEVER &&
+            (track_role(&other->track) == ROLE_READER || track_role(&other->track) == ROLE_HOOK))
+            other->due_ms = now_ms;
     charge->has_news |= pass->has_moved || post->behind_since_ms != 0 || was_failing;
     post->is_waiting = pass->is_waiting && err != NULL && err->code == ERR_CONFIG;
     charge->is_stopping |= err != NULL && err->code == ERR_FENCED;
@@ -110,9 +122,9 @@ bool post_note_pass(Charge *charge, Post *post, const Pass *pass, const Error *e
     if (err != NULL && err->code == ERR_STOPPED)
         post->due_ms = now_ms;
     if (err != NULL)
-        return err->code == ERR_STOPPED || note_failure(charge, post, err, now_ms);
+        return err->code == ERR_STOPPED || note_failure(charge, post, pass, err, now_ms);
     if (was_failing)
-        log_info("going on with %s", table_of(post));
+        log_info("going on with %s", track_label(&post->track));
     free(post->failure);
     post->failure = NULL;
     post->failures = 0;
@@ -122,6 +134,9 @@ bool post_note_pass(Charge *charge, Post *post, const Pass *pass, const Error *e
         post->behind_since_ms = now_ms;
     if (charge->job.once ? !pass->has_reached_goal : pass->has_more)
         post->due_ms = now_ms;
+    if (!charge->job.once && pass->wait_ms > 0)
+        post->check_ms =
+            now_ms + pass->wait_ms < post->check_ms ? now_ms + pass->wait_ms : post->check_ms;
     if (!charge->job.once && !post->memory.is_trimmed)
         post->trim_ms = post->memory.trim_due_ms;
     return was_failing || pass->has_copied;
@@ -139,11 +154,16 @@ bool charge_is_copying(const Charge *charge) {
 }
 
 static const char *state_of(const Post *post) {
+    Role role = track_role(&post->track);
     if (atomic_load(&post->memory.is_copying))
         return "copying";
     if (post->failure != NULL)
         return post->is_waiting || post->failure->code == ERR_TRANSIENT ? "retrying" : "failed";
-    return atomic_load(&post->memory.epoch) == 0 ? "new" : "streaming";
+    if (role == ROLE_HOOK)
+        return post->behind_since_ms != 0 ? "streaming" : "completed";
+    if (atomic_load(&post->memory.epoch) == 0)
+        return "new";
+    return role == ROLE_TRIGGER ? "streaming" : role == ROLE_SCHEDULE ? "idle" : "completed";
 }
 
 static void list_warnings(json_t *list, json_t *set) {
@@ -154,7 +174,8 @@ static void list_warnings(json_t *list, json_t *set) {
 }
 
 json_t *charge_status(const Charge *charge) {
-    static const char *const worst_first[] = {"failed", "retrying", "copying", "new", "streaming"};
+    static const char *const worst_first[] = {"failed",    "retrying", "copying",  "new",
+                                              "streaming", "idle",     "completed"};
     size_t worst = COUNT_OF(worst_first) - 1;
     const Error *failure = NULL;
     int64_t now_ms = clock_monotonic_ms(), lag_ms = 0;
@@ -172,13 +193,15 @@ json_t *charge_status(const Charge *charge) {
             now_ms - post->behind_since_ms > lag_ms)
             lag_ms = now_ms - post->behind_since_ms;
         list_warnings(warnings, post->standing);
-        json_array_append_new(tables,
-                              json_pack("{ss ss ss sI si sI si sI sI}", "name", table_of(post),
-                                        "cursor", post->track.key, "state", state, "rows_copied",
-                                        (json_int_t)memory->rows_copied, "rows_estimated", 0,
-                                        "changes", (json_int_t)memory->changes, "substitutions", 0,
-                                        "refused", (json_int_t)memory->refused, "generation",
-                                        (json_int_t)memory->epoch));
+        if (track_role(&post->track) == ROLE_SCHEDULE)
+            continue;
+        json_array_append_new(
+            tables,
+            json_pack("{ss ss ss sI si sI si sI sI}", "name", track_label(&post->track), "cursor",
+                      post->track.key, "state", state, "rows_copied",
+                      (json_int_t)memory->rows_copied, "rows_estimated", 0, "changes",
+                      (json_int_t)memory->changes, "substitutions", 0, "refused",
+                      (json_int_t)memory->refused, "generation", (json_int_t)memory->epoch));
     }
     list_warnings(warnings, charge->events);
     return json_pack("{ss sf ss? ss? so so}", "state", worst_first[worst], "lag_seconds",

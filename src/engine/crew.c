@@ -268,7 +268,7 @@ void crew_tidy(Crew *crew) {
 
 static void watch(const Post *post, int change) {
     if (post->lookout != NULL)
-        lookout_watch(post->lookout, config_text(&post->track.trigger->config, "table"), change);
+        lookout_watch(post->lookout, config_text(&post->track.head->config, "table"), change);
 }
 
 Charge *crew_add(Crew *crew, const Job *job) {
@@ -277,9 +277,10 @@ Charge *crew_add(Crew *crew, const Job *job) {
     charge_init_posts(charge, crew->store, &crew->serial);
     for (Post *post = charge->posts; !crew->once && post < charge->posts + charge->post_count;
          post++) {
+        if (track_role(&post->track) != ROLE_TRIGGER)
+            continue;
         post->lookout = lookout_for(crew, post->track.from, track_realm(&post->track));
-        post->topic =
-            lookout_topic(post->lookout, config_text(&post->track.trigger->config, "table"));
+        post->topic = lookout_topic(post->lookout, config_text(&post->track.head->config, "table"));
         watch(post, 1);
     }
     pthread_mutex_lock(&crew->lock);

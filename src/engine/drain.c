@@ -20,7 +20,6 @@ bool drain_window(Pass *pass, Window *window, size_t most_pages, Error *err) {
         if (going)
             fault_point("batch_built");
         going = going && deliver_rows(pass, ROWS_CHANGED, batch, err);
-        pass->change_count += (int64_t)batch->row_count;
     }
     arena_free(&arena);
     return going && (!deliver_is_wanted(pass->flow, ROWS_SURVIVING) ||
@@ -30,13 +29,14 @@ bool drain_window(Pass *pass, Window *window, size_t most_pages, Error *err) {
 /* What has been written so far may commit, if writing it again after a crash does no harm. */
 static bool let_others_write(Pass *pass, Error *err) {
     const Flow *flow = pass->flow;
-    return !links_should_yield(pass->links, pass->writer) || deliver_appends(flow, ROWS_COPIED) ||
+    return !links_should_yield(pass->links, pass->writer) || flow->reader != NULL ||
+           flow->has_cues || deliver_appends(flow, ROWS_COPIED) ||
            (pass->change_count > 0 && deliver_appends(flow, ROWS_CHANGED)) ||
-           (pass_commit_without_cursor(pass, err) && pass_begin(pass, err) &&
+           (pass_commit_part(pass, NULL, err) && pass_begin(pass, err) &&
             flow_check(pass, true, err));
 }
 
-static bool deliver_copied(void *context, Batch *batch, Error *err) {
+bool drain_copied(void *context, Batch *batch, Error *err) {
     Pass *pass = context;
     if (!deliver_rows(pass, ROWS_COPIED, batch, err))
         return false;
@@ -45,23 +45,57 @@ static bool deliver_copied(void *context, Batch *batch, Error *err) {
     return let_others_write(pass, err);
 }
 
-bool drain_table(Pass *pass, Error *err) {
-    Flow *flow = pass->flow;
-    Outlet *end = flow->outlets + flow->outlet_count;
-    bool in_order = deliver_appends(flow, ROWS_COPIED);
-    for (Outlet *outlet = flow->outlets; outlet < end; outlet++) {
-        in_order |= outlet->takes_copy && !table_sink_facts(outlet->sink)->follows_source;
-        if (outlet->takes_copy && !table_sink_begin_copy(outlet->sink, outlet->only_sweeps, err))
+bool drain_begin_copy(Pass *pass, Error *err) {
+    const Flow *flow = pass->flow;
+    atomic_store(&pass->memory->rows_copied, 0);
+    for (const Outlet *outlet = flow->outlets; outlet < flow->outlets + flow->outlet_count;
+         outlet++)
+        if (outlet->takes_copy && outlet->sweeps &&
+            !table_sink_begin_copy(outlet->sink, outlet->only_sweeps, err))
+            return false;
+    return true;
+}
+
+bool drain_end_copy(Pass *pass, Error *err) {
+    const Flow *flow = pass->flow;
+    const bool *needed = deliver_stages(flow, ROWS_COPIED, &pass->arena);
+    Turn turn = {&pass->arena, pass->links->stop, ROWS_COPIED, .books = &pass->books};
+    for (size_t i = 0; i < flow->graph.count; i++) {
+        const OperatorDriver *driver = stage_operator(flow->graph.stages[i]);
+        if (needed[i] && driver != NULL && driver->end_copy != NULL &&
+            !driver->end_copy(flow->graph.stages[i]->state, &turn, err))
             return false;
     }
-    atomic_store(&pass->memory->rows_copied, 0);
-    if (!feed_scan(pass->reader, &flow->feed, in_order, 0, deliver_copied, pass, err) ||
-        !db_commit(pass->reader, err))
-        return false;
-    for (Outlet *outlet = flow->outlets; outlet < end; outlet++)
-        if (outlet->takes_copy && !table_sink_end_copy(outlet->sink, err))
+    for (const Outlet *outlet = flow->outlets; outlet < flow->outlets + flow->outlet_count;
+         outlet++)
+        if (outlet->takes_copy && outlet->sweeps && !table_sink_end_copy(outlet->sink, err))
             return error_wrap(err, "node \"%s\": removing stale rows", outlet->stage->node->id);
     return true;
+}
+
+/* As feed_scan takes it. */
+static const char *order_of_copy(const Flow *flow) {
+    const char *order = NULL;
+    for (const Outlet *outlet = flow->outlets; outlet < flow->outlets + flow->outlet_count;
+         outlet++) {
+        const OperatorDriver *driver = stage_operator(outlet->stage);
+        const char *time =
+            driver && driver->time_column ? driver->time_column(outlet->stage->state) : NULL;
+        if (outlet->takes_copy && time != NULL && table_find_column(flow->table, time) >= 0)
+            return time;
+        if (outlet->takes_copy &&
+            (outlet->appends || !table_sink_facts(outlet->sink)->follows_source))
+            order = "";
+    }
+    return order;
+}
+
+/* An action needs the snapshot. Else it ends here, since its lock may be in the way of a sweep. */
+bool drain_table(Pass *pass, Error *err) {
+    const Flow *flow = pass->flow;
+    return cues_start(pass, err) && drain_begin_copy(pass, err) &&
+           feed_scan(pass->reader, &flow->feed, order_of_copy(flow), 0, drain_copied, pass, err) &&
+           (flow->has_cues || db_commit(pass->reader, err)) && drain_end_copy(pass, err);
 }
 
 typedef struct {
@@ -85,13 +119,16 @@ static bool deliver_requested(void *context, Batch *batch, Error *err) {
     return deliver_rows(replay->pass, ROWS_REPLAYED, found, err);
 }
 
-bool drain_requests(Pass *pass, const Request *requests, size_t count, Error *err) {
+bool drain_requests(Pass *pass, Error *err) {
+    const Request *requests = pass->errand.requests;
+    size_t count = pass->errand.request_count;
     const Feed *feed = &pass->flow->feed;
     /* A new version, so that a row which is refused again gets a new letter. */
     Replay replay = {pass, json_object(), version_make(0, (Position)clock_wall_us(), 0)};
     for (size_t i = 0; i < count; i++)
         json_object_set_new(replay.keys, requests[i].key, json_true());
-    bool going = feed_scan(pass->reader, feed, false, 0, deliver_requested, &replay, err);
+    bool going = cues_start(pass, err) &&
+                 feed_scan(pass->reader, feed, NULL, 0, deliver_requested, &replay, err);
     Batch *gone = batch_new(&pass->arena, &feed->table);
     for (size_t i = 0; feed->table.key_count > 0 && i < count; i++)
         if (json_object_get(replay.keys, requests[i].key) != NULL &&

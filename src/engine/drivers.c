@@ -1,11 +1,16 @@
 #include "engine/drivers.h"
 
+#include "operator/buckets/bucket.h"
 #include "plan/operator.h"
+#include "plan/reader.h"
 #include "plan/sink.h"
 #include "plan/source.h"
+#include "sink/empty/empty.h"
 #include "sink/sql/table_sink.h"
+#include "sink/webhook/webhook.h"
 #include "source/csv/csv.h"
 #include "source/feed/feed.h"
+#include "source/schedule/schedule.h"
 
 extern const SourceDriver source_postgres;
 extern const SinkDriver sink_clickhouse, sink_jsonl, sink_postgres, sink_sqlite;
@@ -15,7 +20,8 @@ const Driver *const engine_drivers[] = {
     &sink_sqlite.base,     &sink_jsonl.base,      NULL,
 };
 
-extern const OperatorDriver operator_calc, operator_filter, operator_map;
+extern const OperatorDriver operator_calc, operator_filter, operator_map, operator_gate;
+extern const ReaderDriver reader_query;
 
 const Driver *const engine_nodes[] = {
     &feed_trigger,
@@ -23,6 +29,12 @@ const Driver *const engine_nodes[] = {
     &operator_filter.base,
     &operator_map.base,
     &table_sink_driver,
+    &operator_gate.base,
+    &operator_buckets.base,
+    &reader_query.base,
     &reader_csv.base,
+    &schedule_driver,
+    &empty_table_driver,
+    &webhook_sink.base,
     NULL,
 };

@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -5,7 +6,10 @@
 
 void flow_clear(Flow *flow) {
     for (size_t i = 0; i < flow->outlet_count; i++)
-        table_sink_close(flow->outlets[i].sink);
+        if (flow->outlets[i].sink != NULL)
+            table_sink_close(flow->outlets[i].sink);
+    graph_close(&flow->graph);
+    json_decref(flow->lessons);
     arena_free(&flow->arena);
     *flow = (Flow){0};
 }
@@ -41,7 +45,7 @@ static Graph all_sinks(Pass *pass) {
     Findings ignored = {.arena = &pass->arena};
     Graph sinks = {0};
     for (size_t i = 0; i < plan->node_count; i++) {
-        if (plan->nodes[i].driver->role != ROLE_TRIGGER)
+        if (!node_is_start(&plan->nodes[i]))
             continue;
         Graph graph = graph_build(&(GraphSetup){plan, .findings = &ignored}, &plan->nodes[i], NULL);
         for (size_t j = 0; j < graph.count; j++)
@@ -51,16 +55,27 @@ static Graph all_sinks(Pass *pass) {
     return sinks;
 }
 
-static bool feeds_itself(Pass *pass, const Node *sink, bool *answer, Error *err) {
+bool flow_watches(Pass *pass, const Node *node, bool *answer, Error *err) {
     const char *stamp = "";
-    bool asked =
-        !text_equal(pass->track->from->identity, pass->track->to->identity) ||
-        catalog_stamp(pass->writer, &pass->arena, config_text(&sink->config, "table"), &stamp, err);
-    *answer = text_equal(stamp, pass->flow->stamp);
+    bool may = pass->flow->stamp != NULL &&
+               text_equal(pass->track->from->identity, pass->track->to->identity);
+    bool asked = !may || catalog_stamp(pass->writer, &pass->arena,
+                                       config_text(&node->config, "table"), &stamp, err);
+    *answer = may && text_equal(stamp, pass->flow->stamp);
     return asked;
 }
 
-static bool open_outlet(Pass *pass, const Stage *stage, const Graph *sinks, Error *err) {
+/* 0 if there is no gate on the way, and the stage has an output or is a sink. */
+static uint64_t identities_of(const Stage *stage) {
+    uint64_t sum = 0;
+    for (; stage != NULL; stage = stage->parent)
+        if (stage_operator(stage) != NULL && stage_operator(stage)->identity != NULL)
+            sum += stage_operator(stage)->identity(stage->state);
+    return sum;
+}
+
+static bool open_sink(Pass *pass, const Stage *stage, const Graph *sinks, Outlet *outlet,
+                      Error *err) {
     Flow *flow = pass->flow;
     const Track *track = pass->track;
     const char *pipeline = track_writer_name(&flow->arena, track->store, track->plan->name);
@@ -82,41 +97,60 @@ static bool open_outlet(Pass *pass, const Stage *stage, const Graph *sinks, Erro
             return false;
         recipes += is_same ? other->recipe : 0;
     }
-    if (!feeds_itself(pass, stage->node, &is_source, err))
+    if (!flow_watches(pass, stage->node, &is_source, err))
         return false;
+    bool is_read = track_role(track) == ROLE_READER, is_gated = outlet->appends;
+    bool replaces = is_read && reader_driver_of(track->head)->is_complete && !is_gated &&
+                    config_text(&stage->node->config, "mode")[0] == '\0';
     TableSinkSpec spec = {stage->node,
                           stage->table,
                           stage->key_is_sources,
-                          is_source ? &flow->feed.table : NULL,
-                          is_source,
-                          false,
+                          is_source ? flow->table : NULL,
+                          is_source || is_gated || (is_read && !replaces),
+                          replaces,
                           track_is_local(track),
                           pipeline,
                           input_of(pipeline, stage),
                           inputs,
                           input_count};
-    TableSink *sink = table_sink_open(pass->writer, &spec, err);
-    if (sink == NULL)
-        return error_wrap(err, "node \"%s\"", stage->node->id);
-    Outlet outlet = {stage, sink, (int64_t)(recipes + table_sink_facts(sink)->basis)};
-    ARENA_PUSH(&flow->arena, flow->outlets, flow->outlet_count, outlet);
+    outlet->sink = table_sink_open(pass->writer, &spec, err);
+    if (outlet->sink == NULL)
+        return false;
+    const TableSinkFacts *facts = table_sink_facts(outlet->sink);
+    outlet->claim = arena_printf(&flow->arena, "%s%s", facts->claim, is_gated ? outlet->claim : "");
+    outlet->basis = (int64_t)(recipes + facts->basis);
+    outlet->appends |= facts->appends;
     return true;
 }
 
+static uint64_t lessons_hash(const Pass *pass) {
+    return hash64(slice_of(pass->errand.subscription.lessons), 0);
+}
+
+bool flow_is_current(const Pass *pass) {
+    return pass->flow->formulas_hash == pass->formulas_hash &&
+           pass->flow->lessons_hash == lessons_hash(pass);
+}
+
 /* A formula that is missing explains a column that is, so its warning is kept either way. */
-static bool compile(Pass *pass, Error *err) {
+bool flow_compile(Pass *pass, Error *err) {
     Flow *flow = pass->flow;
     const Track *track = pass->track;
     Findings findings = {.arena = &flow->arena};
+    pass->standing.count = 0;
     Formulas *formulas;
     if (!graph_load_formulas(pass->home, &flow->arena, track->plan, &formulas, &flow->formulas_hash,
                              err))
         return false;
     pass->formulas_hash = flow->formulas_hash;
-    GraphSetup setup = {track->plan, formulas, track_nodes(&pass->arena, track), true, &findings};
-    flow->graph = graph_build(&setup, track->trigger, &flow->feed.table);
+    flow->lessons_hash = lessons_hash(pass);
+    json_decref(flow->lessons);
+    flow->lessons = json_loads(pass->errand.subscription.lessons, 0, NULL);
+    flow->lessons = flow->lessons ? flow->lessons : json_object();
+    GraphSetup setup = {track->plan, formulas,  track_nodes(&pass->arena, track),
+                        true,        &findings, flow->lessons};
+    flow->graph = graph_build(&setup, track->head, flow->table);
     pass->has_built = true;
-    pass->standing.count = 0;
     bool is_fit = true;
     for (const Finding *item = findings.items; item < findings.items + findings.count; item++) {
         if (item->severity != FINDING_PROBLEM) {
@@ -130,22 +164,44 @@ static bool compile(Pass *pass, Error *err) {
     return is_fit;
 }
 
-bool flow_build(Pass *pass, Error *err) {
+static bool inspect(Pass *pass, const Outlet *outlet, Findings *warnings, Error *err) {
+    const OperatorDriver *driver = stage_operator(outlet->stage);
+    return driver->inspect == NULL ||
+           driver->inspect(outlet->stage->state,
+                           &(Turn){&pass->arena, pass->links->stop, .books = &pass->books},
+                           warnings, err);
+}
+
+bool flow_open(Pass *pass, Error *err) {
     Flow *flow = pass->flow;
-    if (!compile(pass, err) || !pass_begin(pass, err))
-        return false;
     Graph sinks = all_sinks(pass);
-    for (size_t i = 0; i < flow->graph.count; i++)
-        if (stage_is_sink(flow->graph.stages[i]) &&
-            !open_outlet(pass, flow->graph.stages[i], &sinks, err))
-            return false;
+    bool empties_source;
+    flow->has_cues = cues_exist(pass);
+    if (!cues_empty_source(pass, &empties_source, err))
+        return false;
+    for (size_t i = 0; i < flow->graph.count; i++) {
+        const Stage *stage = flow->graph.stages[i];
+        if (!node_is_end(stage->node))
+            continue;
+        uint64_t identities = identities_of(stage);
+        Outlet outlet = {stage, .claim = arena_printf(&flow->arena, "%016" PRIx64, identities),
+                         .appends = identities != 0,
+                         .sweeps = stage_is_sink(stage) && !empties_source};
+        if (!(stage_is_sink(stage) ? open_sink(pass, stage, &sinks, &outlet, err)
+                                   : inspect(pass, &outlet, &pass->standing, err)))
+            return error_wrap(err, "node \"%s\"", stage->node->id);
+        ARENA_PUSH(&flow->arena, flow->outlets, flow->outlet_count, outlet);
+    }
     flow->is_built = true;
-    return pass_commit_without_cursor(pass, err);
+    return true;
 }
 
 bool flow_check(Pass *pass, bool lock, Error *err) {
-    for (size_t i = 0; i < pass->flow->outlet_count; i++)
-        if (!table_sink_check(pass->flow->outlets[i].sink, lock, err))
+    const Flow *flow = pass->flow;
+    for (const Outlet *outlet = flow->outlets; outlet < flow->outlets + flow->outlet_count;
+         outlet++)
+        if (!(outlet->sink ? table_sink_check(outlet->sink, lock, err)
+                           : inspect(pass, outlet, NULL, err)))
             return false;
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include <inttypes.h>
 
 static const Table UNKNOWN_TABLE = {.label = "", .is_partial = true};
 
@@ -12,18 +13,35 @@ static uint64_t hash_settings(const Node *node, uint64_t seed) {
     return seed;
 }
 
+static const char *lesson_name(Arena *arena, const Stage *stage) {
+    return arena_printf(arena, "%016" PRIx64, stage->settings);
+}
+
 static Stage *open_stage(const GraphSetup *setup, const Node *node, const Stage *parent) {
     Arena *arena = setup->findings->arena;
     Stage *stage = ARENA_NEW(arena, Stage, 1);
     *stage = (Stage){node, parent, .table = &UNKNOWN_TABLE,
                      .path = hash64(slice_of(node->id), parent->path),
-                     .recipe = hash_settings(node, parent->recipe)};
-    Setup own = {arena, node, setup->formulas ? &setup->formulas[node - setup->plan->nodes] : NULL,
-                 setup->findings, setup->is_running};
+                     .settings = hash_settings(node, parent->settings)};
+    stage->recipe = stage->settings;
+    size_t place = (size_t)(node - setup->plan->nodes);
+    const char *name = lesson_name(arena, stage);
+    if (setup->lessons != NULL && json_object_get(setup->lessons, name) == NULL)
+        json_object_set_new(setup->lessons, name, json_object());
+    stage->lesson = json_object_get(setup->lessons, name);
+    Setup own = {arena,
+                 node,
+                 setup->formulas ? &setup->formulas[place] : NULL,
+                 setup->findings,
+                 setup->is_running,
+                 stage->lesson,
+                 setup->wishes ? &setup->wishes[place] : ARENA_NEW(arena, Wishes, 1)};
     if (!node->is_broken && stage_is_sink(stage))
         projection_open(&own, setup->plan, stage);
     else if (!node->is_broken)
         stage->table = operator_driver_of(node)->open(&own, parent->table, &stage->state);
+    if (stage->state != NULL && !stage_is_sink(stage))
+        stage->close = operator_driver_of(node)->close;
     return stage;
 }
 
@@ -31,23 +49,51 @@ static void grow(const GraphSetup *setup, Graph *graph, Stage *stage) {
     const Plan *plan = setup->plan;
     stage->index = graph->count;
     ARENA_PUSH(setup->findings->arena, graph->stages, graph->count, stage);
-    for (size_t i = 0; i < plan->edge_count && !stage_is_sink(stage); i++) {
+    for (size_t i = 0; i < plan->edge_count && !node_is_end(stage->node); i++) {
         const Edge *edge = &plan->edges[i];
         const Node *next = &plan->nodes[edge->to];
         if (&plan->nodes[edge->from] == stage->node && edge->to_column == NULL &&
-            !edge->closes_cycle && next->driver->role != ROLE_TRIGGER &&
+            !edge->closes_cycle && node_takes_rows(next) &&
             (setup->wanted == NULL || setup->wanted[edge->to]))
             grow(setup, graph, open_stage(setup, next, stage));
     }
 }
 
-Graph graph_build(const GraphSetup *setup, const Node *trigger, const Table *table) {
-    Graph graph = {0};
-    Stage *root = ARENA_NEW(setup->findings->arena, Stage, 1);
-    *root = (Stage){trigger, .table = table ? table : &UNKNOWN_TABLE,
-                    .path = hash64(slice_of(trigger->id), 0)};
-    grow(setup, &graph, root);
-    return graph;
+Graph graph_build(const GraphSetup *setup, const Node *start, const Table *table) {
+    Arena *arena = setup->findings->arena;
+    GraphSetup own = *setup;
+    own.wishes = ARENA_NEW(arena, Wishes, setup->plan->node_count);
+    for (size_t known = setup->findings->count, granted = 0;;) {
+        Graph graph = {0};
+        Stage *root = ARENA_NEW(arena, Stage, 1);
+        *root = (Stage){start, .table = table ? table : &UNKNOWN_TABLE,
+                        .path = hash64(slice_of(start->id), 0)};
+        grow(&own, &graph, root);
+        size_t wished = 0;
+        for (size_t i = 0; i < setup->plan->node_count; i++)
+            wished += own.wishes[i].count;
+        if (wished == granted)
+            return graph;
+        granted = wished;
+        setup->findings->count = known;
+    }
+}
+
+void graph_close(const Graph *graph) {
+    for (size_t i = 0; i < graph->count; i++)
+        if (graph->stages[i]->close != NULL)
+            graph->stages[i]->close(graph->stages[i]->state);
+}
+
+json_t *graph_lessons(const Graph *graph) {
+    Arena arena = {0};
+    json_t *lessons = json_object();
+    for (size_t i = 0; i < graph->count; i++)
+        if (json_object_size(graph->stages[i]->lesson) > 0)
+            json_object_set(lessons, lesson_name(&arena, graph->stages[i]),
+                            graph->stages[i]->lesson);
+    arena_free(&arena);
+    return lessons;
 }
 
 /* A column that one path lacks may come by another, but not if every path lacks it. */
@@ -70,7 +116,7 @@ void graph_check(const GraphSetup *setup, const Table *const *tables) {
     const Plan *plan = setup->plan;
     bool is_reached[PLAN_MAX_NODES] = {false};
     for (size_t i = 0; i < plan->node_count && !plan->is_tangled; i++) {
-        if (plan->nodes[i].driver->role != ROLE_TRIGGER)
+        if (!node_is_start(&plan->nodes[i]))
             continue;
         Graph graph = graph_build(setup, &plan->nodes[i], tables ? tables[i] : NULL);
         for (size_t j = 0; j < graph.count; j++)
@@ -78,22 +124,22 @@ void graph_check(const GraphSetup *setup, const Table *const *tables) {
     }
     for (size_t i = 0; i < plan->node_count; i++) {
         Role role = plan->nodes[i].driver->role;
-        if (!is_reached[i] && role != ROLE_TRIGGER)
+        if (!is_reached[i] && node_takes_rows(&plan->nodes[i]))
             open_stage(setup, &plan->nodes[i], &(Stage){.table = &UNKNOWN_TABLE});
         else if (role == ROLE_TABLE)
             insist_on_columns(setup, &plan->nodes[i]);
     }
 }
 
-bool graph_run(const Graph *graph, const bool *needed, Arena *arena, View *views, Error *err) {
+bool graph_run(const Graph *graph, const bool *needed, const Turn *turn, View *views, Error *err) {
     for (size_t i = 1; i < graph->count; i++) {
         const Stage *stage = graph->stages[i];
         if (needed != NULL && !needed[i])
             continue;
         views[i] = views[stage->parent->index];
-        if (!(stage_is_sink(stage) ? projection_apply(stage, arena, views, err)
-                                   : operator_driver_of(stage->node)
-                                         ->apply(stage->state, &(Turn){arena}, &views[i], err)))
+        if (!(stage_is_sink(stage)
+                  ? projection_apply(stage, turn->arena, views, err)
+                  : operator_driver_of(stage->node)->apply(stage->state, turn, &views[i], err)))
             return error_wrap(err, "node \"%s\"", stage->node->id);
     }
     return true;
@@ -105,10 +151,11 @@ bool graph_load_formulas(Db *db, Arena *arena, const Plan *plan, Formulas **form
     *hash = 0;
     for (size_t i = 0; i < plan->node_count; i++) {
         const Node *node = &plan->nodes[i];
-        if (node->driver->role != ROLE_OPERATOR || node->is_broken ||
+        if (!node_takes_rows(node) || node->driver->role == ROLE_TABLE || node->is_broken ||
             operator_driver_of(node)->formulas == FORMULAS_NONE)
             continue;
-        if (!formulas_load(db, arena, config_text(&node->config, "table"), &(*formulas)[i], err))
+        if (!formulas_load(db, arena, operator_driver_of(node)->formulas,
+                           config_text(&node->config, "table"), &(*formulas)[i], err))
             return false;
         *hash = formulas_hash(&(*formulas)[i], *hash);
     }

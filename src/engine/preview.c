@@ -6,9 +6,10 @@
 #include "base/text.h"
 #include "data/row_json.h"
 #include "engine/track.h"
+#include "plan/reader.h"
 #include "store/migrations.h"
 
-enum { MAX_SCANNED_ROWS = 100000 };
+enum { MAX_SCANNED_ROWS = 100000, MAX_TRIES = 32 };
 
 typedef struct {
     const Plan *plan;
@@ -19,10 +20,14 @@ typedef struct {
 } Look;
 
 /* Opening a SQLite file would create it. */
+static bool is_missing_file(const Address *address) {
+    return db_kind_of(address->identity) == DB_SQLITE && access(address->secret, F_OK) != 0;
+}
+
 static bool describe(Look *look, const Node *trigger, Db **db, Feed *feed, Error *err) {
     const Address *address = track_address_of(look->store, trigger);
     *feed = (Feed){0};
-    if (db_kind_of(address->identity) == DB_SQLITE && access(address->secret, F_OK) != 0)
+    if (is_missing_file(address))
         return true;
     if (links_are_worn(look->links))
         links_close(look->links);
@@ -72,15 +77,60 @@ static const Table *check_table(Look *look, const Node *node, Findings *findings
     return feed->facts.exists ? &feed->table : NULL;
 }
 
+/* Its transaction stays open. */
+static const Table *describe_reader(Look *look, const Node *node, ReaderSetup *setup, void **state,
+                                    Error *err) {
+    const Address *address = track_address_of(look->store, node);
+    *setup = (ReaderSetup){look->arena, node, NULL, look->links->stop,
+                           ARENA_NEW(look->arena, Findings, 1)};
+    setup->warnings->arena = look->arena;
+    if (reader_driver_of(node)->has_database) {
+        if (is_missing_file(address)) {
+            error_set(err, ERR_CONFIG, "%s does not exist", address->shown);
+            return NULL;
+        }
+        if (links_are_worn(look->links))
+            links_close(look->links);
+        setup->db = links_get(look->links, address, LINK_READER, err);
+        if (setup->db == NULL || !feed_begin(setup->db, NULL, "", err))
+            return NULL;
+    }
+    return reader_driver_of(node)->describe(setup, state, err);
+}
+
+/* A table that it reads may yet be made. */
+static const Table *check_query(Look *look, const Node *node, Findings *findings) {
+    Error err;
+    ReaderSetup setup;
+    void *state;
+    const Table *table = describe_reader(look, node, &setup, &state, &err);
+    links_roll_back(look->links);
+    if (table != NULL)
+        return table;
+    findings_at(findings, "dsl.illegal-value",
+                arena_printf(look->arena, "%s/config/sql", node->path), "%s", err.message);
+    findings_hint(findings, "%s", err.hint);
+    if (text_matches(err.message, "*no such table*") ||
+        text_matches(err.message, "relation*does not exist*") ||
+        text_matches(err.message, "sqlite:*does not exist"))
+        findings->items[findings->count - 1].severity = FINDING_WARNING;
+    return NULL;
+}
+
 void preview_check(const Plan *plan, const Store *store, Links *links, Findings *findings) {
     Look look = {plan, store, findings->arena, links};
     const Table **tables = ARENA_NEW(look.arena, const Table *, plan->node_count);
     Error err;
     if (store != NULL && !load_formulas(&look, &err))
         findings_at(findings, "dsl.illegal-value", "", "%s", err.message);
-    for (size_t i = 0; store != NULL && i < plan->node_count; i++)
-        if (!plan->nodes[i].is_broken && plan->nodes[i].driver->role != ROLE_OPERATOR)
-            tables[i] = check_table(&look, &plan->nodes[i], findings);
+    for (size_t i = 0; store != NULL && i < plan->node_count; i++) {
+        const Node *node = &plan->nodes[i];
+        Role role = node->driver->role;
+        if (!node->is_broken && (role == ROLE_TRIGGER || role == ROLE_TABLE || role == ROLE_ACTION))
+            tables[i] = check_table(&look, node, findings);
+        else if (!node->is_broken && role == ROLE_READER && reader_driver_of(node)->has_database)
+            tables[i] = check_query(&look, node, findings);
+    }
     graph_check(&(GraphSetup){plan, look.formulas, .findings = findings}, tables);
 }
 
@@ -88,13 +138,25 @@ typedef struct {
     const Plan *plan;
     Graph graph;
     json_t *nodes;
-    size_t row_count;
+    size_t row_count, scanned_count;
     bool is_full;
+    const Event *stop;
 } Sample;
 
 static json_t *member_of(const Sample *sample, const Stage *stage, const char *name) {
     return json_object_get(
         json_array_get(sample->nodes, (size_t)(stage->node - sample->plan->nodes)), name);
+}
+
+static bool goes_on(const Sample *sample, const Error *err) {
+    return err->code == ERR_DATA &&
+           !text_equal(config_text(&sample->plan->settings, "error_policy"), "fail");
+}
+
+static bool take_refusal(void *context, const char *place, Slice text, Error *err) {
+    (void)place;
+    (void)text;
+    return goes_on(context, err);
 }
 
 /* A row at a time, so that one which is not going to be shown cannot fail. */
@@ -106,21 +168,25 @@ static bool take_rows(void *context, Batch *batch, Error *err) {
         arena_reset(&arena);
         View *views = ARENA_NEW(&arena, View, sample->graph.count);
         views[0] = view_of(&arena, batch, row, 1);
-        if (!graph_run(&sample->graph, NULL, &arena, views, err)) {
+        if (!graph_run(&sample->graph, NULL, &(Turn){&arena, sample->stop, ROWS_COPIED}, views,
+                       err)) {
             error_wrap(err, "the row %.200s of %s",
                        json_finish(&arena, key_to_json(batch->table, batch_new_image(batch, row))),
                        batch->table->label);
-            going = !text_equal(config_text(&sample->plan->settings, "error_policy"), "fail");
+            going = goes_on(sample, err);
             continue;
         }
         sample->is_full = true;
         for (size_t i = 0; i < sample->graph.count; i++) {
             json_t *rows = member_of(sample, sample->graph.stages[i], "rows");
-            if (views[i].row_count > 0 && json_array_size(rows) < sample->row_count)
-                json_array_append_new(rows,
-                                      row_to_json(views[i].table, (Image){views[i].columns, row}));
-            sample->is_full &= json_array_size(rows) >= sample->row_count;
+            for (size_t j = 0; j < views[i].row_count && json_array_size(rows) < sample->row_count;
+                 j++)
+                json_array_append_new(
+                    rows, row_to_json(views[i].table, (Image){views[i].columns, views[i].rows[j]}));
+            sample->is_full &= json_array_size(rows) >= sample->row_count ||
+                               sample->graph.stages[i]->node->driver->role == ROLE_END;
         }
+        sample->is_full |= ++sample->scanned_count >= MAX_SCANNED_ROWS;
     }
     arena_free(&arena);
     return going && !sample->is_full;
@@ -137,28 +203,56 @@ static void list_columns(json_t *names, const Table *table) {
     }
 }
 
-static bool sample_trigger(Look *look, const Node *trigger, Sample *sample, Error *err) {
-    Db *db = NULL;
-    Feed feed;
+static bool sample_start(Look *look, const Node *start, json_t *lessons, Sample *sample,
+                         Error *err) {
+    bool is_trigger = start->driver->role == ROLE_TRIGGER;
     Findings findings = {.arena = look->arena};
-    if (!describe(look, trigger, &db, &feed, err))
+    ReaderSetup setup = {0};
+    void *reader = NULL;
+    Feed feed = {0};
+    const Table *table =
+        is_trigger ? &feed.table : describe_reader(look, start, &setup, &reader, err);
+    if (table == NULL || (is_trigger && !describe(look, start, &setup.db, &feed, err)))
         return false;
-    if (!feed.facts.exists)
+    if (is_trigger && !feed.facts.exists)
         return error_set(err, ERR_CONFIG, "there is no table %s",
-                         config_text(&trigger->config, "table"));
-    sample->graph = graph_build(&(GraphSetup){look->plan, look->formulas, NULL, true, &findings},
-                                trigger, &feed.table);
+                         config_text(&start->config, "table"));
+    sample->graph = graph_build(
+        &(GraphSetup){look->plan, look->formulas, NULL, true, &findings, lessons}, start, table);
     if (!findings_pass(&findings, err))
         return false;
     for (size_t i = 0; i < sample->graph.count; i++)
         list_columns(member_of(sample, sample->graph.stages[i], "columns"),
                      sample->graph.stages[i]->table);
     sample->is_full = false;
+    sample->scanned_count = 0;
     bool sampled =
-        feed_begin(db, NULL, "", err) &&
-        (feed_scan(db, &feed, false, MAX_SCANNED_ROWS, take_rows, sample, err) || sample->is_full);
-    links_roll_back(look->links);
-    return sampled;
+        is_trigger ? feed_begin(setup.db, NULL, "", err) &&
+                         feed_scan(setup.db, &feed, NULL, MAX_SCANNED_ROWS, take_rows, sample, err)
+                   : reader_driver_of(start)->read(
+                         &setup, reader, &(Reception){sample, take_rows, take_refusal}, err);
+    graph_close(&sample->graph);
+    return sampled || sample->is_full;
+}
+
+static json_t *sample_all(Look *look, json_t *lessons, size_t row_count, Error *err) {
+    const Plan *plan = look->plan;
+    Sample sample = {plan, .nodes = json_array(), .row_count = row_count,
+                     .stop = look->links->stop};
+    for (size_t i = 0; i < plan->node_count; i++)
+        json_array_append_new(sample.nodes,
+                              json_pack("{ss ss s[] s[]}", "id", plan->nodes[i].id, "type",
+                                        plan->nodes[i].driver->name, "columns", "rows"));
+    bool going = true;
+    for (size_t i = 0; going && i < plan->node_count; i++) {
+        going = !node_is_start(&plan->nodes[i]) ||
+                sample_start(look, &plan->nodes[i], lessons, &sample, err);
+        links_roll_back(look->links);
+    }
+    if (going)
+        return sample.nodes;
+    json_decref(sample.nodes);
+    return NULL;
 }
 
 json_t *preview_rows(const Plan *plan, const Store *store, size_t row_count, const Event *stop,
@@ -166,19 +260,14 @@ json_t *preview_rows(const Plan *plan, const Store *store, size_t row_count, con
     Arena arena = {0};
     Links links = {stop};
     Look look = {plan, store, &arena, &links};
-    Sample sample = {plan, .nodes = json_array(), .row_count = row_count};
-    for (size_t i = 0; i < plan->node_count; i++)
-        json_array_append_new(sample.nodes,
-                              json_pack("{ss ss s[] s[]}", "id", plan->nodes[i].id, "type",
-                                        plan->nodes[i].driver->name, "columns", "rows"));
+    json_t *lessons = json_object(), *nodes = NULL;
     bool going = load_formulas(&look, err);
-    for (size_t i = 0; going && i < plan->node_count; i++)
-        going = plan->nodes[i].driver->role != ROLE_TRIGGER ||
-                sample_trigger(&look, &plan->nodes[i], &sample, err);
+    for (int tries = 0; going && tries < MAX_TRIES; tries++) {
+        nodes = sample_all(&look, lessons, row_count, err);
+        going = nodes == NULL && err->code == ERR_SCHEMA;
+    }
+    json_decref(lessons);
     links_close(&links);
     arena_free(&arena);
-    if (going)
-        return sample.nodes;
-    json_decref(sample.nodes);
-    return NULL;
+    return nodes;
 }

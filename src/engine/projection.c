@@ -10,6 +10,7 @@ enum { MAX_COLUMNS = 1600 };
 typedef struct {
     const Stage *stage;
     size_t column;
+    bool is_watched; /* for its spelling */
 } Pick;
 
 typedef struct {
@@ -70,8 +71,11 @@ static void add_column(Projection *projection, const char *name, const char *typ
     }
     Column column = cast_column(found >= 0 ? &from->table->columns[found] : &(Column){0}, type);
     column.name = name;
+    bool is_watched =
+        found >= 0 && spelling_may_keep_apart(&from->table->columns[found], &column, setup.lesson);
+    column.blurs_key &= !is_watched;
     size_t count = projection->table->column_count;
-    ARENA_PUSH(setup.arena, projection->picks, count, ((Pick){from, (size_t)found}));
+    ARENA_PUSH(setup.arena, projection->picks, count, ((Pick){from, (size_t)found, is_watched}));
     table_add_column(setup.arena, projection->table, column);
 }
 
@@ -171,6 +175,7 @@ void projection_open(const Setup *setup, const Plan *plan, Stage *stage) {
     const json_t *list = config_list(&setup->node->config, "columns");
     Table *table = projection->table;
     table->is_partial &= list == NULL;
+    table->wishes = list == NULL ? table->wishes : NULL;
     if (list != NULL)
         add_listed_columns(projection, list);
     else
@@ -190,8 +195,12 @@ bool projection_apply(const Stage *stage, Arena *arena, View *views, Error *err)
     for (size_t i = 0; i < stage->table->column_count; i++) {
         const View *from = &views[picks[i].stage->index];
         columns[i] = view_reach_back(arena, view, from, picks[i].column);
-        if (!view_cast(arena, view, &from->table->columns[picks[i].column],
-                       &stage->table->columns[i], &columns[i], err))
+        const Column *given = &from->table->columns[picks[i].column],
+                     *column = &stage->table->columns[i];
+        Vector texts = columns[i];
+        if (!view_cast(arena, view, given, column, &columns[i], err) ||
+            (picks[i].is_watched && stage->key_is_sources &&
+             !spelling_watch(view, &texts, given, column->name, stage->lesson, err)))
             return false;
     }
     view->table = stage->table;

@@ -1,11 +1,13 @@
 /* The books of a database that is not the store's. */
 #include "engine/track.h"
 #include "sink/sql/table_sink.h"
+#include "store/memos.h"
 #include "store/migrations.h"
 
 /* A row has the cursor, and the seal of the store's cursor as that run found it. */
 static const char BOOKS_SQL[] =
     "CREATE TABLE IF NOT EXISTS _zb_writers (" WRITERS_COLUMNS ");"
+    "CREATE TABLE IF NOT EXISTS _zb_memos (" MEMOS_COLUMNS ");"
     "CREATE TABLE IF NOT EXISTS _zb_cursors (uid TEXT, key TEXT, token BIGINT NOT NULL, epoch "
     "BIGINT,"
     " cursor TEXT, detail TEXT, former_seal BIGINT, PRIMARY KEY (uid, key))";
@@ -89,16 +91,16 @@ bool track_release(const Track *track, Links *links, const char *uid, Error *err
     Arena arena = {0};
     bool is_local = track_is_local(track), has = true;
     Db *db = links_get(links, track->to, LINK_WRITER, err);
+    Books books = {db, is_local, track->plan->name,
+                   track_writer_name(&arena, track->store, track->plan->name)};
     bool released =
         db != NULL && (db->kind != DB_POSTGRES || pg_evict_owner(&db->pg, uid, err)) &&
         (is_local || has_books(db, &arena, &has, err)) &&
-        (!has ||
-         (db_begin(db, err) &&
-          table_sinks_release(db, is_local,
-                              track_writer_name(&arena, track->store, track->plan->name), err) &&
-          (is_local ||
-           db_exec(db, "DELETE FROM _zb_cursors WHERE uid = $1", PARAMS(param_text(uid)), err)) &&
-          db_commit(db, err)));
+        (!has || (db_begin(db, err) && table_sinks_release(db, is_local, books.writer, err) &&
+                  memos_release(&books, err) &&
+                  (is_local || db_exec(db, "DELETE FROM _zb_cursors WHERE uid = $1",
+                                       PARAMS(param_text(uid)), err)) &&
+                  db_commit(db, err)));
     arena_free(&arena);
     return released;
 }

@@ -27,21 +27,25 @@ bool track_is_yet_to_skip(const Cursor *cursor) {
 bool track_register(const Track *track, Db *home, const Feed *feed, int version,
                     bool is_new_version, Error *err) {
     Arena arena = {0};
-    const Config *config = &track->trigger->config;
-    bool exists = feed->facts.exists;
+    const Config *config = &track->head->config;
+    static const char *const modes[] = {[ROLE_TRIGGER] = "",
+                                        [ROLE_READER] = "read",
+                                        [ROLE_HOOK] = "webhook",
+                                        [ROLE_SCHEDULE] = "schedule"};
+    bool exists = feed->facts.exists, is_trigger = track_role(track) == ROLE_TRIGGER;
     bool skips = is_new_version && exists && text_equal(config_text(config, "start"), "latest");
     Subscription subscription = {track->key,
                                  track->plan->name,
                                  track->id,
-                                 exists ? feed->mode : "",
+                                 exists ? feed->mode : modes[track_role(track)],
                                  track_feed_id(&arena, track, feed),
-                                 config_size(config, "feed_limit", NULL),
+                                 is_trigger ? config_size(config, "feed_limit", NULL) : 0,
                                  cursor_make(0, "", skips ? YET_TO_SKIP : "")};
     subscription.cursor.seal += !is_new_version; /* it was deleted, so it is to be refused */
     FeedRecord record = {subscription.feed, database_of(track), "",
                          feed->table.schema ? feed->table.schema : "", feed->name};
     bool registered =
-        (record.database[0] == '\0' ||
+        (!exists || record.database[0] == '\0' ||
          secret_seal(track->store, &arena, track->from->secret, &record.sealed_secret, err)) &&
         cursors_subscribe(home, &subscription, version, exists ? &record : NULL, err);
     arena_free(&arena);

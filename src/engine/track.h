@@ -1,5 +1,7 @@
 /* A blueprint runs as tracks. Each takes one trigger's rows to the sinks in one database, and has a
- * cursor that commits with them there, so that no transaction has to span databases. */
+ * cursor that commits with them there, so that no transaction has to span databases. A reader
+ * has tracks in the same way. A schedule has one of its own, and so has a webhook, for its outbox.
+ */
 #pragma once
 
 #include "engine/graph.h"
@@ -10,7 +12,7 @@
 typedef struct {
     const Store *store;
     const Plan *plan;
-    const Node *trigger;
+    const Node *head;         /* the trigger, reader, schedule or webhook */
     const Address *from, *to; /* the store's own, if it is that database */
     const char *key;
     uint32_t id;
@@ -23,6 +25,15 @@ uint64_t track_realm(const Track *track);
 const bool *track_nodes(Arena *arena, const Track *track);
 /* Tells the pipeline from those of other stores, in a book of writers. */
 const char *track_writer_name(Arena *arena, const Store *store, const char *pipeline);
+
+/* For people: a trigger's table, or else the node's id. */
+const char *track_label(const Track *track);
+/* Has each of the plan's readers run again. db is any connection to the store. */
+MUST_USE bool tracks_request_reads(const Store *store, const Plan *plan, Db *db, Error *err);
+
+static inline Role track_role(const Track *track) {
+    return track->head->driver->role;
+}
 
 static inline bool track_is_local(const Track *track) {
     return track->to == &track->store->address;

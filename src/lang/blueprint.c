@@ -1,5 +1,6 @@
 #include "lang/blueprint.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -75,6 +76,15 @@ static void spell_out(json_t *config, const Option *options) {
     }
 }
 
+static const char *beside_file(Blueprint *blueprint, const char *path) {
+    Arena *arena = &blueprint->definition.arena;
+    return path[0] == '/'
+               ? path
+               : arena_printf(arena, "%s/%s",
+                              path_folder(arena, path_absolute(arena, blueprint->document.file)),
+                              path);
+}
+
 /* A SQLite file is found from the blueprint's folder. */
 static bool resolve(Blueprint *blueprint, const char *text, bool is_to_connect, Address *address,
                     Error *err) {
@@ -93,9 +103,7 @@ static bool resolve(Blueprint *blueprint, const char *text, bool is_to_connect, 
         return pg_resolve_address(arena, text, address, err);
     const char *path = text_after(text, text_after(text, "sqlite://") ? "sqlite://" : "sqlite:");
     if (path[0] != '\0' && strchr("/~:", path[0]) == NULL)
-        text =
-            arena_printf(arena, "sqlite:%s/%s",
-                         path_folder(arena, path_absolute(arena, blueprint->document.file)), path);
+        text = arena_printf(arena, "sqlite:%s", beside_file(blueprint, path));
     return sqlite_resolve_address(arena, text, address, err);
 }
 
@@ -122,6 +130,51 @@ static void take_connection(Blueprint *blueprint, json_t *node, size_t number,
     json_object_del(config, "connection");
 }
 
+/* value is text, or an object of texts. */
+static void expand_secret(Blueprint *blueprint, json_t *value, const char *path) {
+    const char *name, *expanded;
+    json_t *member;
+    Error err;
+    json_object_foreach(value, name, member)
+        expand_secret(blueprint, member, path);
+    if (!json_is_string(value))
+        return;
+    if (variables_expand(&blueprint->definition.arena, json_string_value(value), &expanded, &err)) {
+        json_string_set(value, expanded);
+    } else {
+        findings_at(&blueprint->findings, "dsl.illegal-value", path, "%s", err.message);
+        findings_hint(&blueprint->findings, "%s", err.hint);
+    }
+}
+
+/* Leaves ${NAME} in its place, so that a definition from the history asks for it. */
+static void mask(Arena *arena, json_t *value, const char *name) {
+    char *variable = arena_printf(arena, "${%s}", name);
+    json_t *member;
+    for (char *c = variable + 2; c[1] != '\0'; c++)
+        *c = (char)(isalnum((unsigned char)*c) ? toupper((unsigned char)*c) : '_');
+    json_string_set(value, variable);
+    json_object_foreach(value, name, member)
+        mask(arena, member, name);
+}
+
+/* Once they have been checked. */
+static void take_secrets(Definition *definition, const Node *node) {
+    json_t *secrets = json_object();
+    for (const Option *option = node->config.options; option && option->name != NULL; option++) {
+        json_t *value =
+            option->is_secret ? json_object_get(node->config.values, option->name) : NULL;
+        if (value == NULL)
+            continue;
+        json_object_set_new(secrets, option->name, json_deep_copy(value));
+        mask(&definition->arena, value, option->name);
+    }
+    if (json_object_size(secrets) > 0)
+        json_object_set_new(definition->secrets, node->id,
+                            json_string(json_text(&definition->arena, secrets)));
+    json_decref(secrets);
+}
+
 static void prepare_node(Blueprint *blueprint, json_t *node, size_t number, const Address *home) {
     const Driver *const *driver = engine_nodes;
     json_t *config = json_object_get(node, "config");
@@ -132,20 +185,29 @@ static void prepare_node(Blueprint *blueprint, json_t *node, size_t number, cons
     if (*driver == NULL)
         return;
     spell_out(config, (*driver)->options);
+    for (const Option *option = (*driver)->options; option->name != NULL; option++) {
+        const char *path = field_text(config, option->name);
+        if (option->is_path && path[0] != '\0')
+            json_object_set_new(config, option->name, json_string(beside_file(blueprint, path)));
+        if (option->is_secret && home != NULL)
+            expand_secret(blueprint, json_object_get(config, option->name),
+                          arena_printf(&blueprint->definition.arena, "/nodes/%zu/config/%s", number,
+                                       option->name));
+    }
     if (option_find((*driver)->options, "connection") &&
         json_is_string(json_object_get(config, "connection")))
         take_connection(blueprint, node, number, home);
 }
 
-void blueprint_read(const char *file, const Address *home, Blueprint *blueprint) {
+static void begin(Blueprint *blueprint) {
     *blueprint = (Blueprint){.definition.plan.name = ""};
+    blueprint->findings.arena = &blueprint->definition.arena;
+}
+
+static void build(Blueprint *blueprint, const Address *home) {
     Definition *definition = &blueprint->definition;
     Findings *findings = &blueprint->findings;
-    findings->arena = &definition->arena;
-    document_read(file, &blueprint->document, findings);
     json_t *given = blueprint->document.json, *node;
-    if (given == NULL)
-        return;
     check_heading(given, findings);
     if (!json_is_object(given))
         return;
@@ -161,9 +223,24 @@ void blueprint_read(const char *file, const Address *home, Blueprint *blueprint)
         if (i < PLAN_MAX_NODES)
             prepare_node(blueprint, node, i, home);
     definition_check(definition, findings);
-    for (i = 0; i < definition->plan.node_count; i++)
+    for (i = 0; i < definition->plan.node_count; i++) {
         definition->plan.nodes[i].is_broken |=
             json_object_get(json_array_get(nodes, i), "is_unresolved") != NULL;
+        take_secrets(definition, &definition->plan.nodes[i]);
+    }
+}
+
+void blueprint_read(const char *file, const Address *home, Blueprint *blueprint) {
+    begin(blueprint);
+    document_read(file, &blueprint->document, &blueprint->findings);
+    if (blueprint->document.json != NULL)
+        build(blueprint, home);
+}
+
+void blueprint_take(json_t *json, const Address *home, Blueprint *blueprint) {
+    begin(blueprint);
+    blueprint->document = (Document){"", slice_of(""), json};
+    build(blueprint, home);
 }
 
 void blueprint_restore_form(json_t *definition) {
@@ -176,7 +253,7 @@ void blueprint_restore_form(json_t *definition) {
     size_t i;
     json_t *node;
     json_array_foreach(json_object_get(definition, "nodes"), i, node) {
-        if (field_text(node, "address")[0] != '\0')
+        if (field_text(node, "identity")[0] != '\0')
             json_object_set(json_object_get(node, "config"), "connection",
                             json_object_get(node, "address"));
         json_object_del(node, "address");

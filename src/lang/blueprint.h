@@ -15,6 +15,8 @@ typedef struct {
 /* home is the store's address. Without it, connections are only glanced at. blueprint_free must
  * follow. */
 void blueprint_read(const char *file, const Address *home, Blueprint *blueprint);
+/* The same for one that has no file. It takes json. */
+void blueprint_take(json_t *json, const Address *home, Blueprint *blueprint);
 /* Changes a stored blueprint's definition to the form of a file, less its passwords. */
 void blueprint_restore_form(json_t *definition);
 void blueprint_free(Blueprint *blueprint);

@@ -42,6 +42,22 @@ typedef struct {
     bool is_broken;   /* while a plan is checked: nothing but its id and role can be relied on */
 } Node;
 
+static inline bool node_gives_rows(const Node *node) {
+    return node->driver->role >= ROLE_TRIGGER && node->driver->role <= ROLE_OPERATOR;
+}
+
+static inline bool node_takes_rows(const Node *node) {
+    return node->driver->role >= ROLE_OPERATOR && node->driver->role <= ROLE_HOOK;
+}
+
+static inline bool node_is_start(const Node *node) {
+    return node_gives_rows(node) && !node_takes_rows(node);
+}
+
+static inline bool node_is_end(const Node *node) {
+    return node_takes_rows(node) && !node_gives_rows(node);
+}
+
 /* On whose behalf a node is opened. It outlives the node. */
 typedef struct {
     const char *pipeline;

@@ -36,9 +36,31 @@ int setup_find_column(const Setup *setup, const Table *table, const char *name, 
     return -1;
 }
 
+const Program *setup_compile(const Setup *setup, const Table *input, const char *option) {
+    Error err = {0};
+    const char *path = setup_path(setup, "%s", option);
+    const Expr *expr =
+        expr_parse(setup->arena, slice_of(config_text(&setup->node->config, option)), &err);
+    size_t count = 0, known = setup->findings->count;
+    const char *const *names = expr ? expr_names(expr, &count) : NULL;
+    for (size_t i = 0; i < count; i++)
+        setup_find_column(setup, input, names[i], path);
+    bool is_known = !input->is_partial && !input->has_untyped && setup->findings->count == known;
+    const Program *program =
+        expr && is_known ? expr_compile(setup->arena, expr, input, &err) : NULL;
+    if (err.code != ERR_NONE) {
+        findings_at(setup->findings, "dsl.illegal-expression", path, "the %s of \"%s\": %s",
+                    text_equal(option, "expr") ? "condition" : option, setup->node->id,
+                    err.message);
+        findings_hint(setup->findings, "%s", err.hint);
+    }
+    return program;
+}
+
 Table *setup_new_table(const Setup *setup, const Table *input) {
     Table *table = ARENA_NEW(setup->arena, Table, 1);
     *table = (Table){.label = input->label,
+                     .is_timeseries = input->is_timeseries,
                      .inserts_replace = input->inserts_replace,
                      .is_partial = input->is_partial,
                      .has_untyped = input->has_untyped,

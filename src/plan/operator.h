@@ -34,6 +34,7 @@ typedef struct {
     RowSort sort;
     bool is_echo;           /* this track's own writes have caused them */
     const Uint128 *origins; /* by the batch's row: which source row it is. Only if a node is_gate */
+    const uint8_t *ops;     /* by the batch's row */
     const Books *books;     /* in the open transaction; NULL if nothing is to be written */
 } Turn;
 
@@ -42,7 +43,6 @@ typedef struct {
     FormulaSort formulas; /* which of the store's definitions it takes, by its option "table" */
     bool learns;          /* its columns; see apply */
     bool is_gate;         /* it lets events through, so what follows holds no copy of the source */
-    const char *time_option; /* names the option with the column by which a copy is ordered */
 
     /* Gives the output's table, and the state in the arena. With problems, or an input that is
      * partial, it adds what it finds and gives what it can tell; apply is not called then. No close
@@ -53,9 +53,13 @@ typedef struct {
     bool (*apply)(void *state, const Turn *turn, View *view, Error *err);
 
     /* These may be NULL. */
-    /* Looks at the database before the first turn. Sets *stamp to what changes if it should again.
-     */
-    bool (*inspect)(void *state, const Turn *turn, Findings *warnings, uint64_t *stamp, Error *err);
+    /* Of one that is_gate or has no output: changes when it is to see the existing rows afresh. */
+    uint64_t (*identity)(const void *state);
+    /* The column by which it needs a copy to be ordered, or NULL. */
+    const char *(*time_column)(const void *state);
+    /* Before each run's first turn. With warnings, it is the first of all; else it fails with
+     * ERR_OUTDATED if it would warn otherwise now. */
+    bool (*inspect)(void *state, const Turn *turn, Findings *warnings, Error *err);
     bool (*end_copy)(void *state, const Turn *turn, Error *err);
     void (*close)(void *state);
 } OperatorDriver;
@@ -70,6 +74,9 @@ const char *setup_path(const Setup *setup, const char *fmt, ...) PRINTF(2);
 void setup_wish_for(const Setup *setup, const Table *table, const char *name);
 /* The column's index, or -1, which is a problem at path unless the table is partial. */
 int setup_find_column(const Setup *setup, const Table *table, const char *name, const char *path);
+/* The expression in that option. NULL if it has a problem, which is added, or the input's columns
+ * are not all known. */
+const Program *setup_compile(const Setup *setup, const Table *input, const char *option);
 /* A table like input, with no key and no columns yet. */
 Table *setup_new_table(const Setup *setup, const Table *input);
 /* The same, with its columns. */

@@ -107,8 +107,8 @@ void plan_build(const Driver *const *drivers, const json_t *definition, const js
 }
 
 const Node *plan_node(const Plan *plan, Role role) {
-    const Node *node = plan->nodes;
-    while (node->driver->role != role)
-        node++;
-    return node;
+    for (size_t i = 0; i < plan->node_count; i++)
+        if (plan->nodes[i].driver->role == role)
+            return &plan->nodes[i];
+    return NULL;
 }

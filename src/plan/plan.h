@@ -18,6 +18,14 @@ typedef struct {
     bool closes_cycle; /* of a plan that is only being checked */
 } Edge;
 
+typedef enum { CUE_START, CUE_DONE, CUE_ERROR } CueEvent;
+
+/* A wire from an event of a sink to an action. */
+typedef struct {
+    const Node *sink, *action;
+    CueEvent event;
+} Cue;
+
 typedef struct {
     const char *name;
     bool is_blueprint;
@@ -26,6 +34,8 @@ typedef struct {
     size_t node_count;
     Edge *edges;
     size_t edge_count;
+    Cue *cues;
+    size_t cue_count;
     bool is_tangled; /* while it is checked: it has too many paths to follow */
 } Plan;
 
@@ -35,7 +45,7 @@ extern const Option plan_options[];
  * It is fit to run only if no problem was added. */
 void plan_build(const Driver *const *drivers, const json_t *definition, const json_t *secrets,
                 Plan *plan, Findings *findings);
-/* The first node of that role. A mirror has a source and a sink. */
+/* The first node of that role, or NULL. A mirror has a source and a sink. */
 const Node *plan_node(const Plan *plan, Role role);
 
 /* wiring.c */

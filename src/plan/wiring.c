@@ -42,17 +42,56 @@ static End read_end(const Plan *plan, const json_t *json, const char *path, cons
     return end;
 }
 
-static void check_port(const End *end, const char *port, Role lacking, Findings *findings) {
+static void check_port(const End *end, const char *port, bool is_input, Findings *findings) {
     if (end->node == NULL || is_unknown(end->node))
         return;
-    if (has_role(end->node, lacking)) {
+    if (!(is_input ? node_takes_rows : node_gives_rows)(end->node)) {
         findings_at(findings, "dsl.unknown-port", end->path, "\"%s\" is a %s, which has no %s",
-                    end->node->id, end->node->driver->name,
-                    lacking == ROLE_TRIGGER ? "input" : "output");
+                    end->node->id, end->node->driver->name, is_input ? "input" : "output");
     } else if (port != NULL && !text_equal(end->port, port)) {
         findings_at(findings, "dsl.unknown-port", end->path, "\"%s\" has no port \"%.100s\"",
                     end->node->id, end->port);
         findings_hint(findings, "Did you mean \"%s.%s\"?", end->node->id, port);
+    }
+}
+
+static bool is_watched(const Plan *plan, const char *table) {
+    for (const Node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
+        if (has_role(node, ROLE_TRIGGER) && !node->is_broken && node->address.identity[0] == '\0' &&
+            text_equal(config_text(&node->config, "table"), table))
+            return true;
+    return false;
+}
+
+static void add_cue(Plan *plan, const End *from, const End *to, Findings *findings) {
+    static const char *const events[] = {
+        [CUE_START] = "onStart", [CUE_DONE] = "onDone", [CUE_ERROR] = "onError"};
+    size_t event = 0;
+    if (from->node == NULL || is_unknown(from->node))
+        return;
+    while (event < COUNT_OF(events) && !text_equal(events[event], from->port))
+        event++;
+    if (!has_role(from->node, ROLE_TABLE) || event == COUNT_OF(events)) {
+        findings_at(findings, "dsl.unknown-port", from->path,
+                    "\"%s\" takes an event of a TableSink, which \"%s.%.100s\" is not",
+                    to->node->id, from->node->id, from->port);
+        findings_suggest(findings, from->port, events, COUNT_OF(events));
+    } else if (!text_equal(to->port, "in")) {
+        findings_at(findings, "dsl.unknown-port", to->path, "\"%s\" has no port \"%.100s\"",
+                    to->node->id, to->port);
+        findings_hint(findings, "Did you mean \"%s.in\"?", to->node->id);
+    } else if (from->node->address.identity[0] != '\0') {
+        findings_at(findings, "dsl.composition", from->path,
+                    "\"%s\" commits in another database than \"%s\" would", from->node->id,
+                    to->node->id);
+    } else if (event == CUE_ERROR && !to->node->is_broken &&
+               is_watched(plan, config_text(&to->node->config, "table"))) {
+        findings_at(findings, "dsl.composition", from->path,
+                    "\"%s\" would remove rows that the failed run has not delivered", to->node->id);
+        findings_hint(findings, "Wire it to onDone. \"error_policy\" sets bad rows aside.");
+    } else {
+        ARENA_PUSH(findings->arena, plan->cues, plan->cue_count,
+                   ((Cue){from->node, to->node, (CueEvent)event}));
     }
 }
 
@@ -63,8 +102,8 @@ static void add_edge(Plan *plan, const End *from, const End *to, const char *pat
                      to->port[0] != '\0' && !text_equal(from->port, "rows") &&
                      !text_equal(to->port, "in") &&
                      (has_role(to->node, ROLE_TABLE) || is_unknown(to->node));
-    check_port(from, is_column || to->node == NULL ? NULL : "rows", ROLE_TABLE, findings);
-    check_port(to, is_column || from->node == NULL ? NULL : "in", ROLE_TRIGGER, findings);
+    check_port(from, is_column || to->node == NULL ? NULL : "rows", false, findings);
+    check_port(to, is_column || from->node == NULL ? NULL : "in", true, findings);
     if (from->node == NULL || to->node == NULL)
         return;
     Edge edge = {(size_t)(from->node - plan->nodes), (size_t)(to->node - plan->nodes),
@@ -126,7 +165,7 @@ static void check_paths(Plan *plan, Findings *findings) {
     size_t total = 0;
     for (size_t i = 0; i < plan->node_count; i++) {
         size_t count = count_stages(&walk, i);
-        total += has_role(&plan->nodes[i], ROLE_TRIGGER) ? count : 0;
+        total += node_is_start(&plan->nodes[i]) ? count : 0;
     }
     plan->is_tangled = total > PLAN_MAX_STAGES;
     if (plan->is_tangled)
@@ -160,6 +199,13 @@ static void check_column_wires(const Plan *plan, size_t sink, Findings *findings
 }
 
 static void report_loose_end(const Node *node, bool is_input, Findings *findings) {
+    if (has_role(node, ROLE_ACTION)) {
+        findings_at(findings, "dsl.missing-wire", node->path, "no wire brings an event to \"%s\"",
+                    node->id);
+        findings_hint(findings, "Add to \"edges\": {\"from\": \"SINK.onDone\", \"to\": \"%s.in\"}",
+                      node->id);
+        return;
+    }
     findings_at(findings, "dsl.missing-wire", node->path, "no wire brings rows %s \"%s\"",
                 is_input ? "to" : "from", node->id);
     findings_hint(findings, "Add to \"edges\": {\"from\": \"%s.rows\", \"to\": \"%s.in\"}",
@@ -168,11 +214,22 @@ static void report_loose_end(const Node *node, bool is_input, Findings *findings
 
 void plan_wire(Plan *plan, const json_t *edges, Findings *findings) {
     bool has_input[PLAN_MAX_NODES] = {false}, has_output[PLAN_MAX_NODES] = {false};
+    size_t other_count = 0;
     plan->edges = ARENA_NEW(findings->arena, Edge, json_array_size(edges));
     for (size_t i = 0; i < json_array_size(edges); i++) {
         const char *path = arena_printf(findings->arena, "/edges/%zu", i);
         End from = read_end(plan, json_array_get(edges, i), path, "from", findings);
         End to = read_end(plan, json_array_get(edges, i), path, "to", findings);
+        /* A schedule needs no wire, and one to a reader says nothing new. */
+        bool is_action = to.node != NULL && has_role(to.node, ROLE_ACTION);
+        if (is_action || (from.node && to.node && has_role(from.node, ROLE_SCHEDULE) &&
+                          node_is_start(to.node))) {
+            has_input[to.node - plan->nodes] = true;
+            other_count++;
+            if (is_action)
+                add_cue(plan, &from, &to, findings);
+            continue;
+        }
         bool has_rows =
             (from.port && text_equal(from.port, "rows")) || (to.port && text_equal(to.port, "in"));
         if (from.node != NULL && has_rows)
@@ -189,14 +246,22 @@ void plan_wire(Plan *plan, const json_t *edges, Findings *findings) {
         const Node *node = &plan->nodes[i];
         if (is_unknown(node) || node->id[0] == '\0' || find_node(plan, node->id) != node)
             continue;
-        if (!has_input[i] && !has_role(node, ROLE_TRIGGER))
+        if (!has_input[i] && (node_takes_rows(node) || has_role(node, ROLE_ACTION)))
             report_loose_end(node, true, findings);
-        if (!has_output[i] && !has_role(node, ROLE_TABLE))
+        if (!has_output[i] && node_gives_rows(node))
             report_loose_end(node, false, findings);
+    }
+    for (const Node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+        if (!has_role(node, ROLE_SCHEDULE) || plan_node(plan, ROLE_READER) != NULL ||
+            plan_node(plan, ROLE_TRIGGER) != NULL)
+            continue;
+        findings_at(findings, "dsl.composition", node->path, "\"%s\" has nothing to run", node->id);
+        findings_hint(findings, "Add a QuerySource or a CsvSource.");
     }
     size_t known = findings->count;
     check_paths(plan, findings);
-    bool is_whole = findings->count == known && plan->edge_count == json_array_size(edges);
+    bool is_whole =
+        findings->count == known && plan->edge_count + other_count == json_array_size(edges);
     for (size_t i = 0; is_whole && i < plan->node_count; i++)
         if (has_role(&plan->nodes[i], ROLE_TABLE) && has_input[i])
             check_column_wires(plan, i, findings);

@@ -18,11 +18,15 @@ static Cursor read_cursor(const Rows *rows, size_t row) {
                     rows_int(rows, row, 3)};
 }
 
+uint32_t cursors_track_id(const char *key) {
+    return (uint32_t)hash64(slice_of(key), 0) & INT32_MAX;
+}
+
 bool cursors_load(Db *db, Arena *arena, Subscription *subscription, Error *err) {
     Rows rows;
     if (!db_query(db, arena,
                   "SELECT " CURSOR_COLUMNS ", mode, feed, feed_limit, EXISTS (SELECT 1"
-                  " FROM x_requests r WHERE r.pipeline = c.pipeline AND table_id = track)"
+                  " FROM x_requests r WHERE r.pipeline = c.pipeline AND table_id = track), lessons"
                   " FROM x_re_cursors c WHERE key = $1",
                   PARAMS(param_text(subscription->key)), &rows, err))
         return false;
@@ -32,6 +36,7 @@ bool cursors_load(Db *db, Arena *arena, Subscription *subscription, Error *err) 
     subscription->feed = rows_text(&rows, 0, 5);
     subscription->feed_limit = rows_int(&rows, 0, 6);
     subscription->has_requests = rows_bool(&rows, 0, 7);
+    subscription->lessons = rows_text(&rows, 0, 8);
     return true;
 }
 
@@ -77,6 +82,11 @@ bool cursors_move(Db *db, const Subscription *subscription, const Cursor *to, Er
     return asked && (moved.count == 1 || error_set(err, ERR_OUTDATED, "the cursor has changed"));
 }
 
+bool cursors_put_lessons(Db *db, const char *key, const char *lessons, Error *err) {
+    return db_exec(db, "UPDATE x_re_cursors SET lessons = $2 WHERE key = $1",
+                   PARAMS(param_text(key), param_text(lessons)), err);
+}
+
 static const char *track_list(Arena *arena, const uint32_t *tracks, size_t count) {
     Buffer list = {0};
     for (size_t i = 0; i < count; i++)
@@ -112,7 +122,7 @@ bool cursors_inherit(Db *db, const Subscription *heir, const uint32_t *tracks, s
 bool cursors_keep_only(Db *db, const char *pipeline, const uint32_t *tracks, size_t count,
                        Error *err) {
     static const char *const others[] = {"x_re_cursors WHERE track", "x_requests WHERE table_id",
-                                         "x_dead_letters WHERE table_id"};
+                                         "x_dead_letters WHERE table_id", "x_outbox WHERE track"};
     Arena arena = {0};
     const char *list = track_list(&arena, tracks, count);
     bool going = true;

@@ -19,6 +19,7 @@ typedef struct {
     int64_t feed_limit;
     Cursor cursor;
     bool exists, has_requests;
+    const char *lessons; /* JSON: what its stages have learnt from their rows */
 } Subscription;
 
 typedef struct {
@@ -31,6 +32,8 @@ typedef struct {
 Cursor cursor_make(int64_t epoch, const char *text, const char *detail);
 bool cursor_is_intact(const Cursor *cursor);
 
+/* What stands for the track of that key. */
+uint32_t cursors_track_id(const char *key);
 /* Fills in the subscription of that key, if it exists. */
 MUST_USE bool cursors_load(Db *db, Arena *arena, Subscription *subscription, Error *err);
 /* Stores it, but leaves the cursor of one that exists. Does nothing unless the pipeline is at that
@@ -39,11 +42,12 @@ MUST_USE bool cursors_subscribe(Db *db, const Subscription *subscription, int ve
                                 const FeedRecord *feed, Error *err);
 /* Fails with ERR_OUTDATED unless the stored cursor is still the subscription's. */
 MUST_USE bool cursors_move(Db *db, const Subscription *subscription, const Cursor *to, Error *err);
+MUST_USE bool cursors_put_lessons(Db *db, const char *key, const char *lessons, Error *err);
 /* For a subscription into the store's database that has no cursor: takes over one of its feed that
  * is none of the pipeline's present tracks, with its requests and dead letters. */
 MUST_USE bool cursors_inherit(Db *db, const Subscription *heir, const uint32_t *tracks,
                               size_t count, Error *err);
-/* Removes the pipeline's other subscriptions, with their requests and dead letters. */
+/* Removes the pipeline's other subscriptions, with their requests, dead letters and outboxes. */
 MUST_USE bool cursors_keep_only(Db *db, const char *pipeline, const uint32_t *tracks, size_t count,
                                 Error *err);
 /* Those of a feed's subscribers; "" for one that is not intact. Also their highest limit. */

@@ -35,6 +35,18 @@ bool letters_clear(Db *db, const char *pipeline, uint32_t table_id, Error *err) 
                    PARAMS(param_text(pipeline), param_int(table_id)), err);
 }
 
+bool letters_row_of(Db *db, Arena *arena, const char *pipeline, uint32_t table_id, const char *key,
+                    const char **row, Error *err) {
+    Rows rows = {0};
+    bool asked = db_query(db, arena,
+                          "SELECT row_values FROM x_dead_letters WHERE pipeline = $1 AND table_id "
+                          "= $2 AND key_hash = $3 ORDER BY id DESC LIMIT 1",
+                          PARAMS(param_text(pipeline), param_int(table_id), param_key_hash(key)),
+                          &rows, err);
+    *row = rows_text(&rows, 0, 0);
+    return asked;
+}
+
 bool letters_put(Db *db, const char *pipeline, const Letter *letter, Error *err) {
     return db_exec(db,
                    "INSERT INTO x_dead_letters VALUES ($1,"

@@ -21,6 +21,9 @@ Letter letter_of_row(Arena *arena, const Batch *batch, size_t row, const char *r
 MUST_USE bool letters_add(const Lease *lease, const Letter *letter, Error *err);
 /* The same, on any connection to the store. */
 MUST_USE bool letters_put(Db *db, const char *pipeline, const Letter *letter, Error *err);
+/* The row of the last letter under that key; "" if there is none. */
+MUST_USE bool letters_row_of(Db *db, Arena *arena, const char *pipeline, uint32_t table_id,
+                             const char *key, const char **row, Error *err);
 /* Removes a table's letters. */
 MUST_USE bool letters_clear(Db *db, const char *pipeline, uint32_t table_id, Error *err);
 /* The next few, in order, whose ids are above after. */

@@ -39,6 +39,16 @@ static const char *const MIGRATIONS[] = {
     " table_name TEXT NOT NULL, name TEXT NOT NULL, formula TEXT NOT NULL,"
     " PRIMARY KEY (table_name, name));"
 
+    "CREATE TABLE x_buckets ("
+    " name TEXT NOT NULL, table_name TEXT NOT NULL, type TEXT NOT NULL DEFAULT 'fixed',"
+    " definition TEXT NOT NULL DEFAULT '{}', PRIMARY KEY (table_name, name));"
+
+    "CREATE TABLE x_memos (" MEMOS_COLUMNS ");"
+
+    "CREATE TABLE x_outbox ("
+    " pipeline " OF_PIPELINE ", track INTEGER NOT NULL, number BIGINT NOT NULL, id TEXT NOT NULL,"
+    " body TEXT NOT NULL, is_whole BOOLEAN NOT NULL, PRIMARY KEY (pipeline, track, number));"
+
     "CREATE TABLE x_feeds ("
     " id TEXT PRIMARY KEY, database TEXT NOT NULL, sealed_secret TEXT NOT NULL,"
     " schema_name TEXT NOT NULL, name TEXT NOT NULL);"
@@ -56,7 +66,8 @@ static const char *const MIGRATIONS[] = {
     " spool_count BIGINT NOT NULL DEFAULT 0, witness_commit BIGINT NOT NULL DEFAULT 0,"
     " witness_time BIGINT NOT NULL DEFAULT 0, track INTEGER NOT NULL DEFAULT 0,"
     " feed TEXT NOT NULL DEFAULT '', feed_limit BIGINT NOT NULL DEFAULT 0,"
-    " detail TEXT NOT NULL DEFAULT '', seal BIGINT NOT NULL DEFAULT 0);"
+    " detail TEXT NOT NULL DEFAULT '', seal BIGINT NOT NULL DEFAULT 0,"
+    " lessons TEXT NOT NULL DEFAULT '{}');"
     "CREATE INDEX x_re_cursors_feed ON x_re_cursors (feed);"
 
     "CREATE TABLE x_pipeline_tables ("

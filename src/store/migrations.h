@@ -17,3 +17,8 @@ bool migrations_is_feed(const char *name);
     " made_table BOOLEAN NOT NULL, key_columns TEXT NOT NULL, ledger TEXT NOT NULL, given TEXT "   \
     "NOT NULL,"                                                                                    \
     " PRIMARY KEY (table_name, input)"
+
+/* See memos.h. */
+#define MEMOS_COLUMNS                                                                              \
+    "owner BIGINT NOT NULL, high BIGINT NOT NULL, low BIGINT NOT NULL, first BIGINT NOT NULL,"     \
+    " second BIGINT NOT NULL, pipeline BIGINT NOT NULL, PRIMARY KEY (owner, high, low)"

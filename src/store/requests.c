@@ -6,6 +6,13 @@ Param param_key_hash(const char *key) {
     return param_int((int64_t)hash64(slice_of(key), 0));
 }
 
+bool requests_put(Db *db, const char *pipeline, const Request *request, Error *err) {
+    return db_exec(db, "INSERT INTO x_requests VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                   PARAMS(param_text(pipeline), param_int(request->table_id),
+                          param_key_hash(request->key), param_text(request->key)),
+                   err);
+}
+
 bool requests_add(Store *store, const char *pipeline, const Request *requests, size_t count,
                   Error *err) {
     /* The store is shared, and a lease must be renewed in time. */
@@ -15,11 +22,7 @@ bool requests_add(Store *store, const char *pipeline, const Request *requests, s
             return false;
         bool added = true;
         for (size_t end = i + PER_TRANSACTION; added && i < count && i < end; i++)
-            added = db_exec(&store->db,
-                            "INSERT INTO x_requests VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
-                            PARAMS(param_text(pipeline), param_int(requests[i].table_id),
-                                   param_key_hash(requests[i].key), param_text(requests[i].key)),
-                            err);
+            added = requests_put(&store->db, pipeline, &requests[i], err);
         if (!store_end(store, added, err))
             return false;
     }
@@ -56,7 +59,7 @@ bool requests_of_table(Db *db, Arena *arena, const char *pipeline, uint32_t tabl
     if (!db_query(db, arena,
                   "SELECT key, (SELECT max(id) FROM x_dead_letters WHERE pipeline = $1)"
                   " FROM x_requests WHERE pipeline = $1 AND table_id = $2"
-                  " ORDER BY key <> '' LIMIT 10000",
+                  " ORDER BY key <> '', key LIMIT 10000",
                   PARAMS(param_text(pipeline), param_int(table_id)), &rows, err))
         return false;
     *count = rows.count;

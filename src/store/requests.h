@@ -24,6 +24,8 @@ MUST_USE bool requests_finish(const Lease *lease, const Request *requests, size_
 MUST_USE bool requests_of_table(Db *db, Arena *arena, const char *pipeline, uint32_t table_id,
                                 Request **requests, size_t *count, int64_t *last_letter,
                                 Error *err);
+/* As requests_add, on such a connection. */
+MUST_USE bool requests_put(Db *db, const char *pipeline, const Request *request, Error *err);
 /* As requests_finish, on such a connection. */
 MUST_USE bool requests_remove(Db *db, const char *pipeline, const Request *requests, size_t count,
                               int64_t last_letter, Error *err);

@@ -7,32 +7,14 @@ static const Option OPTIONS[] = {
     {0},
 };
 
-static const Program *compile(const Setup *setup, const Table *input, Error *err) {
-    const Expr *expr =
-        expr_parse(setup->arena, slice_of(config_text(&setup->node->config, "expr")), err);
-    if (expr == NULL)
-        return NULL;
-    size_t count, known = setup->findings->count;
-    const char *const *names = expr_names(expr, &count);
-    for (size_t i = 0; i < count; i++)
-        setup_find_column(setup, input, names[i], setup_path(setup, "expr"));
-    if (input->is_partial || input->has_untyped || setup->findings->count > known)
-        return NULL;
-    const Program *program = expr_compile(setup->arena, expr, input, err);
-    if (program == NULL || program_kind(program) == TYPE_BOOL || program_kind(program) == TYPE_JSON)
-        return program;
-    error_set(err, ERR_CONFIG, "it gives neither true nor false");
-    error_hint(err, "Compare it with something, as in: amount > 0");
-    return NULL;
-}
-
 static const Table *open_filter(const Setup *setup, const Table *input, void **state) {
-    Error err = {0};
-    *state = (void *)compile(setup, input, &err);
-    if (err.code != ERR_NONE) {
+    const Program *program = setup_compile(setup, input, "expr");
+    *state = (void *)program;
+    if (program != NULL && program_kind(program) != TYPE_BOOL &&
+        program_kind(program) != TYPE_JSON) {
         findings_at(setup->findings, "dsl.illegal-expression", setup_path(setup, "expr"),
-                    "the condition of \"%s\": %s", setup->node->id, err.message);
-        findings_hint(setup->findings, "%s", err.hint);
+                    "the condition of \"%s\": it gives neither true nor false", setup->node->id);
+        findings_hint(setup->findings, "Compare it with something, as in: amount > 0");
     }
     return input;
 }

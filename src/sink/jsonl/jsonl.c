@@ -1,11 +1,11 @@
 /* One JSON object per change, on stdout. */
 #include <errno.h>
 #include <poll.h>
-#include <sodium.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/row_json.h"
 #include "plan/sink.h"
 
 enum { FLUSH_BYTES = 64 * 1024 };
@@ -23,81 +23,20 @@ struct Loader {
 
 static pthread_mutex_t stdout_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void add_string(Buffer *out, Slice text) {
-    buffer_add_char(out, '"');
-    size_t plain = 0;
-    for (size_t i = 0; i < text.size_bytes; i++) {
-        unsigned char c = (unsigned char)text.data[i];
-        if (c >= 0x20 && c != '"' && c != '\\')
-            continue;
-        buffer_add(out, text.data + plain, i - plain);
-        plain = i + 1;
-        if (c >= 0x20 || c == '\n')
-            buffer_printf(out, "\\%c", c == '\n' ? 'n' : c);
-        else
-            buffer_printf(out, "\\u%04x", c);
-    }
-    buffer_add(out, text.data + plain, text.size_bytes - plain);
-    buffer_add_char(out, '"');
-}
-
-static void add_base64(Buffer *out, Slice bytes) {
-    size_t size = sodium_base64_encoded_len(bytes.size_bytes, sodium_base64_VARIANT_ORIGINAL);
-    sodium_bin2base64(buffer_reserve(out, size), size, (const uint8_t *)bytes.data,
-                      bytes.size_bytes, sodium_base64_VARIANT_ORIGINAL);
-    out->size_bytes += size - 1;
-}
-
-static void add_value(Buffer *out, TypeKind kind, const Value *value) {
-    if (kind == TYPE_BOOL) {
-        buffer_add_text(out, value->integer ? "true" : "false");
-    } else if (kind >= TYPE_TEXT) {
-        add_string(out, value_bytes(kind, value));
-    } else if (kind <= TYPE_INT64 || (kind <= TYPE_FLOAT64 && isfinite(value->real))) {
-        bool minus_zero = kind > TYPE_INT64 && value->real == 0 && signbit(value->real);
-        value_format(out, kind, *value);
-        buffer_add_text(out, minus_zero ? ".0" : ""); /* or readers take it for the integer 0 */
-    } else {
-        buffer_add_char(out, '"');
-        if (kind == TYPE_BYTES)
-            add_base64(out, value_bytes(kind, value));
-        else
-            value_format(out, kind, *value);
-        buffer_add_char(out, '"');
-    }
-}
-
-static void add_image(Buffer *out, const Table *table, const Vector *columns, size_t row) {
-    char separator = '{';
-    for (size_t i = 0; columns != NULL && i < table->column_count; i++) {
-        if (columns[i].states[row] == CELL_UNSENT)
-            continue;
-        buffer_add_char(out, separator);
-        separator = ',';
-        add_string(out, slice_of(table->columns[i].name));
-        buffer_add_char(out, ':');
-        if (columns[i].states[row] == CELL_NULL)
-            buffer_add_text(out, "null");
-        else
-            add_value(out, table->columns[i].kind, &columns[i].values[row]);
-    }
-    buffer_add_text(out, separator == '{' ? "null" : "}");
-}
-
 static void add_line(Buffer *out, const Table *table, Op op, Version version, const Vector *before,
                      const Vector *after, size_t row) {
     buffer_add_text(out, "{\"op\":");
-    add_string(out, slice_of(op_name(op)));
+    row_json_add_string(out, slice_of(op_name(op)));
     buffer_add_text(out, ",\"schema\":");
-    add_string(out, slice_of(table->schema));
+    row_json_add_string(out, slice_of(table->schema));
     buffer_add_text(out, ",\"table\":");
-    add_string(out, slice_of(table->name));
+    row_json_add_string(out, slice_of(table->name));
     buffer_add_text(out, ",\"lsn\":\"");
     version_format(out, version);
     buffer_add_text(out, "\",\"before\":");
-    add_image(out, table, before, row);
+    row_json_add_image(out, table, before, row);
     buffer_add_text(out, ",\"after\":");
-    add_image(out, table, after, row);
+    row_json_add_image(out, table, after, row);
     buffer_add_text(out, "}\n");
 }
 

@@ -1,6 +1,7 @@
 /* The SQLite dialect: what its files share. SqlDialect has the contracts. */
 #pragma once
 
+#include "client/bulk.h"
 #include "sink/sql/sql_sink.h"
 
 /* sqlite_schema.c */
@@ -17,10 +18,6 @@ const char *sqlite_sink_index_sql(Arena *arena, const SqlTable *table, const Sql
 bool sqlite_sink_rebuild(SqlSink *sink, SqlTable *table, Error *err);
 
 /* sqlite_values.c */
-const char *sqlite_declared_type(TypeKind kind);
-/* text is scratch. */
-void sqlite_bind_cell(sqlite3_stmt *statement, size_t number, const Column *column, Image image,
-                      size_t index, Buffer *text);
 bool sqlite_sink_scan(SqlSink *sink, const Table *table, const char *from, BatchVisitor *visit,
                       void *context, Error *err);
 void sqlite_sink_approximate(const Sink *sink, Batch *batch);

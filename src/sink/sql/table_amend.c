@@ -1,18 +1,10 @@
 /* Updates that create no row, and leave alone one that has changed since it was read. */
+#include "client/bulk.h"
 #include "client/pg_value.h"
-#include "sink/sql/sqlite.h"
 #include "sink/sql/table_parts.h"
 
 static ColumnList key_of(const Table *table) {
     return (ColumnList){table->key, table->key_count};
-}
-
-static Param array_param(Arena *arena, const Table *table, const Image *images, size_t count,
-                         size_t column) {
-    Buffer array = {0};
-    pg_array_encode(&array, table->columns[column].kind, images, count, column);
-    size_t size_bytes = array.size_bytes;
-    return param_bytes((Slice){buffer_finish(&array, arena), size_bytes});
 }
 
 /* The written values as the table would round them. A cast would cut text that is too long. */
@@ -46,8 +38,9 @@ static bool amend_postgres(TableSink *sink, Arena *arena, const Amendment *amend
         for (size_t i = 0; i < lists[list].count; i++) {
             size_t column = lists[list].indexes[i];
             ARENA_PUSH(arena, params, count,
-                       array_param(arena, table, is_old ? amendment->olds : amendment->images,
-                                   amendment->count, column));
+                       bulk_array(arena, table->columns[column].kind,
+                                  is_old ? amendment->olds : amendment->images, amendment->count,
+                                  column));
             buffer_item(&sent, ", ", "%s AS %s%zu",
                         pg_unnest_sql(arena, &table->columns[column], count), is_old ? "old" : "c",
                         column + 1);

@@ -212,19 +212,30 @@ static int compare_origins(const void *a, const void *b, void *context) {
                                     : (x > y) - (x < y);
 }
 
+/* One change may have become several rows. */
 static void keep_last_of_each_origin(Arena *arena, View *view, const Uint128 *origins) {
     uint32_t *rows = memcpy(arena_alloc(arena, view->row_count * sizeof *rows), view->rows,
                             view->row_count * sizeof *rows);
     bool *is_last = ARENA_NEW(arena, bool, view->capacity);
     qsort_r(rows, view->row_count, sizeof *rows, compare_origins, (void *)origins);
-    for (size_t i = 0; i < view->row_count; i++)
-        is_last[rows[i]] = i + 1 == view->row_count || origins[rows[i]] != origins[rows[i + 1]];
+    for (size_t i = view->row_count, last = i - 1; i-- > 0;) {
+        last = origins[rows[i]] == origins[rows[last]] ? last : i;
+        is_last[rows[i]] =
+            view_former_row(view, rows[i], NULL) == view_former_row(view, rows[last], NULL);
+    }
     size_t kept = 0;
     for (size_t i = 0; i < view->row_count; i++)
         if (is_last[view->rows[i]])
             rows[kept++] = view->rows[i];
     view->rows = rows;
     view->row_count = kept;
+}
+
+static const Uint128 *renumber_origins(Arena *arena, const View *view, const Uint128 *origins) {
+    Uint128 *own = arena_alloc(arena, view->capacity * sizeof *own);
+    for (size_t i = 0; i < view->row_count; i++)
+        own[view->rows[i]] = origins[view_former_row(view, view->rows[i], NULL)];
+    return own;
 }
 
 static bool has_older_rows(const View *view) {
@@ -242,8 +253,9 @@ static bool write_back(TableSink *sink, Arena *arena, const View *view, const Vi
     const Table *table = part->table;
     Vector *former = ARENA_NEW(arena, Vector, table->column_count);
     for (size_t i = 0; i < table->column_count; i++)
-        former[i] = source->columns[catalog_find_column(sink->sql->db->kind, source->table,
-                                                        table->columns[i].name)];
+        former[i] = view_reach_back(arena, view, source,
+                                    (size_t)catalog_find_column(sink->sql->db->kind, source->table,
+                                                                table->columns[i].name));
     Image *images = ARENA_NEW(arena, Image, view->row_count),
           *olds = ARENA_NEW(arena, Image, view->row_count);
     size_t count = 0;
@@ -275,6 +287,8 @@ static bool write_view(TableSink *sink, Arena *arena, View *view, const View *so
     bool is_written, asked = table_sink_append_by_copy(sink, arena, view, &is_written, err);
     if (!asked || is_written)
         return asked;
+    if (origins != NULL && view->numbering != NULL)
+        origins = renumber_origins(arena, view, origins);
     bool retracts = sink->has_ledger && !sink->is_copying && has_older_rows(view);
     if (retracts || sink->amends)
         keep_last_of_each_origin(arena, view, origins);
@@ -308,6 +322,10 @@ bool table_sink_begin_copy(TableSink *sink, bool only_sweep, Error *err) {
     sink->is_copying = true;
     sink->only_sweeps = only_sweep;
     restamp(sink);
+    if (sink->spec.replaces && sink->facts.appends)
+        return db_exec(sink->sql->db,
+                       arena_printf(&sink->sql->scratch, "DELETE FROM %s", sink->found.from),
+                       NO_PARAMS, err);
     return !sink->is_sole || (table_sink_has_rows(sink, &sink->has_ledger, err) &&
                               (!sink->has_ledger || table_sink_new_ledger(sink, err)));
 }

@@ -244,10 +244,15 @@ bool table_sink_fit_table(TableSink *sink, Error *err) {
         !sink->facts.appends && (sink->found.has_references || sink->found.constraint_count > 1);
     sink->facts.follows_source = !sink->facts.appends && follows_source(sink);
     sink->amends = sink->facts.follows_source && is_keyed_as_source(sink);
-    sink->is_sole = sink->facts.follows_source && !sink->spec.keeps_rows &&
-                    sink->spec.input_count == 1 &&
-                    !config_switch(&sink->spec.node->config, "shared");
-    return true;
+    bool is_shared = config_switch(&sink->spec.node->config, "shared");
+    sink->is_sole = (sink->facts.follows_source || (sink->spec.replaces && !sink->facts.appends)) &&
+                    !sink->spec.keeps_rows && sink->spec.input_count == 1 && !is_shared;
+    if (!sink->spec.replaces || !sink->facts.appends || (sink->is_alone && !is_shared))
+        return true;
+    error_set(err, ERR_CONFIG,
+              "others write to it too, and without a key their rows cannot be told from an older "
+              "answer's");
+    return error_hint(err, "Give the sink a \"key\", or \"mode\": \"append\".");
 }
 
 bool table_sink_has_rows(TableSink *sink, bool *has_rows, Error *err) {

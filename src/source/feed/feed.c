@@ -94,13 +94,13 @@ static bool choose_key(DbKind kind, Arena *arena, const char *family, Feed *feed
         key[0] = (size_t)entity;
         key[1] = (size_t)ts;
         table_set_key(table, key, 2);
-        feed->is_timeseries = family[0] != '\0' || own == NULL || is_within(own, table);
+        feed->table.is_timeseries = family[0] != '\0' || own == NULL || is_within(own, table);
     } else if (text_equal(family, "timeseries")) {
         error_set(err, ERR_CONFIG, "%s lacks the columns entity and ts of a timeseries",
                   table->label);
         return error_hint(err, "Leave out \"family\", or write \"rows\".");
     }
-    if (!feed->is_timeseries)
+    if (!feed->table.is_timeseries)
         table_set_key(table, own ? own->columns : NULL, own ? own->count : 0);
     for (size_t i = 0; i < table->key_count; i++)
         table->columns[table->key[i]].key_part = (int)i + 1;
@@ -128,9 +128,9 @@ bool feed_describe(Db *db, Arena *arena, const Node *node, uint64_t realm, Feed 
                          MAX_SQLITE_COLUMNS);
     if (!choose_key(db->kind, arena, config_text(&node->config, "family"), feed, err))
         return false;
-    feed->mode = feed->is_timeseries ? "x_seq" : "x_rev";
-    feed->name =
-        feed_name(arena, realm, catalog_bare_name(arena, db->kind, given), feed->is_timeseries);
+    feed->mode = feed->table.is_timeseries ? "x_seq" : "x_rev";
+    feed->name = feed_name(arena, realm, catalog_bare_name(arena, db->kind, given),
+                           feed->table.is_timeseries);
     feed->sql_name = sql_qualified(arena, feed->table.schema, feed->name);
     Buffer layout = {0};
     for (size_t i = 0; i < feed->facts.layout_count; i++)
@@ -297,17 +297,21 @@ bool feed_scan_survivors(Db *db, const Feed *feed, const Window *window, BatchVi
                                 context, err));
 }
 
-bool feed_scan(Db *db, const Feed *feed, bool in_order, size_t limit, BatchVisitor *visit,
+bool feed_scan(Db *db, const Feed *feed, const char *order, size_t limit, BatchVisitor *visit,
                void *context, Error *err) {
     Arena arena = {0};
     const Table *table = &feed->table;
     Buffer from = {0};
     buffer_printf(&from, "%s AS t", feed->facts.from);
-    if (in_order && feed->is_timeseries)
-        buffer_printf(&from, " ORDER BY t.%s",
-                      sql_name(&arena, table->columns[table->key[1]].name));
-    else if (in_order && table->key_count > 0)
-        buffer_printf(&from, " ORDER BY %s", feed_each_key(&arena, feed, "t.@", ", "));
+    if (order != NULL && order[0] == '\0' && table->is_timeseries)
+        order = table->columns[table->key[1]].name;
+    bool by_column = order != NULL && order[0] != '\0';
+    bool by_key = order != NULL && table->key_count > 0 && !table->is_timeseries;
+    if (by_column)
+        buffer_printf(&from, " ORDER BY t.%s", sql_name(&arena, order));
+    if (by_key)
+        buffer_printf(&from, "%s %s", by_column ? "," : " ORDER BY",
+                      feed_each_key(&arena, feed, "t.@", ", "));
     if (limit > 0)
         buffer_printf(&from, " LIMIT %zu", limit);
     return freeing(&arena, scan(db, feed, buffer_finish(&from, &arena), visit, context, err));

@@ -19,7 +19,7 @@ typedef struct {
     TableFacts facts;
     Table table;        /* with its key */
     bool key_is_unique; /* at every moment; else a delete may leave another row of its key */
-    bool is_timeseries, is_remote;
+    bool is_remote;
     const char *mode;            /* x_rev or x_seq */
     const char *name, *sql_name; /* of the feed's own table. The name needs no quotes */
     const char *layout;          /* how entries are laid out now */
@@ -82,9 +82,10 @@ const char *feed_cursor(Arena *arena, const Feed *feed, const Window *window);
 /* The rows that have the key of a delete which has been read. */
 MUST_USE bool feed_scan_survivors(Db *db, const Feed *feed, const Window *window,
                                   BatchVisitor *visit, void *context, Error *err);
-/* The table's rows: in_order, by time or else by key. limit may be 0. */
-MUST_USE bool feed_scan(Db *db, const Feed *feed, bool in_order, size_t limit, BatchVisitor *visit,
-                        void *context, Error *err);
+/* The table's rows, by that column and then by key. "" stands for a timeseries' ts, and NULL for
+ * any order. limit may be 0. */
+MUST_USE bool feed_scan(Db *db, const Feed *feed, const char *order, size_t limit,
+                        BatchVisitor *visit, void *context, Error *err);
 /* Whether a later entry replaces or removes the row that this one brings. */
 MUST_USE bool feed_is_superseded(Db *db, const Feed *feed, int64_t entry, bool *superseded,
                                  Error *err);

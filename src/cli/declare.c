@@ -1,0 +1,204 @@
+/* formula, bucket and incidents. */
+#include <stdio.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/grid.h"
+#include "control/control.h"
+
+static bool verb_is(const Invocation *call, const char *verb, size_t fewest, size_t most) {
+    return text_equal(call->operands[0], verb) && call->operand_count > fewest &&
+           call->operand_count <= most + 1;
+}
+
+static bool refuse_form(const Invocation *call, Error *err) {
+    error_set(err, ERR_USAGE, "%s takes %s", call->command->name, call->command->operands);
+    return error_hint(err, "See tailrace %s --help", call->command->name);
+}
+
+static bool list(Invocation *call, FormulaSort sort, const char *table, Error *err) {
+    bool is_calc = sort == FORMULAS_CALC;
+    Rows rows;
+    if (!invocation_open_store(call, err) ||
+        !formulas_list(&call->store->db, &call->arena, sort, table, NULL, &rows, err))
+        return false;
+    json_t *items = json_array();
+    Grid grid = {&call->arena, is_calc ? 3 : 4};
+    GRID_ROW(&grid, "TABLE", "NAME", is_calc ? "FORMULA" : "TYPE", "DEFINITION");
+    for (size_t i = 0; i < rows.count; i++) {
+        const char *owner = rows_text(&rows, i, 0), *name = rows_text(&rows, i, 1),
+                   *text = rows_text(&rows, i, 2), *type = rows_text(&rows, i, 3);
+        json_t *definition = is_calc ? NULL : json_loads(text, 0, NULL);
+        json_array_append_new(items,
+                              json_pack("{ss ss ss* so}", "table", owner, "name", name, "type",
+                                        is_calc ? NULL : type, is_calc ? "formula" : "definition",
+                                        definition ? definition : json_string(text)));
+        GRID_ROW(&grid, owner, name, is_calc ? text : type, text);
+    }
+    if (invocation_has(call, "json"))
+        cli_print_json(json_incref(items));
+    else
+        grid_print(&grid);
+    json_decref(items);
+    return true;
+}
+
+static bool remove_one(Invocation *call, FormulaSort sort, const char *table, const char *name,
+                       Error *err) {
+    const char *noun = call->command->name;
+    Rows rows;
+    if (!invocation_open_store(call, err) ||
+        !formulas_list(&call->store->db, &call->arena, sort, table, name, &rows, err))
+        return false;
+    if (rows.count != 1) {
+        error_set(err, ERR_CONFIG, "%s named %s",
+                  arena_printf(&call->arena,
+                               rows.count ? "several tables have a %s" : "there is no such %s",
+                               noun),
+                  name);
+        return error_hint(err, "See tailrace %s list%s", noun,
+                          rows.count ? ", and add --table." : "");
+    }
+    if (!formulas_remove(&call->store->db, sort, table, name, err))
+        return false;
+    log_info("removed the %s %s of %s", noun, name, rows_text(&rows, 0, 0));
+    return true;
+}
+
+static bool run_formula(Invocation *call, Error *err) {
+    const char *const *words = call->operands;
+    if (verb_is(call, "list", 0, 1))
+        return list(call, FORMULAS_CALC, call->operand_count > 1 ? words[1] : NULL, err);
+    if (verb_is(call, "remove", 2, 2))
+        return remove_one(call, FORMULAS_CALC, words[1], words[2], err);
+    if (!verb_is(call, "add", 3, 3))
+        return refuse_form(call, err);
+    if (!invocation_open_store(call, err) ||
+        !control_declare(call->store, &call->arena, FORMULAS_CALC, words[1],
+                         &(Formula){words[2], words[3], ""}, err))
+        return false;
+    log_info("the formula %s of %s applies from the next run", words[2], words[1]);
+    return true;
+}
+
+static bool add_bucket(Invocation *call, Error *err) {
+    const char *table = invocation_text(call, "table");
+    Formula bucket = {call->operands[1], invocation_text(call, "definition"),
+                      config_text(&(Config){call->options, call->values}, "type")};
+    Pipeline pipeline;
+    if (table == NULL || bucket.text == NULL)
+        return error_set(err, ERR_USAGE, "bucket add needs --table and --definition");
+    if (!invocation_open_store(call, err) ||
+        !control_declare(call->store, &call->arena, FORMULAS_BUCKETS, table, &bucket, err))
+        return false;
+    log_info("the bucket %s of %s applies from the next run", bucket.name, table);
+    if (!control_watch_buckets(call->store, &call->arena, table, invocation_text(call, "entity"),
+                               invocation_text(call, "ts"), call->stop, &pipeline, err))
+        return false;
+    if (pipeline.name != NULL)
+        log_info("%s; tailrace serve runs it", cli_describe_publish(&call->arena, &pipeline));
+    return true;
+}
+
+static bool run_bucket(Invocation *call, Error *err) {
+    const char *table = invocation_text(call, "table");
+    return verb_is(call, "list", 0, 0) ? list(call, FORMULAS_BUCKETS, table, err)
+           : verb_is(call, "remove", 1, 1)
+               ? remove_one(call, FORMULAS_BUCKETS, table, call->operands[1], err)
+           : verb_is(call, "add", 1, 1) ? add_bucket(call, err)
+                                        : refuse_form(call, err);
+}
+
+static const char *shown(Arena *arena, const json_t *incident, const char *name) {
+    const json_t *value = json_object_get(incident, name);
+    return json_is_real(value) ? arena_printf(arena, "%.15g", json_real_value(value))
+                               : field_text(incident, name);
+}
+
+static bool run_incidents(Invocation *call, Error *err) {
+    static const char *const members[] = {"ts",    "bucket", "entity", "channel",
+                                          "event", "value",  "lo",     "hi"};
+    IncidentFilter filter = {invocation_text(call, "bucket"), invocation_text(call, "entity"),
+                             invocation_has(call, "open"),
+                             config_int(&(Config){call->options, call->values}, "limit")};
+    json_t *incidents = invocation_open_store(call, err)
+                            ? control_incidents(call->store, &call->arena, &filter, err)
+                            : NULL,
+           *incident;
+    if (incidents == NULL)
+        return false;
+    if (invocation_has(call, "json")) {
+        cli_print_json(incidents);
+        return true;
+    }
+    Grid grid = {&call->arena, COUNT_OF(members)};
+    GRID_ROW(&grid, "TIME", "BUCKET", "ENTITY", "CHANNEL", "EVENT", "VALUE", "LO", "HI");
+    size_t row;
+    json_array_foreach(incidents, row, incident) {
+        const char *cells[COUNT_OF(members)];
+        for (size_t i = 0; i < COUNT_OF(members); i++)
+            cells[i] = shown(&call->arena, incident, members[i]);
+        grid_add_row(&grid, cells);
+    }
+    grid_print(&grid);
+    json_decref(incidents);
+    return true;
+}
+
+static const Option FORMULA_OPTIONS[] = {JSON_OPTION, {0}};
+
+const Command command_formula = {
+    .name = "formula",
+    .operands = "add TABLE NAME EXPR | list [TABLE] | remove TABLE NAME",
+    .fewest_operands = 1,
+    .most_operands = 4,
+    .summary = "Declare the columns that CalcColumns calculates",
+    .details = "Example:\n  tailrace formula add sensor_calc p00_dev 'p00 - 20.0'\n",
+    .options = FORMULA_OPTIONS,
+    .takes_negative_operands = true,
+    .run = run_formula,
+};
+
+static const Option BUCKET_OPTIONS[] = {
+    {"table", OPTION_TEXT, "TABLE", NULL, "The table whose rows it checks"},
+    {"definition", OPTION_TEXT, "JSON", NULL, "Its ranges, counts and target"},
+    {"type", OPTION_CHOICE, "fixed|profile", "fixed", "A profile is stored, and inert"},
+    {"entity", OPTION_TEXT, "COLUMN", NULL,
+     "For the blueprint that it publishes: the entity's column"},
+    {"ts", OPTION_TEXT, "COLUMN", NULL, "The same, for a sample's time"},
+    JSON_OPTION,
+    {0},
+};
+
+const Command command_bucket = {
+    .name = "bucket",
+    .operands = "add NAME | list | remove NAME",
+    .fewest_operands = 1,
+    .most_operands = 2,
+    .summary = "Declare the ranges outside which values raise incidents",
+    .details =
+        "add also publishes a blueprint, if none checks that table.\n\nExample:\n"
+        "  tailrace bucket add battery --table vehicle_events \\\n"
+        "    --definition '{\"cols\": {\"pc2\": {\"lo\": -40, \"hi\": 65}}, \"open_after\": 3}'\n",
+    .options = BUCKET_OPTIONS,
+    .run = run_bucket,
+};
+
+static const Option INCIDENT_OPTIONS[] = {
+    {"open", OPTION_SWITCH, NULL, NULL, "Only those that have not closed"},
+    {"bucket", OPTION_TEXT, "NAME", NULL, "Only that bucket's"},
+    {"entity", OPTION_TEXT, "ENTITY", NULL, "Only that entity's"},
+    {"limit", OPTION_INT, "N", "1000", "How many of the latest, from each table", 1, 1000000},
+    JSON_OPTION,
+    {0},
+};
+
+const Command command_incidents = {
+    .name = "incidents",
+    .operands = "",
+    .summary = "List the incidents that buckets have opened and closed",
+    .details = "Example:\n  tailrace incidents --open\n",
+    .options = INCIDENT_OPTIONS,
+    .run = run_incidents,
+};
