@@ -1,5 +1,6 @@
 """What the blueprint tests share: a plain table, two blueprints on it, and comparisons in SQL."""
 
+import json
 import signal
 from collections import Counter
 from contextlib import contextmanager
@@ -159,3 +160,14 @@ def daemon_frozen_at(site, point, *flags):
 
 def owned_by(site, run):
     return {name for name, pid in site.owners().items() if pid == run.process.pid}
+
+
+def add_bucket(site, name, table, definition, kind="fixed"):
+    """By SQL, in place of any of that name."""
+    site.migrate()
+    text = definition if isinstance(definition, str) else json.dumps(definition)
+    site.db.execute(
+        f"DELETE FROM x_buckets WHERE name = '{name}';"
+        " INSERT INTO x_buckets (name, table_name, type, definition)"
+        f" VALUES ('{name}', '{table}', '{kind}', '{text}')"
+    )

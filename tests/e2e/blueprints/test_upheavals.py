@@ -306,3 +306,16 @@ def test_a_definition_in_the_history_can_be_published_again(site, db, items, oth
     site.publish(chain("mirror", trigger("items"), out, error_policy="skip"))
     [edition] = site.report("history", "mirror")
     assert site.publish(edition["definition"]) == [{"id": "mirror", "version": 1, "changed": False}]
+
+
+def test_a_time_that_is_spelt_in_two_ways_is_one_key(site, db):
+    """While all are spelt alike, the sink needs no ledger."""
+    db.execute("CREATE TABLE log (ts text PRIMARY KEY, n integer)")
+    columns = [{"name": "ts", "type": "number"}, {"name": "n"}]
+    blueprint = chain("log", trigger("log"), sink("times", columns=columns))
+    db.execute("INSERT INTO log VALUES ('1970-01-01 00:00:01', 1), ('1970-01-01 00:00:02', 2)")
+    site.once(blueprint)
+    assert not [name for name in db.names("table") if name.startswith("_zb_origins_")]
+    db.execute("INSERT INTO log VALUES ('1970-01-01T00:00:01Z', 3)", "DELETE FROM log WHERE n < 3")
+    site.once(blueprint)
+    assert_holds(db, "times", [(1000, 3)])

@@ -1,0 +1,117 @@
+"""A sink's events, and EmptyTable."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from blueprints.kit import (
+    ALL_ITEMS,
+    ITEMS,
+    WITNESS,
+    assert_holds,
+    crash_at,
+    daemon_frozen_at,
+    ids,
+    insert_items,
+    on_postgres,
+    span,
+    wait_until_holds,
+)
+from support.blueprints import graph, node, sink, trigger
+
+
+def emptying(table, event="onDone", start=None, out=None, **config):
+    nodes = {
+        "in": start or trigger("items"),
+        "out": out or sink("archive"),
+        "empty": node("EmptyTable", table=table, **config),
+    }
+    return graph("inbox", nodes, "in out", f"out.{event} empty.in")
+
+
+INBOX = emptying("items")
+QUERY = node("QuerySource", sql=ALL_ITEMS)
+
+
+def test_an_inbox_is_emptied_and_its_own_sink_keeps_the_rows(site, db, program, items):
+    site.once(WITNESS)
+    site.once(INBOX)
+    db.execute("ALTER TABLE items ADD extra integer", "INSERT INTO items (id) VALUES (11)")
+    program.run("recopy", "inbox")
+    for _ in range(2):
+        site.once(INBOX)
+    assert ids(db, "archive") == ids(db, "items_snapshot") == span(1, 11)
+    site.once(WITNESS)
+    assert db.count("items") == db.count("witnessed") == 0
+
+
+@pytest.mark.threads
+def test_no_row_is_removed_unread_under_load(site, db, items):
+    def write(first):
+        for id in range(first, first + 150):
+            db.execute(insert_items(id))
+
+    site.publish(emptying("items", out=sink("archive", mode="append"), snapshot="kept"))
+    with site.serving() as daemon, ThreadPoolExecutor() as pool:
+        list(pool.map(write, (11, 161)))
+        daemon.wait_for(lambda: db.count("items") == 0, "the inbox to be empty")
+    assert ids(db, "archive") == ids(db, "kept") == span(1, 310)
+
+
+@on_postgres
+@pytest.mark.sanitized
+@pytest.mark.parametrize("start", [None, QUERY], ids=["trigger", "query"])
+def test_rows_that_are_written_during_the_run_stay(site, db, items, start):
+    site.publish(emptying("items", start=start))
+    daemon = daemon_frozen_at(site, "mid_copy")
+    db.execute(insert_items(11), "UPDATE items SET n = 0 WHERE id = 1")
+    daemon.process.send_signal(signal.SIGCONT)
+    if start is None:
+        wait_until_holds(daemon, db, "archive", [(0,), *((n,) for n in span(2, 11))], "n")
+    else:
+        wait_until_holds(daemon, db, "items", [(1, 0), (11, 11)], "id, n")
+        assert ids(db, "items_snapshot") == span(2, 10)
+    daemon.stop()
+
+
+def test_on_start_makes_room_for_each_run_that_has_rows(site, db, items):
+    blueprint = emptying("archive", "onStart", out=sink("archive", mode="append"))
+    site.once(blueprint)
+    db.execute(insert_items(11, 12))
+    for _ in range(2):
+        site.once(blueprint)
+    assert (ids(db, "archive"), ids(db, "archive_snapshot")) == ([11, 12], span(1, 10))
+
+
+def test_on_error_follows_a_failed_run_and_on_done_does_not(site, db, items):
+    db.execute(
+        f"CREATE TABLE archive {ITEMS[:-1]} CHECK (n < 5));"
+        "CREATE TABLE flags (id integer); INSERT INTO flags VALUES (1)"
+    )
+    site.once(emptying("flags", "onDone", QUERY), status=1)
+    assert db.count("flags") == 1
+    site.once(emptying("flags", "onError", QUERY), status=1)
+    assert (db.count("flags"), db.count("flags_snapshot"), db.count("archive")) == (0, 1, 0)
+
+
+@pytest.mark.sanitized
+def test_a_kill_moves_all_or_nothing(site, db, items):
+    rows = db.query(ALL_ITEMS)
+    crash_at(site, INBOX, "before_commit")
+    assert db.count("items") == 10 and not db.has("items_snapshot")
+    crash_at(site, INBOX, "after_commit")
+    site.once(INBOX)
+    assert db.count("items") == 0
+    assert_holds(db, "items_snapshot", rows)
+    assert_holds(db, "archive", rows)
+
+
+def test_a_wrong_event_is_refused(site, program):
+    for blueprint, words in (
+        (emptying("items", "onDoen"), "onDone"),
+        (emptying("items", "rows"), "takes an event"),
+        (emptying("items", "onError"), "has not delivered"),
+        (INBOX | {"edges": INBOX["edges"][:1]}, "no wire brings an event"),
+    ):
+        assert words in program.run("validate", site.file(blueprint), status=1).stderr
