@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/command.h"
+#include "operator/lua/child.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -39,6 +41,8 @@ static bool run(Invocation *call, Error *err) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 2 && text_equal(argv[1], SCRIPT_CHILD_ARGUMENT))
+        script_child_main();
     Invocation call;
     Error err = {0};
     bool succeeded =

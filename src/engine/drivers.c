@@ -20,21 +20,16 @@ const Driver *const engine_drivers[] = {
     &sink_sqlite.base,     &sink_jsonl.base,      NULL,
 };
 
-extern const OperatorDriver operator_calc, operator_filter, operator_map, operator_gate;
+extern const OperatorDriver operator_calc, operator_filter, operator_lua, operator_map,
+    operator_gate;
 extern const ReaderDriver reader_query;
 
 const Driver *const engine_nodes[] = {
-    &feed_trigger,
-    &operator_calc.base,
-    &operator_filter.base,
-    &operator_map.base,
-    &table_sink_driver,
-    &operator_gate.base,
-    &operator_buckets.base,
-    &reader_query.base,
-    &reader_csv.base,
-    &schedule_driver,
-    &empty_table_driver,
-    &webhook_sink.base,
-    NULL,
+    &feed_trigger,         &operator_calc.base,
+    &operator_filter.base, &operator_lua.base,
+    &operator_map.base,    &table_sink_driver,
+    &operator_gate.base,   &operator_buckets.base,
+    &reader_query.base,    &reader_csv.base,
+    &schedule_driver,      &empty_table_driver,
+    &webhook_sink.base,    NULL,
 };
