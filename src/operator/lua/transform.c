@@ -81,6 +81,7 @@ static bool build_request(Transform *transform, const View *images, Error *err) 
     for (size_t i = 0; i < images->row_count; i++) {
         Slice row = add_row(frame, images, images->rows[i]);
         if (transform->has_culprit && hash128(row) == transform->culprit) {
+            transform->has_culprit = images->row_count > 1;
             *err = transform->verdict;
             return false;
         }
@@ -107,7 +108,7 @@ static bool call_script(Transform *transform, const Turn *turn, const View *imag
     if (script_exchange(process, turn->stop, err))
         return true;
     if (process->stuck_row >= 0 && (size_t)process->stuck_row < images->row_count) {
-        transform->has_culprit = true;
+        transform->has_culprit = images->row_count > 1;
         transform->culprit =
             hash128(add_row(&process->request, images, images->rows[process->stuck_row]));
         transform->verdict = *err;
