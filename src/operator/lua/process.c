@@ -158,7 +158,7 @@ static bool report_failure(ScriptProcess *process, FrameType type, Error *err) {
     if (type == FRAME_ERROR)
         return false;
     reap(process);
-    process->stuck_row = type == FRAME_STUCK ? (int64_t)row : -1;
+    process->fatal_row = row;
     return error_hint(err, "Correct the script, or raise the node's \"%s\".",
                       type == FRAME_STUCK ? "timeout" : "memory");
 }
@@ -172,7 +172,7 @@ static void log_print(ScriptProcess *process) {
 
 bool script_exchange(ScriptProcess *process, const Event *stop, Error *err) {
     FrameType type = FRAME_ALIVE;
-    process->stuck_row = -1;
+    process->fatal_row = NO_ROW;
     frame_end(&process->request);
     bool going =
         transfer(process, POLLOUT, process->request.data, process->request.size_bytes, stop, err);

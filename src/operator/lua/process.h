@@ -16,7 +16,8 @@ typedef struct {
     int channel;
     unsigned print_count;
     Buffer request, reply;
-    int64_t stuck_row; /* after a failure: the place of the row that it hung or crashed on, or -1 */
+    uint32_t
+        fatal_row; /* after a failure: the place of the row that ended the process, or NO_ROW */
 } ScriptProcess;
 
 /* Also runs the script's top level. Uses the request. */

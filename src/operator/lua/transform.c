@@ -107,10 +107,10 @@ static bool call_script(Transform *transform, const Turn *turn, const View *imag
         return false;
     if (script_exchange(process, turn->stop, err))
         return true;
-    if (process->stuck_row >= 0 && (size_t)process->stuck_row < images->row_count) {
+    if (process->fatal_row < images->row_count) {
         transform->has_culprit = images->row_count > 1;
         transform->culprit =
-            hash128(add_row(&process->request, images, images->rows[process->stuck_row]));
+            hash128(add_row(&process->request, images, images->rows[process->fatal_row]));
         transform->verdict = *err;
     }
     return false;

@@ -20,7 +20,8 @@ typedef enum {
      * several, and for each call a count and the rows. A row is whether it is the very table that
      * was passed in, its fields, and FIELD_END. */
     FRAME_DONE,
-    /* These have the row's place in the request, the script's line or 0, and a message. */
+    /* These have the place in the request of a row that is not worth trying again, or NO_ROW; the
+       script's line, or 0; and a message. */
     FRAME_ERROR,
     FRAME_EXHAUSTED, /* after this and the next, the process ends */
     FRAME_STUCK,
@@ -34,6 +35,7 @@ enum { TAG_NULL = 100, TAG_COPY /* of the input's column whose number follows */
 enum {
     FRAME_HEAD_BYTES = 5,
     FIELD_END = UINT16_MAX,
+    NO_ROW = INT32_MAX,
     SCRIPT_MAX_NEW_FIELDS = 1600,
     SCRIPT_MAX_NAME_BYTES = 63,
     SCRIPT_MAX_MESSAGE_BYTES = 600,

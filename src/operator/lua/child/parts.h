@@ -25,8 +25,9 @@ MUST_USE bool child_watch_start(int64_t timeout_ms, Error *err);
 void child_watch_thread(lua_State *thread);
 /* Starts the clock anew. */
 void child_watch_row(uint32_t row);
-/* Tells the engine, with the row and the script's line. */
-void child_report(FrameType type, lua_State *thread, const char *message);
+uint32_t child_watched_row(void);
+/* Tells the engine, with the script's line. */
+void child_report(FrameType type, lua_State *thread, uint32_t row, const char *message);
 
 /* box.c: the values that Lua has no type for. */
 typedef enum { BOX_DECIMAL, BOX_BYTES, BOX_UNREADABLE } BoxKind;

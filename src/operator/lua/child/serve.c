@@ -10,6 +10,7 @@
 
 static size_t used_bytes, most_bytes;
 static bool is_script_running; /* else Lua has nowhere to raise an error */
+static uint32_t frugal_row;    /* the last one during which little memory was in use */
 static Arena arena;
 static Table input;
 static Slice script;
@@ -24,6 +25,8 @@ static void *allocate(void *context, void *block, size_t old_bytes, size_t new_b
         used_bytes = others_bytes;
         return NULL;
     }
+    if (used_bytes < most_bytes / 8)
+        frugal_row = child_watched_row();
     if (is_script_running && (new_bytes > most_bytes || others_bytes + new_bytes > most_bytes))
         return NULL;
     block = realloc(block, new_bytes);
@@ -47,14 +50,16 @@ static int transform(lua_State *lua) {
 
 static void report(lua_State *thread, int status) {
     if (status == LUA_ERRMEM) {
+        /* What earlier rows have left in globals is not this one's fault. */
         child_report(FRAME_EXHAUSTED, thread,
+                     frugal_row == child_watched_row() ? frugal_row : NO_ROW,
                      arena_printf(&arena, "it needs more than its %s of memory",
                                   text_size(most_bytes).text));
         _exit(EXIT_FAILURE);
     }
     char message[64];
     snprintf(message, sizeof message, "it raised a %s as an error", luaL_typename(thread, -1));
-    child_report(FRAME_ERROR, thread,
+    child_report(FRAME_ERROR, thread, NO_ROW,
                  lua_type(thread, -1) == LUA_TSTRING ? lua_tostring(thread, -1) : message);
 }
 
@@ -65,6 +70,7 @@ static void answer(lua_State *lua, lua_CFunction work) {
     frame_begin(&reply, FRAME_DONE);
     lua_pushcfunction(thread, work);
     child_watch_thread(thread);
+    frugal_row = NO_ROW;
     is_script_running = true;
     int status = lua_resume(thread, NULL, 0, &result_count);
     is_script_running = false;
@@ -91,7 +97,7 @@ _Noreturn void script_child_main(void) {
     }
     Error err;
     if (!child_watch_start(timeout_ms, &err) || !child_lock_down(most_bytes, &err)) {
-        child_send_failure(FRAME_ERROR, 0, 0, err.message);
+        child_send_failure(FRAME_ERROR, NO_ROW, 0, err.message);
         _exit(EXIT_FAILURE);
     }
     lua_State *lua = memory_check(lua_newstate(allocate, NULL));

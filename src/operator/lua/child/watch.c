@@ -9,7 +9,7 @@
 
 #include "operator/lua/child/parts.h"
 
-enum { TICK_MS = 10, MOST_LEVELS = 200, HANDLER_STACK_BYTES = 256 << 10 };
+enum { TICK_MS = 10, MOST_LEVELS = 200 };
 /* ThreadSanitizer holds back most other signals for as long as the code is inside Lua. */
 enum { TICK_SIGNAL = SIGPIPE };
 
@@ -28,21 +28,24 @@ void child_watch_row(uint32_t row) {
     current_row = (sig_atomic_t)row;
 }
 
-void child_report(FrameType type, lua_State *thread, const char *message) {
+uint32_t child_watched_row(void) {
+    return (uint32_t)current_row;
+}
+
+void child_report(FrameType type, lua_State *thread, uint32_t row, const char *message) {
     lua_Debug frame = {.currentline = 0};
     working = NULL;
     for (int level = 0;
          frame.currentline <= 0 && level < MOST_LEVELS && lua_getstack(thread, level, &frame);
          level++)
         lua_getinfo(thread, "l", &frame);
-    child_send_failure(type, (uint32_t)current_row, frame.currentline > 0 ? frame.currentline : 0,
-                       message);
+    child_send_failure(type, row, frame.currentline > 0 ? frame.currentline : 0, message);
 }
 
 static _Noreturn void give_up(const char *message) {
     lua_State *thread = working;
     if (thread != NULL)
-        child_report(FRAME_STUCK, thread, message);
+        child_report(FRAME_STUCK, thread, child_watched_row(), message);
     _exit(EXIT_FAILURE);
 }
 
@@ -74,18 +77,17 @@ static void on_crash(int number) {
 }
 
 static bool handle(int number, void (*handler)(int)) {
-    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART | SA_ONSTACK};
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
     sigfillset(&action.sa_mask);
     return sigaction(number, &action, NULL) == 0;
 }
 
 bool child_watch_start(int64_t timeout_ms, Error *err) {
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS};
-    static char stack[HANDLER_STACK_BYTES];
     most_ticks = (int)((timeout_ms + TICK_MS - 1) / TICK_MS);
     snprintf(overdue, sizeof overdue, "it has run for more than its timeout of %g s",
              (double)timeout_ms / 1000);
-    bool going = sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0;
+    bool going = true;
     for (size_t i = 0; going && i < COUNT_OF(crashes); i++)
         going = handle(crashes[i], on_crash);
     timer_t timer;
