@@ -348,7 +348,7 @@ MISDEEDS = {
     "local function f() return 1 + f() end f()": "line 3 of the script: ",
     "coroutine.yield()": "line 3 of the script: attempt to yield",
     "local s = ('x'):rep(1 << 30)": "line 3 of the script: it needs more than its 32.0 MiB",
-    "local t = {} for i = 1, 1e9 do t[i] = ('x'):rep(1 << 16) end": "line 3 of the script: it needs",
+    "local t = {} while t do t[#t + 1] = ('x'):rep(1 << 16) end": "line 3 of the script: it needs",
     "local t, s = {}, ('x'):rep(1 << 20) for i = 1, 99 do t[i] = {s = s} end return t": "rows need",
     "return 1": "transform returned a number",
     "return {row, 1}": "item 2 of its list is a number",
