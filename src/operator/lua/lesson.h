@@ -10,6 +10,7 @@ enum {
     SORT_OWN = 1 << 24,  /* one that the input's column of that name holds, in place of its kind */
     SORT_LONG = 1 << 25, /* an integer that a double would round */
     SORT_NULL = 1 << 26,
+    SORT_PRESUMED = 1 << 27, /* none, but the script seems to pass the column on */
 };
 
 typedef struct {

@@ -73,6 +73,12 @@ static int reap(ScriptProcess *process) {
     return status;
 }
 
+bool script_is_up(ScriptProcess *process) {
+    if (process->pid != 0 && event_wait_fd(NULL, NULL, process->channel, POLLIN, 0))
+        reap(process);
+    return process->pid != 0;
+}
+
 void script_end(ScriptProcess *process) {
     reap(process);
     buffer_free(&process->request);

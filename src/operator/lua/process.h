@@ -20,6 +20,8 @@ typedef struct {
         fatal_row; /* after a failure: the place of the row that ended the process, or NO_ROW */
 } ScriptProcess;
 
+/* False too if it has been killed since its last answer. */
+bool script_is_up(ScriptProcess *process);
 /* Also runs the script's top level. Uses the request. */
 MUST_USE bool script_start(ScriptProcess *process, Slice script, const Table *input,
                            const Event *stop, Error *err);

@@ -255,13 +255,17 @@ static bool read_calls(Reading *reading, Error *err) {
 }
 
 /* NULL is nil, which no table holds. So a column that was NULL throughout counts as returned if the
- * script gave back the very table that it got. */
-static void judge_new_inputs(Reading *reading) {
+ * script gave back the very table that it got, until a value of it is seen to be dropped. */
+static void judge_absent(Reading *reading) {
     for (size_t i = 0; reading->read_count > 0 && i < reading->input->table->column_count; i++) {
         ScriptField *field = &reading->lesson->fields[i];
-        if (field->is_new && reading->fates[i].was_left_null && !reading->fates[i].was_cleared)
-            field->sorts |= SORT_NULL;
-        reading->lesson->is_outgrown |= field->is_new;
+        const Fate *fate = &reading->fates[i];
+        bool is_refuted = field->sorts == SORT_PRESUMED && fate->was_cleared;
+        if (is_refuted)
+            field->sorts = 0;
+        else if (field->is_new && fate->was_left_null && !fate->was_cleared)
+            field->sorts |= SORT_PRESUMED;
+        reading->lesson->is_outgrown |= field->is_new || is_refuted;
         field->is_new = false;
     }
 }
@@ -300,7 +304,7 @@ bool script_read_result(ScriptLesson *lesson, ScriptProcess *process, Arena *are
     if (reading.in.failed)
         return script_disown(process, err);
     if (is_read)
-        judge_new_inputs(&reading);
+        judge_absent(&reading);
     if (lesson->is_outgrown) { /* even after a bad row: the fields no longer match the output */
         script_lesson_store(lesson);
         return error_set(err, ERR_SCHEMA, "the script's rows have other columns than so far");

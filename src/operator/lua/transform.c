@@ -101,7 +101,7 @@ static bool call_script(Transform *transform, const Turn *turn, const View *imag
         buffer_add_char(&process->reply, false);
         return true;
     }
-    if ((process->pid == 0 &&
+    if ((!script_is_up(process) &&
          !script_start(process, transform->script, images->table, turn->stop, err)) ||
         !build_request(transform, images, err))
         return false;

@@ -76,14 +76,19 @@ DOUBLED_ITEMS = "SELECT id, label, n, n * 2 FROM items"
 SPINS = "while row.n < 0 do if not said then said = true print('spinning') end end\n" + DOUBLED
 
 
-def spinning_child(site, db, daemon):
+def busy_child(daemon):
+    """Others may be waiting for rows."""
+    (child,) = (pid for pid in children(daemon) if process_status(pid).get("State", " ")[0] == "R")
+    return child
+
+
+def spinning_child(db, daemon):
     """Gives the script of SPINS a row that it never finishes."""
     wait_until_holds(daemon, db, "out", DOUBLED_ITEMS)
     seen = daemon.stderr.count("spinning")
     db.execute("UPDATE items SET n = -1 WHERE id = 5")
     daemon.wait_for(lambda: daemon.stderr.count("spinning") > seen, "the script to spin")
-    (child,) = children(daemon)
-    return child
+    return busy_child(daemon)
 
 
 def test_changes_follow_and_nil_removes_a_row(site, db, items):
@@ -170,7 +175,7 @@ def test_later_nodes_may_name_a_field_that_has_not_come_yet(site, db):
     site.once(blueprint)
     db.execute(insert_items(1, 10))
     assert 'has not returned "twise" yet' in site.once(blueprint).stderr
-    assert_holds(db, "out", "SELECT id, n * 2, NULL FROM items WHERE n > 5")
+    assert_holds(db, "out", "SELECT id, n * 2, NULL FROM items WHERE n > 5", "id, twice, twise")
 
 
 @on_sqlite
@@ -410,14 +415,13 @@ def test_the_daemon_outlives_a_script_that_fails_and_goes_on(site, db, items):
             wait_until_holds(daemon, db, "copied")
             db.execute("UPDATE items SET n = 7 WHERE id = 5")
             wait_until_holds(daemon, db, "out", DOUBLED_ITEMS)
-        daemon.wait_for(lambda: not children(daemon), "idle scripts to end")
 
 
 @on_postgres
 def test_the_child_is_confined_and_ends_with_the_daemon(site, db, items):
     site.publish(scripted(SPINS, timeout="1h"))
     daemon = site.serve()
-    child = spinning_child(site, db, daemon)
+    child = spinning_child(db, daemon)
     status = process_status(child)
     assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
     assert Path(f"/proc/{child}/environ").read_bytes() == b""
@@ -431,7 +435,7 @@ def test_the_child_is_confined_and_ends_with_the_daemon(site, db, items):
 
     daemon = site.serve()
     daemon.wait_for(lambda: "spinning" in daemon.stderr, "the script to spin again")
-    (child,) = children(daemon)
+    child = busy_child(daemon)
     daemon.stop()
     assert not process_status(child)
 
@@ -440,17 +444,30 @@ def test_the_child_is_confined_and_ends_with_the_daemon(site, db, items):
 def test_a_child_that_is_killed_fails_its_run_and_costs_no_row(site, db, items):
     site.publish(scripted(SPINS, top={"error_policy": "dead_letter"}, timeout="1h"))
     with site.serving() as daemon:
-        os.kill(spinning_child(site, db, daemon), signal.SIGKILL)
+        os.kill(spinning_child(db, daemon), signal.SIGKILL)
         daemon.wait_for(lambda: daemon.stderr.count("spinning") == 2, "another try")
         assert "the script's process was killed by signal 9" in daemon.stderr
         assert reasons(site) == []
 
-        (child,) = children(daemon)
-        os.kill(child, signal.SIGSEGV)
+        os.kill(busy_child(daemon), signal.SIGSEGV)
         (reason,) = daemon.wait_for(lambda: reasons(site), "the row to be set aside")
         assert "line 2 of the script: its process crashed" in reason
         db.execute("UPDATE items SET n = 50 WHERE id = 5")
         wait_until_holds(daemon, db, "out", DOUBLED_ITEMS)
+
+
+@on_sqlite
+def test_a_child_that_is_killed_while_idle_is_replaced(site, db, items):
+    site.publish(scripted(DOUBLED))
+    with site.serving() as daemon:
+        for id in span(11, 15):
+            db.execute(insert_items(id))
+            wait_until_holds(daemon, db, "out", DOUBLED_ITEMS)
+            idle = children(daemon)
+            for child in idle:
+                os.kill(child, signal.SIGKILL)
+            wait_until(lambda: idle and not any(map(process_status, idle)), "the children to end")
+        assert "script's process" not in daemon.stderr
 
 
 def test_an_error_names_the_row_and_the_line_and_changes_nothing(site, db, items):
