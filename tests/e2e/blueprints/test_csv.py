@@ -10,8 +10,9 @@ from decimal import Decimal
 
 import pytest
 
-from blueprints.kit import environment, on_postgres, on_sqlite
+from blueprints.kit import crash_at, environment, on_postgres, on_sqlite
 from kit.marks import needs_shared
+from support.blueprints import chain, keep, node, sink
 from support.paths import SHARED
 from support.waiting import TIMEOUT_SECONDS
 
@@ -372,6 +373,19 @@ def test_many_rows_meet_the_tables_own_types_and_rules(site, db):
     assert db.count("t") == 600
 
 
+@on_postgres
+def test_row_security_is_not_bypassed(site, db):
+    role = db.database.new_role()
+    db.execute(
+        f"GRANT CREATE ON SCHEMA public TO {role.user}",
+        f"CREATE TABLE t (id int, label text); GRANT ALL ON t TO {role.user}",
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (id < 5)",
+    )
+    site.program.store = role.address
+    assert "row-level security" in load(site, numbered(600), status=1).stderr
+    assert db.count("t") == 0
+
+
 @on_sqlite
 def test_the_files_of_a_pattern_may_each_have_their_own_dialect(site, db):
     save(site, "id,Day,n\n1,03/04/2026,2\n", "in [1]/a.csv")
@@ -440,3 +454,65 @@ def test_random_values_survive_any_spelling(site, db, rng, size):
         load(site, "\n".join(["n;d;at", *lines]))
         assert repr(rows(db)) == repr(written)
         db.execute("DROP TABLE t")
+
+
+def loading(*steps, policy="fail", key=None, **config):
+    source = node("CsvSource", **{"path": "in.csv"} | config)
+    target = sink("t", **({"key": key} if key else {}))
+    return chain("load", source, *steps, target, error_policy=policy)
+
+
+def test_a_blueprint_reads_the_files_beside_it(site, db):
+    save(site, "ID;Amount\n1;1,5\n2;-2,5\n", "jobs [a]/data/1.csv")
+    save(site, gzip.compress(b"amount ,id\n3.5,3\n"), "jobs [a]/data/2.csv.gz")
+    blueprint = loading(keep("amount > 0"), key="id", path="data/*", types={"Amount": "number"})
+    file = save(site, json.dumps(blueprint), "jobs [a]/load.json")
+    assert site.report("preview", file, "--rows", "1")[0]["rows"] == [{"id": "1", "amount": "1.5"}]
+    site.program.run("run", file, "--once")
+    assert sorted(rows(db)) == [(1, 1.5), (3, 3.5)]
+    save(site, "id,amount\n1,9\n4,4\n", "jobs [a]/data/3.csv")
+    site.program.run("run", file, "--once")
+    assert sorted(rows(db)) == [(1, 9), (3, 3.5), (4, 4)]
+
+
+@on_sqlite
+def test_a_blueprints_settings_are_checked_offline(site):
+    wrong = {
+        "delimiter": ";;",
+        "header": 0,
+        "decimal": "x",
+        "types": {"a": 1},
+        "encoding": "elvish",
+    }
+    found = site.report("validate", site.file(loading(**wrong)), status=1)["diagnostics"]
+    assert {each["path"].rpartition("/")[2] for each in found} == set(wrong)
+
+
+def test_a_blueprint_sets_bad_rows_aside_and_replays_them(site, db):
+    db.execute("CREATE TABLE t (id integer, n integer CHECK (n > 0))")
+    path = site.program.home / save(site, "id,n\n1,1\n2,two\n3,-3\n4\n5,5\n")
+    types = {"n": "integer"}
+    assert "in.csv:3: column 2 (n)" in site.once(loading(types=types), status=1).stderr
+    assert rows(db) == []
+
+    def lines():
+        letters = site.report("dead-letters", "load")
+        return sorted(place for letter in letters for place in letter["key"].values())
+
+    site.once(loading(policy="dead_letter", types=types))
+    assert rows(db) == [(1, 1), (5, 5)]
+    assert lines() == [f"{path}:{line}" for line in (3, 4, 5)]
+    save(site, "id,n\n1,1\n2,2\n3,3\n4\n5,5\n")
+    site.program.run("dead-letters", "load", "--replay", status=1)
+    assert sorted(rows(db)) == [(1, 1), (2, 2), (3, 3), (5, 5)]
+    assert lines() == [f"{path}:5"]
+
+
+@pytest.mark.fault_points
+def test_a_killed_blueprint_leaves_no_rows_and_then_appends_them_once(site, db):
+    save(site, numbered(17000))
+    crash_at(site, loading(), "mid_copy", 2)
+    assert not db.has("t")
+    with site.serving() as daemon:
+        daemon.wait_for(lambda: db.has("t"), "the table")
+    assert db.query("SELECT count(*), count(DISTINCT id) FROM t") == [(17000, 17000)]
