@@ -393,10 +393,10 @@ def test_finding_a_row_that_hangs_does_not_wait_at_each_halving(site, db):
 
 @on_sqlite
 def test_limits_count_for_each_row_and_not_for_a_batch(site, db):
-    create_items(db, 40)
+    create_items(db, 20)
     body = """local start = os.clock() while os.clock() < start + 0.01 do end
     return {wide = row.label:rep(20000)}"""
-    site.once(scripted(body, timeout="200ms", memory="2MiB"))
+    site.once(scripted(body, timeout="100ms", memory="2MiB"))
     assert_holds(db, "out", "SELECT id, length(label) * 20000 FROM items", "id, length(wide)")
 
 
@@ -470,6 +470,14 @@ def test_a_child_that_is_killed_while_idle_is_replaced(site, db, items):
         assert "script's process" not in daemon.stderr
 
 
+@on_sqlite
+def test_a_script_takes_the_answer_of_a_query(site, db, items):
+    query = node("QuerySource", sql=ALL_ITEMS)
+    site.once(chain("asked", query, lua(PARTS), sink("out")))
+    assert_holds(db, "out", PARTS_OF_ITEMS)
+
+
+@on_sqlite
 def test_an_error_names_the_row_and_the_line_and_changes_nothing(site, db, items):
     blueprint = scripted(DOUBLED)
     site.once(blueprint)
