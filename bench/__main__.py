@@ -6,14 +6,14 @@ import sys
 from pathlib import Path
 from statistics import median, quantiles
 
-from bench import blueprints, csv_import, lua_step, memory, speed, workload
+from bench import blueprints, buckets, csv_import, lua_step, memory, speed, workload
 from bench.rig import Rig, start_rig
 from support.memory import LIMIT_MIB
 from support.paths import DEFAULT_BINARY
 
 Row = tuple[list[str], bool | None]  # the cells, and whether the target is met, if there is one
 
-PAIRED = speed.CASES | blueprints.CASES | csv_import.CASES | lua_step.CASES
+PAIRED = speed.CASES | blueprints.CASES | buckets.CASES | csv_import.CASES | lua_step.CASES
 VERDICTS = {True: "yes", False: "**no**", None: "–"}
 
 

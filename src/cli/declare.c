@@ -83,20 +83,19 @@ static bool run_formula(Invocation *call, Error *err) {
 }
 
 static bool add_bucket(Invocation *call, Error *err) {
-    const char *table = invocation_text(call, "table");
-    Formula bucket = {call->operands[1], invocation_text(call, "definition"),
-                      config_text(&(Config){call->options, call->values}, "type")};
+    NewBucket bucket = {{call->operands[1], invocation_text(call, "definition"),
+                         config_text(&(Config){call->options, call->values}, "type")},
+                        invocation_text(call, "table"),
+                        invocation_text(call, "entity"),
+                        invocation_text(call, "ts")};
     Pipeline pipeline;
-    if (table == NULL || bucket.text == NULL)
+    if (bucket.table == NULL || bucket.row.text == NULL)
         return error_set(err, ERR_USAGE, "bucket add needs --table and --definition");
     if (!invocation_open_store(call, err) ||
-        !control_declare(call->store, &call->arena, FORMULAS_BUCKETS, table, &bucket, err))
+        !control_add_bucket(call->store, &call->arena, &bucket, call->stop, &pipeline, err))
         return false;
-    log_info("the bucket %s of %s applies from the next run", bucket.name, table);
-    if (!control_watch_buckets(call->store, &call->arena, table, invocation_text(call, "entity"),
-                               invocation_text(call, "ts"), call->stop, &pipeline, err))
-        return false;
-    if (pipeline.name != NULL)
+    log_info("the bucket %s of %s applies from the next run", bucket.row.name, bucket.table);
+    if (pipeline.name != NULL && pipeline.is_changed)
         log_info("%s; tailrace serve runs it", cli_describe_publish(&call->arena, &pipeline));
     return true;
 }

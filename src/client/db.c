@@ -48,3 +48,9 @@ void db_rollback(Db *db) {
     if (!is_usable || (!is_idle && !db_exec(db, "ROLLBACK", NO_PARAMS, &ignored)))
         db_close(db);
 }
+
+bool db_take_turn(Db *db, const char *matter, const char *name, Error *err) {
+    return db->kind != DB_POSTGRES ||
+           db_exec(db, "SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))",
+                   PARAMS(param_text(matter), param_text(name)), err);
+}

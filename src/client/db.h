@@ -31,3 +31,5 @@ MUST_USE bool db_begin(Db *db, Error *err);
 MUST_USE bool db_commit(Db *db, Error *err);
 /* Ends an open transaction, if any. A connection that is in no state for that is closed. */
 void db_rollback(Db *db);
+/* In a transaction that writes: waits for any other that has taken the same turn. */
+MUST_USE bool db_take_turn(Db *db, const char *matter, const char *name, Error *err);

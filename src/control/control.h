@@ -91,11 +91,16 @@ MUST_USE bool control_replay(Store *store, const char *name, const Event *stop, 
 /* Checks it, and adds it in place of any of its name. */
 MUST_USE bool control_declare(Store *store, Arena *arena, FormulaSort sort, const char *table,
                               const Formula *formula, Error *err);
-/* Publishes a blueprint that checks the table's buckets, unless one does; pipeline->name is NULL
- * then. entity and ts may be NULL. */
-MUST_USE bool control_watch_buckets(Store *store, Arena *arena, const char *table,
-                                    const char *entity, const char *ts, const Event *stop,
-                                    Pipeline *pipeline, Error *err);
+typedef struct {
+    Formula row;
+    const char *table;
+    const char *entity, *ts; /* columns; may be NULL */
+} NewBucket;
+
+/* Also publishes a blueprint that checks the table, unless another does; pipeline->name is NULL
+ * then. */
+MUST_USE bool control_add_bucket(Store *store, Arena *arena, const NewBucket *bucket,
+                                 const Event *stop, Pipeline *pipeline, Error *err);
 
 typedef struct {
     const char *bucket, *entity; /* NULL for any */

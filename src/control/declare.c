@@ -25,54 +25,101 @@ bool control_declare(Store *store, Arena *arena, FormulaSort sort, const char *t
            store_end(store, formulas_put(&store->db, sort, table, formula, err), err);
 }
 
-static bool checks_buckets_of(const Pipeline *pipeline, const char *table) {
-    json_t *definition = json_loads(pipeline->definition, 0, NULL), *node;
-    bool checks = false;
+/* The config of its node that checks the table's buckets, or NULL. The caller owns it. */
+static json_t *checks_of(const Pipeline *pipeline, const char *table) {
+    json_t *definition = json_loads(pipeline->definition, 0, NULL), *node, *found = NULL;
     size_t i;
     json_array_foreach(json_object_get(definition, "nodes"), i, node)
-        checks |= text_equal(field_text(node, "type"), operator_buckets.base.name) &&
-                  text_equal(field_text(json_object_get(node, "config"), "table"), table);
+        if (found == NULL && text_equal(field_text(node, "type"), operator_buckets.base.name) &&
+            text_equal(field_text(json_object_get(node, "config"), "table"), table))
+            found = json_incref(json_object_get(node, "config"));
     json_decref(definition);
-    return checks;
+    return found;
 }
 
-bool control_watch_buckets(Store *store, Arena *arena, const char *table, const char *entity,
-                           const char *ts, const Event *stop, Pipeline *pipeline, Error *err) {
+static bool check(Store *store, const Blueprint *blueprint, const Event *stop, bool warns,
+                  Error *err) {
+    Arena arena = {0};
+    Findings findings = {.arena = &arena};
+    Links links = {stop};
+    preview_check(&blueprint->definition.plan, store, &links, &findings);
+    links_close(&links);
+    for (size_t i = 0; warns && i < findings.count; i++)
+        if (findings.items[i].severity == FINDING_WARNING)
+            finding_log(&findings.items[i]);
+    bool passed = findings_pass(&blueprint->findings, err) && findings_pass(&findings, err);
+    arena_free(&arena);
+    return passed;
+}
+
+/* It takes config. Its warnings are of the bucket too, so it is checked again with that. */
+static bool add_with_blueprint(Store *store, Arena *arena, const NewBucket *bucket,
+                               const char *name, json_t *config, const Event *stop,
+                               Pipeline *pipeline, Error *err) {
+    Blueprint blueprint;
+    json_object_update_new(config, json_pack("{ss ss* ss*}", "table", bucket->table, "entity",
+                                             bucket->entity, "ts", bucket->ts));
+    blueprint_take(json_pack("{ss s[{ss ss s{ss}} {ss ss so}] s[{ss ss}]}", "name", name, "nodes",
+                             "id", "samples", "type", "TableTrigger", "config", "table",
+                             bucket->table, "id", "checks", "type", operator_buckets.base.name,
+                             "config", config, "edges", "from", "samples.rows", "to", "checks.in"),
+                   &store->address, &blueprint);
+    const Definition *definition = &blueprint.definition;
+    bool added =
+        check(store, &blueprint, stop, false, err) &&
+        control_declare(store, arena, FORMULAS_BUCKETS, bucket->table, &bucket->row, err) &&
+        check(store, &blueprint, stop, true, err) &&
+        control_publish_all(store, arena, &definition, pipeline, 1, false, stop, err);
+    pipeline->name = name;
+    blueprint_free(&blueprint);
+    return added;
+}
+
+/* Whether it is as add_with_blueprint has made it, but for the checks' config. */
+static bool is_plain(const Pipeline *pipeline) {
+    json_t *definition = json_loads(pipeline->definition, 0, NULL),
+           *nodes = json_object_get(definition, "nodes");
+    bool is = json_array_size(nodes) == 2 &&
+              text_equal(field_text(json_array_get(nodes, 0), "id"), "samples") &&
+              json_object_size(json_object_get(json_array_get(nodes, 0), "config")) == 1 &&
+              json_object_size(json_object_get(definition, "settings")) == 0;
+    json_decref(definition);
+    return is;
+}
+
+bool control_add_bucket(Store *store, Arena *arena, const NewBucket *bucket, const Event *stop,
+                        Pipeline *pipeline, Error *err) {
     Pipeline *pipelines;
     size_t count;
-    const char *name = arena_printf(arena, "buckets-%s", table);
+    const char *name = arena_printf(arena, "buckets-%s", bucket->table), *checker = NULL;
     bool is_taken = false;
     *pipeline = (Pipeline){0};
+    if (!text_is_name(name, MAX_NAME_BYTES) ||
+        !text_is_utf8(slice_of(arena_printf(arena, "%s %s", bucket->entity ? bucket->entity : "",
+                                            bucket->ts ? bucket->ts : ""))))
+        return error_set(err, ERR_USAGE,
+                         "a table's or a column's name is too long, or not printable");
     if (!registry_list(store, arena, NULL, &pipelines, &count, err))
         return false;
     for (size_t i = 0; i < count; i++) {
-        bool is_own = text_equal(pipelines[i].name, name),
-             checks = checks_buckets_of(&pipelines[i], table);
-        if (checks && !(is_own && (entity != NULL || ts != NULL)))
-            return true;
-        is_taken |= is_own && !checks;
+        json_t *config = checks_of(&pipelines[i], bucket->table);
+        bool is_own = text_equal(pipelines[i].name, name);
+        if (config != NULL && is_own && is_plain(&pipelines[i]))
+            return add_with_blueprint(store, arena, bucket, name, config, stop, pipeline, err);
+        checker = config ? pipelines[i].name : checker;
+        is_taken |= is_own;
+        json_decref(config);
     }
-    if (is_taken)
-        return error_set(err, ERR_CONFIG, "no blueprint checks it, and the name %s is taken", name);
-    Blueprint blueprint;
-    blueprint_take(json_pack("{ss s[{ss ss s{ss}} {ss ss s{ss ss* ss*}}] s[{ss ss}]}", "name", name,
-                             "nodes", "id", "samples", "type", "TableTrigger", "config", "table",
-                             table, "id", "checks", "type", operator_buckets.base.name, "config",
-                             "table", table, "entity", entity, "ts", ts, "edges", "from",
-                             "samples.rows", "to", "checks.in"),
-                   &store->address, &blueprint);
-    const Definition *definition = &blueprint.definition;
-    Links links = {stop};
-    preview_check(&definition->plan, store, &links, &blueprint.findings);
-    links_close(&links);
-    for (size_t i = 0; i < blueprint.findings.count; i++)
-        if (blueprint.findings.items[i].severity == FINDING_WARNING)
-            finding_log(&blueprint.findings.items[i]);
-    bool published = findings_pass(&blueprint.findings, err) &&
-                     control_publish_all(store, arena, &definition, pipeline, 1, false, stop, err);
-    pipeline->name = name;
-    blueprint_free(&blueprint);
-    return published;
+    if (checker != NULL && (bucket->entity != NULL || bucket->ts != NULL))
+        return error_set(err, ERR_CONFIG,
+                         "the blueprint %s checks that table, so set the entity and the time there",
+                         checker);
+    if (checker != NULL)
+        return control_declare(store, arena, FORMULAS_BUCKETS, bucket->table, &bucket->row, err);
+    return (!is_taken ||
+            error_set(err, ERR_CONFIG, "no blueprint checks that table, and the name %s is taken",
+                      name)) &&
+           add_with_blueprint(store, arena, bucket, name, json_object(), stop, pipeline, err);
 }
 
 /* Those of the buckets that there are now. */

@@ -51,7 +51,8 @@ Column cast_column(const Column *column, const char *type) {
         Column cast = {.name = column->name,
                        .kind = TYPES[i].kind,
                        .is_exact = column->key_part > 0,
-                       .key_part = column->key_part};
+                       .key_part = column->key_part,
+                       .born_as = column->born_as};
         cast.blurs_key = column->blurs_key || !cast_keeps_apart(column, &cast);
         return cast;
     }
@@ -321,4 +322,18 @@ bool cast_value(Arena *arena, const Column *from, const Column *to, Value *value
                          to->name, type_name(to));
     *value = cast.value;
     return true;
+}
+
+int64_t cast_to_order(Arena *arena, const Column *column, Image image, size_t index) {
+    static const Column time = {"", .kind = TYPE_TIMESTAMPTZ};
+    uint8_t state = (uint8_t)image_state(image, index);
+    Value value = state == CELL_PRESENT ? *image_value(image, index) : (Value){0};
+    Error ignored;
+    bool is_plain = column->kind == TYPE_TIMESTAMP || column->kind == TYPE_TIMESTAMPTZ ||
+                    column->kind <= TYPE_INT64;
+    return state == CELL_PRESENT &&
+                   (is_plain || cast_value(arena, column, &time, &value, &state, &ignored)) &&
+                   state == CELL_PRESENT
+               ? value.integer
+               : INT64_MIN;
 }

@@ -14,3 +14,5 @@ bool cast_keeps_apart(const Column *from, const Column *to);
 /* Fails with ERR_DATA. A present cell may become NULL. */
 MUST_USE bool cast_value(Arena *arena, const Column *from, const Column *to, Value *value,
                          uint8_t *state, Error *err);
+/* A value's place in time, in some unit that rises with it; INT64_MIN if that cannot be told. */
+int64_t cast_to_order(Arena *arena, const Column *column, Image image, size_t index);

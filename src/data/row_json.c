@@ -64,6 +64,21 @@ bool key_from_json(Batch *batch, size_t row, const char *text) {
     return valid;
 }
 
+bool row_from_json(Batch *batch, size_t row, const char *text) {
+    json_t *values = json_loads(text, JSON_ALLOW_NUL, NULL);
+    bool going = values != NULL;
+    for (size_t i = 0; going && i < batch->table->column_count; i++) {
+        const json_t *value = json_object_get(values, batch->table->columns[i].name);
+        batch->after[i].states[row] = json_is_string(value) ? CELL_PRESENT : CELL_NULL;
+        going = !json_is_string(value) ||
+                value_parse(batch->arena, batch->table->columns[i].kind,
+                            (Slice){json_string_value(value), json_string_length(value)},
+                            &batch->after[i].values[row]);
+    }
+    json_decref(values);
+    return going;
+}
+
 void row_json_add_string(Buffer *out, Slice text) {
     buffer_add_char(out, '"');
     size_t plain = 0;

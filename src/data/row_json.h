@@ -12,6 +12,9 @@ json_t *key_to_json(const Table *table, Image image);
 /* Sets the key of a row's new image. It goes by order, so names may have changed. */
 MUST_USE bool key_from_json(Batch *batch, size_t row, const char *text);
 
+/* The same for a whole row, by its columns' names. One that is missing is NULL. */
+MUST_USE bool row_from_json(Batch *batch, size_t row, const char *text);
+
 /* For programs: numbers and booleans as such, bytes in base64, and the rest as text. An image with
  * no columns is null. */
 void row_json_add_image(Buffer *out, const Table *table, const Vector *columns, size_t row);

@@ -38,6 +38,7 @@ typedef struct {
     const void *detail; /* the source driver's own */
 
     const char *declared; /* its type in SQLite, if that is not the usual one for its kind */
+    const char *born_as;  /* in a graph: its name in the source, if it is from there */
     bool is_loose;        /* of TYPE_JSON: each value stands for one of any kind; see loose.h */
     bool is_exact;        /* a cast to it may not round */
     int key_part;         /* the part of the source's key that it comes from, from 1; else 0 */
@@ -75,10 +76,11 @@ typedef struct {
     size_t user_type_count;
     bool refers_to_tables; /* a column's type or values name other tables */
     bool is_timeseries;
-    bool inserts_replace; /* an insert may have the key of a row, and take its place */
-    bool is_partial;      /* while a plan is checked: it may have columns that are not listed, */
-    bool has_untyped;     /* or some whose kind is not known */
-    Wishes *wishes;       /* NULL if its columns are fixed */
+    bool has_source_key, is_answer; /* in a graph: of the table or reader that its rows come from */
+    bool inserts_replace;           /* an insert may have the key of a row, and take its place */
+    bool is_partial;  /* while a plan is checked: it may have columns that are not listed, */
+    bool has_untyped; /* or some whose kind is not known */
+    Wishes *wishes;   /* NULL if its columns are fixed */
     uint64_t estimated_rows;
     const char *origin; /* the source's record of the table, stored so that it can tell a change */
     const void *detail; /* the source driver's own */

@@ -109,7 +109,8 @@ bool post_note_pass(Charge *charge, Post *post, const Pass *pass, const Error *e
         add_warnings(&pass->events, NULL, charge->events);
     charge->has_moved |= pass->has_moved;
     /* It may have left a request or a message for them. */
-    for (Post *other = charge->posts; pass->has_moved && other < charge->posts + charge->post_count;
+    for (Post *other = charge->posts; pass->has_moved && track_role(&post->track) != ROLE_HOOK &&
+                                      other < charge->posts + charge->post_count;
          other++)
         if (other != post && other->due_ms == NEVER &&
             (track_role(&other->track) == ROLE_READER || track_role(&other->track) == ROLE_HOOK))

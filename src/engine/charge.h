@@ -1,5 +1,5 @@
 /* What the crew's files share. The crew's lock guards all but a post's memory, which belongs to the
- * worker that is running its charge. */
+ * worker that is running it. */
 #pragma once
 
 #include "engine/crew.h"
@@ -9,6 +9,9 @@
 #define NEVER INT64_MAX
 
 typedef struct Worker Worker;
+
+/* Webhooks have workers of their own, so that a slow receiver holds up no table. */
+typedef enum { LANE_ROWS, LANE_HOOKS, LANE_COUNT } Lane;
 
 /* A track, and when it is to run. */
 typedef struct {
@@ -35,7 +38,7 @@ struct Charge {
     Arena arena;
     Post *posts;
     size_t post_count;
-    Worker *worker; /* that is running it */
+    Worker *running[LANE_COUNT];
     bool is_stopping, has_news, has_moved;
     json_t *events; /* a set of warnings */
 };

@@ -9,6 +9,7 @@
 #include "engine/charge.h"
 
 enum {
+    HOOK_WORKERS = 4,
     FLOWS_PER_WORKER = 8,
     BUILDS_PER_CONNECTION = 500, /* each leaves prepared statements behind */
     IDLE_CONNECTION_MS = 30000,
@@ -20,6 +21,7 @@ enum {
 
 struct Worker {
     Crew *crew;
+    Lane lane;
     Thread thread;
     Event abort;
     Links links;
@@ -36,12 +38,13 @@ struct Crew {
     bool once;
     Event *news;
     pthread_mutex_t lock;
-    pthread_cond_t has_work;
+    pthread_cond_t has_work[LANE_COUNT];
     bool is_stopping;
     atomic_bool is_announced;
     int64_t tidy_ms;
     Worker *workers;
     size_t worker_count;
+    bool has_hook_workers;
     Charge **charges;
     size_t charge_count;
     uint64_t serial;
@@ -95,7 +98,7 @@ static void run_post(Worker *worker, Charge *charge, Post *post, int64_t now_ms)
     post->memory.has_goal &= !post->needs_goal;
     post->needs_goal = false;
     post->due_ms = post->trim_ms = NEVER;
-    charge->worker = worker;
+    charge->running[worker->lane] = worker;
     event_clear(&worker->abort);
     pthread_mutex_unlock(&crew->lock);
 
@@ -109,7 +112,9 @@ static void run_post(Worker *worker, Charge *charge, Post *post, int64_t now_ms)
     worker->build_count += pass.has_built;
 
     pthread_mutex_lock(&crew->lock);
-    charge->worker = NULL;
+    charge->running[worker->lane] = NULL;
+    if (pass.has_moved && crew->has_hook_workers)
+        pthread_cond_signal(&crew->has_work[LANE_HOOKS]);
     if (post_note_pass(charge, post, &pass, succeeded ? NULL : &err) || charge->is_stopping ||
         crew->once)
         event_set(crew->news);
@@ -130,14 +135,18 @@ static void tidy(Worker *worker) {
     pthread_mutex_lock(&crew->lock);
 }
 
-/* The one that has waited longest. A blueprint runs on one worker at a time. */
-static Post *find_next(const Crew *crew, Charge **owner, int64_t *next_ms) {
+static Lane lane_of(const Post *post) {
+    return track_role(&post->track) == ROLE_HOOK ? LANE_HOOKS : LANE_ROWS;
+}
+
+/* The one that has waited longest. A blueprint runs on one worker of each lane at a time. */
+static Post *find_next(const Crew *crew, Lane lane, Charge **owner, int64_t *next_ms) {
     Post *next = NULL;
     for (size_t i = 0; i < crew->charge_count; i++) {
         Charge *charge = crew->charges[i];
-        for (size_t j = 0; charge->worker == NULL && !charge->is_stopping && j < charge->post_count;
-             j++) {
-            if (post_next_ms(&charge->posts[j]) >= *next_ms)
+        for (size_t j = 0;
+             charge->running[lane] == NULL && !charge->is_stopping && j < charge->post_count; j++) {
+            if (lane_of(&charge->posts[j]) != lane || post_next_ms(&charge->posts[j]) >= *next_ms)
                 continue;
             next = &charge->posts[j];
             *next_ms = post_next_ms(next);
@@ -147,9 +156,9 @@ static Post *find_next(const Crew *crew, Charge **owner, int64_t *next_ms) {
     return next;
 }
 
-static void wait_until(Crew *crew, int64_t until_ms) {
+static void wait_until(Crew *crew, Lane lane, int64_t until_ms) {
     struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
-    pthread_cond_clockwait(&crew->has_work, &crew->lock, CLOCK_MONOTONIC, &until);
+    pthread_cond_clockwait(&crew->has_work[lane], &crew->lock, CLOCK_MONOTONIC, &until);
 }
 
 static void work(void *argument) {
@@ -158,13 +167,15 @@ static void work(void *argument) {
     pthread_mutex_lock(&crew->lock);
     while (!crew->is_stopping) {
         Charge *charge = NULL;
-        int64_t now_ms = clock_monotonic_ms(), next_ms = crew->tidy_ms;
-        Post *post = find_next(crew, &charge, &next_ms);
+        int64_t now_ms = clock_monotonic_ms(),
+                next_ms = worker->lane == LANE_ROWS ? crew->tidy_ms : NEVER;
+        Post *post = find_next(crew, worker->lane, &charge, &next_ms);
         if (next_ms > now_ms) {
             if (now_ms - worker->used_ms >= IDLE_CONNECTION_MS)
                 disconnect(worker);
-            wait_until(crew, next_ms - now_ms < IDLE_CONNECTION_MS ? next_ms
-                                                                   : now_ms + IDLE_CONNECTION_MS);
+            wait_until(crew, worker->lane,
+                       next_ms - now_ms < IDLE_CONNECTION_MS ? next_ms
+                                                             : now_ms + IDLE_CONNECTION_MS);
             continue;
         }
         if (post != NULL)
@@ -181,8 +192,8 @@ static void wake_post(Charge *charge, Post *post, int64_t now_ms) {
     if (post->due_ms == NEVER)
         post->due_ms = now_ms;
     /* Its worker looks again by itself. */
-    if (charge->worker == NULL)
-        pthread_cond_signal(&charge->crew->has_work);
+    if (charge->running[lane_of(post)] == NULL)
+        pthread_cond_signal(&charge->crew->has_work[lane_of(post)]);
 }
 
 static void alarm_raised(void *context, uint64_t topic) {
@@ -210,26 +221,29 @@ static Lookout *lookout_for(Crew *crew, const Address *address, uint64_t realm) 
     return crew->lookouts[crew->lookout_count++];
 }
 
-Crew *crew_start(const Store *store, size_t worker_count, bool once, Event *news) {
-    Crew *crew = memory_zeroed(sizeof *crew);
-    *crew = (Crew){store,
-                   once,
-                   news,
-                   .tidy_ms = once ? NEVER : 0,
-                   .worker_count = worker_count,
-                   .workers = memory_zeroed(worker_count * sizeof(Worker))};
-    pthread_mutex_init(&crew->lock, NULL);
-    pthread_cond_init(&crew->has_work, NULL);
-    pthread_mutex_lock(&crew->lock);
-    if (!once)
-        crew->announcements = lookout_topic(
-            lookout_for(crew, &store->address, feed_realm(store->id, "")), STORE_ANNOUNCEMENT);
-    for (Worker *worker = crew->workers; worker < crew->workers + worker_count; worker++) {
+static void add_workers(Crew *crew, Lane lane, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        Worker *worker = &crew->workers[crew->worker_count++];
         worker->crew = crew;
+        worker->lane = lane;
         worker->links.stop = &worker->abort;
         event_init(&worker->abort);
         thread_start(&worker->thread, "worker", work, worker);
     }
+}
+
+Crew *crew_start(const Store *store, size_t worker_count, bool once, Event *news) {
+    Crew *crew = memory_zeroed(sizeof *crew);
+    *crew = (Crew){store, once, news, .tidy_ms = once ? NEVER : 0,
+                   .workers = memory_zeroed((worker_count + HOOK_WORKERS) * sizeof(Worker))};
+    pthread_mutex_init(&crew->lock, NULL);
+    for (Lane lane = 0; lane < LANE_COUNT; lane++)
+        pthread_cond_init(&crew->has_work[lane], NULL);
+    pthread_mutex_lock(&crew->lock);
+    if (!once)
+        crew->announcements = lookout_topic(
+            lookout_for(crew, &store->address, feed_realm(store->id, "")), STORE_ANNOUNCEMENT);
+    add_workers(crew, LANE_ROWS, worker_count);
     pthread_mutex_unlock(&crew->lock);
     return crew;
 }
@@ -239,7 +253,8 @@ void crew_stop(Crew *crew) {
     crew->is_stopping = true;
     for (size_t i = 0; i < crew->worker_count; i++)
         event_set(&crew->workers[i].abort);
-    pthread_cond_broadcast(&crew->has_work);
+    for (Lane lane = 0; lane < LANE_COUNT; lane++)
+        pthread_cond_broadcast(&crew->has_work[lane]);
     pthread_mutex_unlock(&crew->lock);
     for (size_t i = 0; i < crew->lookout_count; i++)
         lookout_stop(crew->lookouts[i]);
@@ -247,7 +262,8 @@ void crew_stop(Crew *crew) {
         thread_join(&crew->workers[i].thread);
         event_destroy(&crew->workers[i].abort);
     }
-    pthread_cond_destroy(&crew->has_work);
+    for (Lane lane = 0; lane < LANE_COUNT; lane++)
+        pthread_cond_destroy(&crew->has_work[lane]);
     pthread_mutex_destroy(&crew->lock);
     free(crew->lookouts);
     free(crew->charges);
@@ -262,7 +278,7 @@ bool crew_take_announcement(Crew *crew) {
 void crew_tidy(Crew *crew) {
     pthread_mutex_lock(&crew->lock);
     crew->tidy_ms = 0;
-    pthread_cond_signal(&crew->has_work);
+    pthread_cond_signal(&crew->has_work[LANE_ROWS]);
     pthread_mutex_unlock(&crew->lock);
 }
 
@@ -286,7 +302,12 @@ Charge *crew_add(Crew *crew, const Job *job) {
     pthread_mutex_lock(&crew->lock);
     crew->charges = memory_resize(crew->charges, (crew->charge_count + 1) * sizeof(Charge *));
     crew->charges[crew->charge_count++] = charge;
-    pthread_cond_signal(&crew->has_work);
+    if (!crew->has_hook_workers && plan_node(job->plan, ROLE_HOOK) != NULL) {
+        crew->has_hook_workers = true;
+        add_workers(crew, LANE_HOOKS, HOOK_WORKERS);
+    }
+    for (Lane lane = 0; lane < LANE_COUNT; lane++)
+        pthread_cond_signal(&crew->has_work[lane]);
     pthread_mutex_unlock(&crew->lock);
     return charge;
 }
@@ -303,8 +324,9 @@ void charge_wake(Charge *charge) {
 void charge_stop(Charge *charge) {
     pthread_mutex_lock(&charge->crew->lock);
     charge->is_stopping = true;
-    if (charge->worker != NULL)
-        event_set(&charge->worker->abort);
+    for (Lane lane = 0; lane < LANE_COUNT; lane++)
+        if (charge->running[lane] != NULL)
+            event_set(&charge->running[lane]->abort);
     pthread_mutex_unlock(&charge->crew->lock);
 }
 
@@ -313,7 +335,8 @@ bool charge_has_ended(Charge *charge) {
     bool is_idle = charge->crew->once;
     for (size_t i = 0; i < charge->post_count; i++)
         is_idle &= post_next_ms(&charge->posts[i]) == NEVER;
-    bool has_ended = charge->worker == NULL && (charge->is_stopping || is_idle);
+    bool has_ended = charge->running[LANE_ROWS] == NULL && charge->running[LANE_HOOKS] == NULL &&
+                     (charge->is_stopping || is_idle);
     pthread_mutex_unlock(&charge->crew->lock);
     return has_ended;
 }

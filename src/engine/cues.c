@@ -11,18 +11,8 @@ static bool reaches(const Plan *plan, const Node *start, const Node *sink) {
     return marks[start - plan->nodes];
 }
 
-/* A trigger's table is emptied by that trigger's runs alone, since they have read its rows. */
 static bool is_ours(const Pass *pass, const Cue *cue) {
-    const Plan *plan = pass->track->plan;
-    const Node *head = pass->track->head;
-    const char *table = config_text(&cue->action->config, "table");
-    bool is_anothers = false;
-    for (const Node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
-        is_anothers |= node->driver->role == ROLE_TRIGGER && node->address.identity[0] == '\0' &&
-                       text_equal(config_text(&node->config, "table"), table) &&
-                       reaches(plan, node, cue->sink);
-    return track_is_local(pass->track) && reaches(plan, head, cue->sink) &&
-           (!is_anothers || text_equal(track_label(pass->track), table));
+    return track_is_local(pass->track) && reaches(pass->track->plan, pass->track->head, cue->sink);
 }
 
 bool cues_exist(const Pass *pass) {
@@ -42,37 +32,84 @@ bool cues_empty_source(Pass *pass, bool *answer, Error *err) {
     return true;
 }
 
-static bool is_written(Pass *pass, const Node *action, bool *answer, Error *err) {
-    const Flow *flow = pass->flow;
-    const char *stamp, *other;
-    *answer = false;
-    if (!catalog_stamp(pass->writer, &pass->arena, config_text(&action->config, "table"), &stamp,
-                       err))
-        return false;
-    for (size_t i = 0; i < flow->outlet_count; i++) {
-        if (flow->outlets[i].sink == NULL)
-            continue;
-        if (!catalog_stamp(pass->writer, &pass->arena,
-                           config_text(&flow->outlets[i].stage->node->config, "table"), &other,
-                           err))
-            return false;
-        *answer |= text_equal(stamp, other);
-    }
-    return true;
+static bool has_stamp(Pass *pass, const Node *node, const char *stamp, bool *has, Error *err) {
+    const char *own = "";
+    bool asked =
+        catalog_stamp(pass->writer, &pass->arena, config_text(&node->config, "table"), &own, err);
+    *has = own[0] != '\0' && text_equal(own, stamp);
+    return asked;
 }
 
-/* What the run has read is what its snapshot sees. That lacks the run's own writes. */
+/* What the pipeline has to do with an action's table. */
+typedef struct {
+    bool is_sink, is_source;
+    size_t other_watchers; /* tracks */
+    bool is_anothers_job;  /* one of those has the same cue */
+} Stake;
+
+static bool find_stake(Pass *pass, const Cue *cue, Stake *stake, Error *err) {
+    const Track *own = pass->track;
+    const Flow *flow = pass->flow;
+    const char *stamp;
+    size_t count;
+    const Track *tracks = tracks_of(&pass->arena, own->store, own->plan, &count);
+    bool has = false,
+         going = catalog_stamp(pass->writer, &pass->arena,
+                               config_text(&cue->action->config, "table"), &stamp, err);
+    *stake = (Stake){0};
+    for (size_t i = 0; going && !stake->is_sink && i < flow->outlet_count; i++)
+        going = flow->outlets[i].sink == NULL ||
+                has_stamp(pass, flow->outlets[i].stage->node, stamp, &stake->is_sink, err);
+    for (const Track *track = tracks; going && track < tracks + count; track++) {
+        if (track_role(track) != ROLE_TRIGGER || track->from != own->to)
+            continue;
+        going = has_stamp(pass, track->head, stamp, &has, err);
+        stake->is_source |= has && track->id == own->id;
+        stake->other_watchers += has && track->id != own->id;
+        stake->is_anothers_job |=
+            has && track->id != own->id && reaches(own->plan, track->head, cue->sink);
+    }
+    return going;
+}
+
+/* Why rows could go unread, or NULL. */
+static const char *objection(Pass *pass, const Cue *cue, const Stake *stake) {
+    const Node *head = pass->track->head;
+    const char *name = catalog_bare_name(&pass->arena, pass->writer->kind,
+                                         config_text(&cue->action->config, "table"));
+    bool may_be_queried = option_find(head->config.options, "sql") != NULL &&
+                          strcasestr(config_text(&head->config, "sql"), name) != NULL;
+    if (stake->other_watchers > 0)
+        return "another trigger, or a sink in another database, may not have read its rows";
+    if (cue->event == CUE_ERROR && (stake->is_source || may_be_queried))
+        return "the failed run has not delivered its rows";
+    return stake->is_source && text_equal(config_text(&head->config, "start"), "latest")
+               ? "\"start\": \"latest\" leaves its older rows unread"
+               : NULL;
+}
+
+/* What the run has read is what its snapshot sees. That lacks the run's own writes. A watched table
+ * is left to the runs that read it. */
 static bool act(Pass *pass, const Cue *cue, Error *err) {
     const Track *track = pass->track;
-    bool is_source, is_sink;
-    if (!flow_watches(pass, cue->action, &is_source, err) ||
-        !is_written(pass, cue->action, &is_sink, err))
+    Stake stake;
+    if (!find_stake(pass, cue, &stake, err))
         return false;
+    if (!stake.is_source && stake.is_anothers_job)
+        return true;
+    const char *why_not = objection(pass, cue, &stake);
+    if (why_not != NULL) {
+        error_set(err, ERR_CONFIG, "node \"%s\" may not empty %s: %s", cue->action->id,
+                  config_text(&cue->action->config, "table"), why_not);
+        return error_hint(
+            err, "Empty it at onDone of one trigger's sinks, and feed all else from those.");
+    }
     bool has_snapshot =
         cue->event != CUE_ERROR && pass->writer->kind == DB_POSTGRES && track->from == track->to &&
         (track_role(track) == ROLE_TRIGGER || reader_driver_of(track->head)->has_database);
     return deliver_set_trail(pass, deliver_silent_trail(pass), err) &&
-           empty_table(pass->writer, has_snapshot && (is_source || !is_sink) ? pass->reader : NULL,
+           empty_table(pass->writer,
+                       has_snapshot && (stake.is_source || !stake.is_sink) ? pass->reader : NULL,
                        cue->action, err);
 }
 

@@ -125,8 +125,10 @@ static bool write_rows(Delivery *delivery, size_t first_row, size_t count, Error
                  delivery->sort,
                  is_own(pass, trail),
                  delivery->origins,
-                 delivery->batch->ops,
-                 &pass->books};
+                 delivery->batch,
+                 &pass->books,
+                 pass->epoch,
+                 &delivery->pass->events};
     if (!check_trail(pass, trail, err) ||
         !graph_run(&flow->graph, delivery->needed, &turn, views, err))
         return false;

@@ -119,6 +119,26 @@ static bool deliver_requested(void *context, Batch *batch, Error *err) {
     return deliver_rows(replay->pass, ROWS_REPLAYED, found, err);
 }
 
+/* A row that is gone has been deleted, unless the pipeline empties the table; then its letter has
+ * it. */
+static bool add_missing(const Replay *replay, const char *key, Batch *batch, Error *err) {
+    Pass *pass = replay->pass;
+    const char *text;
+    if (!pass->flow->empties_source) {
+        if (batch->table->key_count > 0 &&
+            !key_from_json(batch, batch_add_row(batch, OP_DELETE, replay->version, 0), key))
+            batch->row_count--;
+        return true;
+    }
+    if (!letters_row_of(pass->home, &pass->arena, pass->track->plan->name, pass->track->id, key,
+                        &text, err))
+        return false;
+    return text[0] == '\0' ||
+           row_from_json(batch, batch_add_row(batch, OP_UPDATE, replay->version, 0), text) ||
+           error_set(err, ERR_CONFIG, "the dead letter of %.200s no longer fits the table's types",
+                     key);
+}
+
 bool drain_requests(Pass *pass, Error *err) {
     const Request *requests = pass->errand.requests;
     size_t count = pass->errand.request_count;
@@ -130,11 +150,9 @@ bool drain_requests(Pass *pass, Error *err) {
     bool going = cues_start(pass, err) &&
                  feed_scan(pass->reader, feed, NULL, 0, deliver_requested, &replay, err);
     Batch *gone = batch_new(&pass->arena, &feed->table);
-    for (size_t i = 0; feed->table.key_count > 0 && i < count; i++)
-        if (json_object_get(replay.keys, requests[i].key) != NULL &&
-            !key_from_json(gone, batch_add_row(gone, OP_DELETE, replay.version, 0),
-                           requests[i].key))
-            gone->row_count--;
+    for (size_t i = 0; going && i < count; i++)
+        going = json_object_get(replay.keys, requests[i].key) == NULL ||
+                add_missing(&replay, requests[i].key, gone, err);
     json_decref(replay.keys);
     return going && deliver_rows(pass, ROWS_REPLAYED, gone, err);
 }

@@ -3,11 +3,18 @@
 
 #include "base/text.h"
 #include "engine/pass.h"
+#include "store/outbox.h"
 
-void flow_clear(Flow *flow) {
+static void close_outlets(Flow *flow) {
     for (size_t i = 0; i < flow->outlet_count; i++)
         if (flow->outlets[i].sink != NULL)
             table_sink_close(flow->outlets[i].sink);
+    flow->outlets = NULL;
+    flow->outlet_count = 0;
+}
+
+void flow_clear(Flow *flow) {
+    close_outlets(flow);
     graph_close(&flow->graph);
     json_decref(flow->lessons);
     arena_free(&flow->arena);
@@ -174,10 +181,10 @@ static bool inspect(Pass *pass, const Outlet *outlet, Findings *warnings, Error 
 
 bool flow_open(Pass *pass, Error *err) {
     Flow *flow = pass->flow;
+    close_outlets(flow);
     Graph sinks = all_sinks(pass);
-    bool empties_source;
     flow->has_cues = cues_exist(pass);
-    if (!cues_empty_source(pass, &empties_source, err))
+    if (!cues_empty_source(pass, &flow->empties_source, err))
         return false;
     for (size_t i = 0; i < flow->graph.count; i++) {
         const Stage *stage = flow->graph.stages[i];
@@ -186,7 +193,7 @@ bool flow_open(Pass *pass, Error *err) {
         uint64_t identities = identities_of(stage);
         Outlet outlet = {stage, .claim = arena_printf(&flow->arena, "%016" PRIx64, identities),
                          .appends = identities != 0,
-                         .sweeps = stage_is_sink(stage) && !empties_source};
+                         .sweeps = stage_is_sink(stage) && !flow->empties_source};
         if (!(stage_is_sink(stage) ? open_sink(pass, stage, &sinks, &outlet, err)
                                    : inspect(pass, &outlet, &pass->standing, err)))
             return error_wrap(err, "node \"%s\"", stage->node->id);
@@ -203,5 +210,25 @@ bool flow_check(Pass *pass, bool lock, Error *err) {
         if (!(outlet->sink ? table_sink_check(outlet->sink, lock, err)
                            : inspect(pass, outlet, NULL, err)))
             return false;
+    return true;
+}
+
+bool flow_check_outboxes(Pass *pass, Error *err) {
+    enum { MAX_WAITING = 100000 };
+    const Graph *graph = &pass->flow->graph;
+    const char *name = pass->track->plan->name;
+    for (size_t i = 0; i < graph->count; i++) {
+        const Node *node = graph->stages[i]->node;
+        int64_t count;
+        if (node->driver->role != ROLE_HOOK)
+            continue;
+        Outbox outbox = outbox_of(&pass->arena, pass->home, name, node->id);
+        if (!outbox_count(&outbox, &pass->arena, &count, err))
+            return false;
+        if (count > MAX_WAITING)
+            return error_set(err, ERR_TRANSIENT,
+                             "waiting until \"%s\" has fewer than %d messages to send", node->id,
+                             MAX_WAITING);
+    }
     return true;
 }

@@ -5,9 +5,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "engine/pass.h"
-#include "store/outbox.h"
 
-enum { PAGES_PER_PASS = 8, TRIM_MS = 1000, SAMPLE_ROWS = 1000, MAX_WAITING_MESSAGES = 100000 };
+enum { PAGES_PER_PASS = 8, TRIM_MS = 1000, SAMPLE_ROWS = 1000 };
 
 typedef struct {
     Pass *pass;
@@ -155,7 +154,8 @@ static bool write_rows(Try *try, bool settles, Error *err) {
     Window *window = &try->window;
     if (!deliver_is_wanted(pass->flow, ROWS_CHANGED))
         return feed_open_window(pass->reader, &pass->arena, feed, NULL, window, err) &&
-               letters_clear(pass->home, pass->track->plan->name, pass->track->id, err) &&
+               (pass->flow->empties_source ||
+                letters_clear(pass->home, pass->track->plan->name, pass->track->id, err)) &&
                drain_table(pass, err);
     if (!drain_window(pass, window, settles ? SIZE_MAX : PAGES_PER_PASS, err))
         return false;
@@ -192,20 +192,33 @@ static bool withdraw_bases(Try *try, Error *err) {
     return pass->keeps_flow && pass_start_over(err);
 }
 
+/* A row that fails teaches nothing, and must not keep the others from it. */
+static bool run_sample(Pass *pass, const bool *needed, Batch *batch, size_t first_row, size_t count,
+                       Error *err) {
+    const Graph *graph = &pass->flow->graph;
+    Arena arena = {0};
+    View *views = ARENA_NEW(&arena, View, graph->count);
+    views[0] = view_of(&arena, batch, first_row, count);
+    bool has_run =
+        graph_run(graph, needed, &(Turn){&arena, pass->links->stop, ROWS_COPIED}, views, err);
+    arena_free(&arena);
+    if (has_run || err->code != ERR_DATA)
+        return has_run;
+    return count == 1 || text_equal(pass_policy(pass), "fail") ||
+           (run_sample(pass, needed, batch, first_row, count / 2, err) &&
+            run_sample(pass, needed, batch, first_row + count / 2, count - count / 2, err));
+}
+
 static bool take_sample(void *context, Batch *batch, Error *err) {
     Pass *pass = context;
     const Graph *graph = &pass->flow->graph;
-    View *views = ARENA_NEW(batch->arena, View, graph->count);
     bool *needed = ARENA_NEW(batch->arena, bool, graph->count);
     for (size_t i = graph->count; i-- > 1;) {
         const OperatorDriver *driver = stage_operator(graph->stages[i]);
         needed[i] |= driver != NULL && driver->learns;
         needed[graph->stages[i]->parent->index] |= needed[i];
     }
-    views[0] = view_of(batch->arena, batch, 0, batch->row_count);
-    return graph_run(graph, needed, &(Turn){batch->arena, pass->links->stop, ROWS_COPIED}, views,
-                     err) ||
-           err->code == ERR_DATA;
+    return run_sample(pass, needed, batch, 0, batch->row_count, err);
 }
 
 /* So that a sink's table is made with the columns that are going to come. */
@@ -224,28 +237,6 @@ static bool learn_from_sample(Pass *pass, Error *err) {
 static bool build(Pass *pass, Error *err) {
     return flow_compile(pass, err) && learn_from_sample(pass, err) && pass_begin(pass, err) &&
            flow_open(pass, err) && pass_commit_part(pass, NULL, err);
-}
-
-/* The changes then wait in the feed, which has its limit. */
-static bool check_outboxes(Pass *pass, Error *err) {
-    for (const Outlet *outlet = pass->flow->outlets;
-         outlet < pass->flow->outlets + pass->flow->outlet_count; outlet++) {
-        const Node *node = outlet->stage->node;
-        const char *name = pass->track->plan->name;
-        int64_t count = 0;
-        if (node->driver->role == ROLE_HOOK &&
-            !outbox_count(
-                &(Outbox){pass->home, name,
-                          cursors_track_id(arena_printf(&pass->arena, "%s/%s", name, node->id))},
-                &pass->arena, &count, err))
-            return false;
-        pass->keeps_flow = count > MAX_WAITING_MESSAGES;
-        if (pass->keeps_flow)
-            return error_set(err, ERR_TRANSIENT,
-                             "waiting until \"%s\" has fewer than %d messages to send", node->id,
-                             MAX_WAITING_MESSAGES);
-    }
-    return true;
 }
 
 static bool deliver(Try *try, Error *err) {
@@ -268,8 +259,9 @@ static bool deliver(Try *try, Error *err) {
         pass->wants_lock = pass->keeps_flow = true;
         return pass_start_over(err);
     }
-    if (!check_outboxes(pass, err) || (pass->writer->kind == DB_SQLITE && pass->why_lost == NULL &&
-                                       !flow->has_cues && !withdraw_bases(try, err)))
+    if (!flow_check_outboxes(pass, err) ||
+        (pass->writer->kind == DB_SQLITE && pass->why_lost == NULL && !flow->has_cues &&
+         !withdraw_bases(try, err)))
         return false;
     pass->epoch += copies || try->why_changed != NULL;
     atomic_store(&pass->memory->is_copying, copies);

@@ -59,15 +59,28 @@ static void grow(const GraphSetup *setup, Graph *graph, Stage *stage) {
     }
 }
 
+static const Table *first_table(Arena *arena, const Node *start, const Table *given) {
+    Table *table = ARENA_NEW(arena, Table, 1);
+    *table = *given;
+    table->is_answer = start->driver->role == ROLE_READER;
+    table->has_source_key = given->key_count > 0 || (given->is_partial && !table->is_answer);
+    table->columns = ARENA_NEW(arena, Column, given->column_count);
+    for (size_t i = 0; i < given->column_count; i++) {
+        table->columns[i] = given->columns[i];
+        table->columns[i].born_as = given->columns[i].name;
+    }
+    return table;
+}
+
 Graph graph_build(const GraphSetup *setup, const Node *start, const Table *table) {
     Arena *arena = setup->findings->arena;
     GraphSetup own = *setup;
+    table = first_table(arena, start, table ? table : &UNKNOWN_TABLE);
     own.wishes = ARENA_NEW(arena, Wishes, setup->plan->node_count);
     for (size_t known = setup->findings->count, granted = 0;;) {
         Graph graph = {0};
         Stage *root = ARENA_NEW(arena, Stage, 1);
-        *root = (Stage){start, .table = table ? table : &UNKNOWN_TABLE,
-                        .path = hash64(slice_of(start->id), 0)};
+        *root = (Stage){start, .table = table, .path = hash64(slice_of(start->id), 0)};
         grow(&own, &graph, root);
         size_t wished = 0;
         for (size_t i = 0; i < setup->plan->node_count; i++)

@@ -9,55 +9,97 @@
 
 typedef struct {
     Pass *pass;
-    json_t *keys; /* a set, of the places that are asked for */
-} Replay;
+    ReaderSetup setup;
+    bool is_open;
+    json_t *keys; /* in a replay: a set, of the places that are asked for */
+} Load;
 
-static bool replay_rows(void *context, Batch *batch, Error *err) {
-    const Replay *replay = context;
-    const Pass *pass = replay->pass;
-    Batch *found = batch_new(batch->arena, batch->table);
-    for (size_t row = 0; row < batch->row_count; row++) {
-        const char *place = reader_driver_of(pass->track->head)
-                                ->place(pass->flow->reader, batch->arena, batch->versions[row]);
-        if (json_object_get(replay->keys, deliver_place_key(batch->arena, place)) != NULL)
-            batch_borrow_row(found, batch, row);
-    }
-    return deliver_rows(replay->pass, ROWS_REPLAYED, found, err);
+/* The query may read a table that has to be altered, and then its own lock is in the way. */
+static bool alter_apart(Pass *pass, Error *err) {
+    if (pass->writer->kind != DB_POSTGRES || !text_equal(pass->writer->pg.sqlstate, "55P03") ||
+        err->code != ERR_TRANSIENT)
+        return false;
+    links_roll_back(pass->links);
+    pass->writer->pg.sqlstate[0] = '\0';
+    return db_is_open(pass->writer) && pass_begin(pass, err) && flow_open(pass, err) &&
+           pass_commit_part(pass, NULL, err) && pass_start_over(err);
 }
 
-static bool replay_refusal(void *context, const char *place, Slice text, Error *err) {
-    const Replay *replay = context;
-    Arena arena = {0};
-    bool is_asked_for = json_object_get(replay->keys, deliver_place_key(&arena, place)) != NULL;
-    arena_free(&arena);
-    return !is_asked_for || deliver_refuse_text(replay->pass, place, text, err);
-}
-
-static bool read_rows(Pass *pass, const ReaderSetup *setup, Error *err) {
-    const ReaderDriver *driver = reader_driver_of(pass->track->head);
+/* Begins to write. That is put off until a row comes, since in SQLite it keeps other writers out.
+ */
+static bool open_sinks(Load *load, Error *err) {
+    Pass *pass = load->pass;
     const Errand *errand = &pass->errand;
+    const char *name = pass->track->plan->name;
     Flow *flow = pass->flow;
+    if (load->is_open)
+        return true;
+    load->is_open = true;
+    if (!pass_begin(pass, err))
+        return false;
+    if (!flow_open(pass, err))
+        return alter_apart(pass, err);
     for (Outlet *outlet = flow->outlets; outlet < flow->outlets + flow->outlet_count; outlet++) {
         outlet->takes_copy = errand->is_asked_for;
         outlet->takes_changes = !errand->is_asked_for;
     }
-    if (errand->is_asked_for)
-        return letters_clear(pass->home, pass->track->plan->name, pass->track->id, err) &&
-               drain_begin_copy(pass, err) &&
-               driver->read(setup, flow->reader,
-                            &(Reception){pass, drain_copied, deliver_refuse_text}, err) &&
-               drain_end_copy(pass, err);
-    Replay replay = {pass, json_object()};
-    for (size_t i = 0; i < errand->request_count; i++)
-        json_object_set_new(replay.keys, errand->requests[i].key, json_true());
+    flow->has_cues &= errand->is_asked_for;
     /* The letters go first, so that a row which is refused again gets a new one. */
-    bool read = requests_remove(pass->home, pass->track->plan->name, errand->requests,
-                                errand->request_count, errand->last_letter, err) &&
-                (driver->place == NULL ||
-                 driver->read(setup, flow->reader,
-                              &(Reception){&replay, replay_rows, replay_refusal}, err));
-    json_decref(replay.keys);
-    return read;
+    return flow_check(pass, true, err) &&
+           (errand->is_asked_for
+                ? letters_clear(pass->home, name, pass->track->id, err) && cues_start(pass, err) &&
+                      drain_begin_copy(pass, err)
+                : requests_remove(pass->home, name, errand->requests, errand->request_count,
+                                  errand->last_letter, err));
+}
+
+static bool is_wanted(const Load *load, Arena *arena, const char *place) {
+    return json_object_get(load->keys, deliver_place_key(arena, place)) != NULL;
+}
+
+static bool take_rows(void *context, Batch *batch, Error *err) {
+    Load *load = context;
+    Pass *pass = load->pass;
+    const ReaderDriver *driver = reader_driver_of(pass->track->head);
+    if (!open_sinks(load, err))
+        return false;
+    if (load->keys == NULL)
+        return drain_copied(pass, batch, err);
+    Batch *found = batch_new(batch->arena, batch->table);
+    for (size_t row = 0; driver->place != NULL && row < batch->row_count; row++)
+        if (is_wanted(load, batch->arena,
+                      driver->place(pass->flow->reader, batch->arena, batch->versions[row])))
+            batch_borrow_row(found, batch, row);
+    return deliver_rows(pass, ROWS_REPLAYED, found, err);
+}
+
+static bool take_refusal(void *context, const char *place, Slice text, Error *err) {
+    Load *load = context;
+    Arena arena = {0};
+    Error refusal = *err;
+    bool is_passed_over = load->keys != NULL && !is_wanted(load, &arena, place);
+    arena_free(&arena);
+    if (is_passed_over || !open_sinks(load, err))
+        return is_passed_over;
+    *err = refusal;
+    return deliver_refuse_text(load->pass, place, text, err);
+}
+
+/* An action removes only rows that have been read; see lock_first in follow.c. PostgreSQL's
+ * snapshot sees to that, and keeps out no writer. */
+static bool read_rows(Load *load, Error *err) {
+    Pass *pass = load->pass;
+    Db *db = load->setup.db;
+    bool is_sqlite = db != NULL && db->kind == DB_SQLITE, is_whole = pass->errand.is_asked_for;
+    if ((is_sqlite && !db_commit(db, err)) ||
+        ((pass->writer->kind == DB_POSTGRES || cues_exist(pass)) && !open_sinks(load, err)) ||
+        (is_sqlite && !feed_begin(db, NULL, "", err)))
+        return false;
+    return reader_driver_of(pass->track->head)
+               ->read(&load->setup, pass->flow->reader, &(Reception){load, take_rows, take_refusal},
+                      err) &&
+           open_sinks(load, err) &&
+           (!is_whole || (drain_end_copy(pass, err) && cues_fire(pass, CUE_DONE, err)));
 }
 
 static void check_cadence(Pass *pass, int64_t start_ms) {
@@ -78,26 +120,22 @@ static void check_cadence(Pass *pass, int64_t start_ms) {
     }
 }
 
-/* In SQLite the rows are read after the writer has locked the file; see lock_first in follow.c. */
-static bool begin(Pass *pass, const ReaderSetup *setup, Error *err) {
-    bool looks_again = setup->db != NULL && setup->db->kind == DB_SQLITE;
-    return (!looks_again || db_commit(setup->db, err)) && pass_begin(pass, err) &&
-           (!looks_again || feed_begin(setup->db, NULL, "", err));
-}
-
-static bool load(Pass *pass, Error *err) {
+static bool run(Load *load, Error *err) {
+    Pass *pass = load->pass;
     const Node *node = pass->track->head;
     Flow *flow = pass->flow;
-    Findings warnings = {.arena = &pass->arena};
-    ReaderSetup setup = {&flow->arena, node,
-                         reader_driver_of(node)->has_database ? pass->reader : NULL,
-                         pass->links->stop, &warnings};
+    Findings *warnings = ARENA_NEW(&pass->arena, Findings, 1);
+    warnings->arena = &pass->arena;
+    ReaderSetup *setup = &load->setup;
+    *setup = (ReaderSetup){&flow->arena, node,
+                           reader_driver_of(node)->has_database ? pass->reader : NULL,
+                           pass->links->stop, warnings};
     int64_t start_ms = clock_wall_us() / 1000;
     atomic_store(&pass->memory->is_copying, true);
     event_set(pass->job->news);
-    if (setup.db != NULL && !feed_begin(setup.db, NULL, pass->lock_sql, err))
+    if (setup->db != NULL && !feed_begin(setup->db, NULL, pass->lock_sql, err))
         return false;
-    flow->table = reader_driver_of(node)->describe(&setup, &flow->reader, err);
+    flow->table = reader_driver_of(node)->describe(setup, &flow->reader, err);
     if (flow->table == NULL) {
         err->code = err->code == ERR_SCHEMA || err->code == ERR_DATA ? ERR_CONFIG : err->code;
         return error_wrap(err, "node \"%s\"", node->id);
@@ -106,15 +144,11 @@ static bool load(Pass *pass, Error *err) {
     Cursor next =
         cursor_make(pass->epoch, arena_printf(&pass->arena, "%lld", (long long)start_ms), "");
     bool is_whole = pass->errand.is_asked_for;
-    if (!flow_compile(pass, err) || !begin(pass, &setup, err) || !flow_open(pass, err) ||
-        !flow_check(pass, true, err))
+    if (!flow_compile(pass, err) || !flow_check_outboxes(pass, err) || !read_rows(load, err) ||
+        !pass_commit(pass, &next, is_whole, err))
         return false;
-    flow->has_cues &= is_whole;
-    if (!cues_start(pass, err) || !read_rows(pass, &setup, err) ||
-        (is_whole && !cues_fire(pass, CUE_DONE, err)) || !pass_commit(pass, &next, is_whole, err))
-        return false;
-    for (size_t i = 0; i < warnings.count; i++)
-        ARENA_PUSH(&pass->arena, pass->standing.items, pass->standing.count, warnings.items[i]);
+    for (size_t i = 0; i < warnings->count; i++)
+        ARENA_PUSH(&pass->arena, pass->standing.items, pass->standing.count, warnings->items[i]);
     check_cadence(pass, start_ms);
     if (is_whole && plan_node(pass->track->plan, ROLE_SCHEDULE) == NULL)
         log_info("read %s rows of %s",
@@ -134,7 +168,11 @@ bool load_rows(Pass *pass, Error *err) {
     if (errand->request_count == 0)
         return true;
     flow_clear(pass->flow);
-    bool loaded = load(pass, err);
+    Load load = {pass, .keys = errand->is_asked_for ? NULL : json_object()};
+    for (size_t i = 0; load.keys != NULL && i < errand->request_count; i++)
+        json_object_set_new(load.keys, errand->requests[i].key, json_true());
+    bool loaded = run(&load, err);
+    json_decref(load.keys);
     if (loaded)
         flow_clear(pass->flow);
     return loaded;

@@ -88,7 +88,8 @@ static bool take_over(Pass *pass, Error *err) {
     Db *ends[] = {pass->home, pass->reader, pass->writer};
     if (!lease_pin(job->lease, pass->home, err))
         return false;
-    for (size_t i = 0; job->lease->token > 1 && i < COUNT_OF(ends); i++)
+    for (size_t i = 0;
+         job->lease->token > 1 && track_role(pass->track) != ROLE_HOOK && i < COUNT_OF(ends); i++)
         if (ends[i]->kind == DB_POSTGRES && !pg_evict_owner(&ends[i]->pg, job->uid, err))
             return false;
     pass->memory->has_taken_over =
@@ -104,7 +105,9 @@ static bool connect_ends(Pass *pass, Error *err) {
         links_close(pass->links);
     }
     pass->home = links_get(pass->links, &track->store->address, LINK_WRITER, err);
-    pass->reader = pass->home ? links_get(pass->links, track->from, LINK_READER, err) : NULL;
+    pass->reader = pass->home && node_is_start(track->head)
+                       ? links_get(pass->links, track->from, LINK_READER, err)
+                       : pass->home;
     pass->writer = pass->reader ? links_get(pass->links, track->to, LINK_WRITER, err) : NULL;
     pass->books = (Books){pass->writer, track_is_local(track), track->plan->name,
                           track_writer_name(&pass->arena, track->store, track->plan->name)};

@@ -37,7 +37,7 @@ typedef struct {
     Graph graph;
     Outlet *outlets;
     size_t outlet_count;
-    bool has_cues;
+    bool has_cues, empties_source;
 } Flow;
 
 /* What one pass leaves for the next. Other threads may read the atomics. */
@@ -132,6 +132,8 @@ MUST_USE bool flow_compile(Pass *pass, Error *err);
 /* Part of the writer's transaction. */
 MUST_USE bool flow_open(Pass *pass, Error *err);
 MUST_USE bool flow_check(Pass *pass, bool lock, Error *err);
+/* Fails with ERR_TRANSIENT if a webhook is far behind. */
+MUST_USE bool flow_check_outboxes(Pass *pass, Error *err);
 /* Whether that is the trigger's table. */
 MUST_USE bool flow_watches(Pass *pass, const Node *node, bool *answer, Error *err);
 

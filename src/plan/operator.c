@@ -61,6 +61,8 @@ Table *setup_new_table(const Setup *setup, const Table *input) {
     Table *table = ARENA_NEW(setup->arena, Table, 1);
     *table = (Table){.label = input->label,
                      .is_timeseries = input->is_timeseries,
+                     .has_source_key = input->has_source_key,
+                     .is_answer = input->is_answer,
                      .inserts_replace = input->inserts_replace,
                      .is_partial = input->is_partial,
                      .has_untyped = input->has_untyped,

@@ -34,8 +34,10 @@ typedef struct {
     RowSort sort;
     bool is_echo;           /* this track's own writes have caused them */
     const Uint128 *origins; /* by the batch's row: which source row it is. Only if a node is_gate */
-    const uint8_t *ops;     /* by the batch's row */
-    const Books *books;     /* in the open transaction; NULL if nothing is to be written */
+    const Batch *batch;
+    const Books *books; /* in the open transaction; NULL if nothing is to be written */
+    int64_t epoch;      /* rises with each copy */
+    Findings *warnings; /* with books: of what has happened */
 } Turn;
 
 typedef struct {
@@ -55,7 +57,7 @@ typedef struct {
     /* These may be NULL. */
     /* Of one that is_gate or has no output: changes when it is to see the existing rows afresh. */
     uint64_t (*identity)(const void *state);
-    /* The column by which it needs a copy to be ordered, or NULL. */
+    /* The source's column by which it needs a copy to be ordered, or NULL. */
     const char *(*time_column)(const void *state);
     /* Before each run's first turn. With warnings, it is the first of all; else it fails with
      * ERR_OUTDATED if it would warn otherwise now. */

@@ -28,10 +28,10 @@ typedef struct Option {
     const char *form;     /* a word for the value in help; for a choice, "a|b|c" */
     const char *fallback; /* as it would be typed; may be NULL */
     const char *help;
-    int64_t lowest, highest; /* of a number, or in milliseconds of a duration */
-    bool is_required;
+    int64_t lowest, highest;      /* of a number, or in milliseconds of a duration */
     const struct Option *members; /* of each record */
-    bool is_path;                 /* the front end makes it absolute */
+    bool is_required;
+    bool is_path;   /* the front end makes it absolute */
     bool is_secret; /* the front end moves it to the node's secret, which is a JSON object */
 } Option;
 

@@ -252,11 +252,14 @@ void plan_wire(Plan *plan, const json_t *edges, Findings *findings) {
             report_loose_end(node, false, findings);
     }
     for (const Node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
-        if (!has_role(node, ROLE_SCHEDULE) || plan_node(plan, ROLE_READER) != NULL ||
-            plan_node(plan, ROLE_TRIGGER) != NULL)
+        if (!has_role(node, ROLE_SCHEDULE) || plan_node(plan, ROLE_READER) != NULL)
             continue;
         findings_at(findings, "dsl.composition", node->path, "\"%s\" has nothing to run", node->id);
-        findings_hint(findings, "Add a QuerySource or a CsvSource.");
+        findings_hint(
+            findings,
+            "It runs a QuerySource or a CsvSource. A trigger runs when its table changes.");
+        if (plan_node(plan, ROLE_TRIGGER) != NULL)
+            findings->items[findings->count - 1].severity = FINDING_WARNING;
     }
     size_t known = findings->count;
     check_paths(plan, findings);

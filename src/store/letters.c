@@ -48,7 +48,8 @@ bool letters_row_of(Db *db, Arena *arena, const char *pipeline, uint32_t table_i
 }
 
 bool letters_put(Db *db, const char *pipeline, const Letter *letter, Error *err) {
-    return db_exec(db,
+    return db_take_turn(db, "x_dead_letters", pipeline, err) &&
+           db_exec(db,
                    "INSERT INTO x_dead_letters VALUES ($1,"
                    " (SELECT coalesce(max(id), 0) + 1 FROM x_dead_letters WHERE pipeline = $1),"
                    " $2, $3, $4, $5, $6, $7, $8, $9 = 1, $10, $11, $12) ON CONFLICT DO NOTHING",

@@ -1,6 +1,7 @@
 #include "store/outbox.h"
 
 #include "client/bulk.h"
+#include "store/cursors.h"
 
 #define OF_TRACK " FROM x_outbox WHERE pipeline = $1 AND track = $2"
 
@@ -10,6 +11,11 @@ static Column COLUMNS[] = {
     {.kind = TYPE_TEXT, .sql_type = "text"},    {.kind = TYPE_BOOL, .sql_type = "boolean"},
 };
 static const Table TABLE = {.columns = COLUMNS, .column_count = COUNT_OF(COLUMNS)};
+
+Outbox outbox_of(Arena *arena, Db *db, const char *pipeline, const char *node_id) {
+    return (Outbox){db, pipeline,
+                    cursors_track_id(arena_printf(arena, "%s/%s", pipeline, node_id))};
+}
 
 /* Each end is found through the index. Both are 0 if it is empty. */
 static bool read_ends(const Outbox *outbox, Arena *arena, int64_t *first, int64_t *last,
@@ -27,7 +33,8 @@ static bool read_ends(const Outbox *outbox, Arena *arena, int64_t *first, int64_
 bool outbox_add(const Outbox *outbox, Arena *arena, const Message *messages, size_t count,
                 Error *err) {
     int64_t first, last = 0;
-    if (count > 0 && !read_ends(outbox, arena, &first, &last, err))
+    if (count > 0 && (!db_take_turn(outbox->db, "x_outbox", outbox->pipeline, err) ||
+                      !read_ends(outbox, arena, &first, &last, err)))
         return false;
     Batch *batch = batch_new(arena, &TABLE);
     Value pipeline = value_of_bytes(arena, slice_of(outbox->pipeline));

@@ -1,5 +1,5 @@
 /* Messages that commit with a cursor, and are sent afterwards. These take any connection to the
- * store. A blueprint runs on one thread at a time, so none is added while others are being sent. */
+ * store.  */
 #pragma once
 
 #include "client/db.h"
@@ -16,6 +16,7 @@ typedef struct {
     uint32_t track;
 } Outbox;
 
+Outbox outbox_of(Arena *arena, Db *db, const char *pipeline, const char *node_id);
 /* Gives them their numbers. */
 MUST_USE bool outbox_add(const Outbox *outbox, Arena *arena, const Message *messages, size_t count,
                          Error *err);

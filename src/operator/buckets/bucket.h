@@ -39,7 +39,9 @@ extern const char *const incident_names[INCIDENT_COLUMNS];
 
 /* The eight columns, with the source's own for the time. */
 Table *incidents_table(Arena *arena, const Column *time);
-/* Fails with ERR_CONFIG if that cannot take incidents. One that is missing can. */
-MUST_USE bool incidents_check_target(Db *db, Arena *arena, const char *target, Error *err);
+/* Fails with ERR_CONFIG if that cannot take incidents. One that is missing can. warnings may be
+ * NULL. */
+MUST_USE bool incidents_check_target(Db *db, Arena *arena, const char *target,
+                                     const Table *incidents, Findings *warnings, Error *err);
 /* Creates the target if need be. Changes the batch. */
 MUST_USE bool incidents_write(Db *db, const char *target, Batch *batch, Error *err);

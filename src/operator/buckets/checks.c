@@ -2,7 +2,8 @@
  *
  * Its memo has whether an incident is open, and how many samples in a row have spoken against that.
  * So a channel that is well has none. One more memo has the latest time of any sample: a copy after
- * the first cannot tell which rows have been counted, and takes only those that are later. */
+ * the first cannot tell which rows have been counted, and takes only those that are later. A
+ * reader's every run is a copy, so for those that time is kept by entity. */
 #include "base/clock.h"
 #include "base/text.h"
 #include "data/calendar.h"
@@ -29,6 +30,7 @@ typedef struct {
     const Bounds *range;
     size_t column, target;
     Uint128 salt;
+    bool has_warned;
 } Watch;
 
 typedef struct {
@@ -136,7 +138,8 @@ static bool inspect(void *state, const Turn *turn, Findings *warnings, Error *er
         Goal *target = &checks->targets[i];
         if (warnings == NULL && !target->is_broken)
             continue;
-        bool is_broken = !incidents_check_target(turn->books->db, turn->arena, target->name, err);
+        bool is_broken = !incidents_check_target(turn->books->db, turn->arena, target->name,
+                                                 checks->incidents, warnings, err);
         if (is_broken && err->code != ERR_CONFIG)
             return false;
         if (warnings == NULL && !is_broken)
@@ -154,20 +157,45 @@ static bool inspect(void *state, const Turn *turn, Findings *warnings, Error *er
     return true;
 }
 
-/* In some unit that rises with it; INT64_MIN if it cannot be told. */
 static int64_t time_of(const Checks *checks, Arena *arena, const View *view, uint32_t row) {
-    if (checks->time < 0 || view->columns[checks->time].states[row] != CELL_PRESENT)
-        return INT64_MIN;
-    const Column *column = &checks->input->columns[checks->time];
-    Value value = view->columns[checks->time].values[row];
-    uint8_t state = CELL_PRESENT;
-    Error ignored;
-    if (column->kind == TYPE_TIMESTAMP || column->kind == TYPE_TIMESTAMPTZ ||
-        column->kind <= TYPE_INT64)
-        return value.integer;
-    return cast_value(arena, column, &NOW, &value, &state, &ignored) && state == CELL_PRESENT
-               ? value.integer
-               : INT64_MIN;
+    return checks->time < 0 ? INT64_MIN
+                            : cast_to_order(arena, &checks->input->columns[checks->time],
+                                            (Image){view->columns, row}, (size_t)checks->time);
+}
+
+static Uint128 entity_of(const Vector *entities, uint32_t row) {
+    return entities->states[row] == CELL_PRESENT
+               ? hash128(value_bytes(TYPE_TEXT, &entities->values[row]))
+               : 0;
+}
+
+/* An entity has two memos: its latest time with the run that last brought it, and its latest time
+ * before that run. Without times, every row is new. */
+static bool find_new_rows(const Checks *checks, const Turn *turn, const Vector *entities,
+                          View *view, Error *err) {
+    Memos memos = memos_new(turn->arena, turn->books, checks->name, 2 * view->row_count);
+    for (size_t i = 0; i < 2 * view->row_count; i++)
+        memos_want(&memos, entity_of(entities, view->rows[i / 2]) + checks->latest + i % 2 + 1);
+    if (!memos_load(&memos, err))
+        return false;
+    uint32_t *rows = arena_alloc(turn->arena, view->row_count * sizeof *rows);
+    size_t kept = 0;
+    for (size_t i = 0; i < view->row_count; i++) {
+        Uint128 key = entity_of(entities, view->rows[i]) + checks->latest;
+        Memo *latest = memos_want(&memos, key + 1), *before = memos_want(&memos, key + 2);
+        int64_t time = time_of(checks, turn->arena, view, view->rows[i]);
+        if (latest->second != turn->epoch) {
+            before->first = latest->first;
+            before->second = latest->second;
+        }
+        latest->first = latest->second == 0 || time > latest->first ? time : latest->first;
+        latest->second = turn->epoch;
+        if (before->second == 0 || time > before->first)
+            rows[kept++] = view->rows[i];
+    }
+    view->rows = rows;
+    view->row_count = kept;
+    return memos_save(&memos, err);
 }
 
 /* Narrows the view to the rows that are samples. */
@@ -224,29 +252,51 @@ typedef struct {
     Batch **incidents; /* by target */
 } Round;
 
-static bool cast_columns(Round *round, Error *err) {
-    const Checks *checks = round->checks;
+/* What is no number is no sample, so that it holds up no other bucket. */
+static void cast_channel(Round *round, Watch *watch) {
     Arena *arena = round->turn->arena;
     const View *view = round->view;
-    for (const Watch *watch = checks->watches; watch < checks->watches + checks->watch_count;
-         watch++) {
-        Vector *values = &round->values[watch->column];
-        if (values->states != NULL || checks->targets[watch->target].is_broken)
+    const Column *column = &round->checks->input->columns[watch->column];
+    const Vector *given = &view->columns[watch->column];
+    Vector *values = &round->values[watch->column];
+    bool casts = cast_is_needed(column, &NUMBER);
+    Error ignored;
+    *values = view_new_vector(arena, view);
+    for (size_t i = 0; i < view->row_count; i++) {
+        uint32_t row = view->rows[i];
+        values->states[row] = given->states[row];
+        if (given->states[row] == CELL_PRESENT)
+            values->values[row] = given->values[row];
+        if (given->states[row] == CELL_PRESENT && casts &&
+            !cast_value(arena, column, &NUMBER, &values->values[row], &values->states[row],
+                        &ignored))
+            values->states[row] = CELL_UNSENT;
+        if (values->states[row] != CELL_UNSENT || watch->has_warned)
             continue;
-        *values = view->columns[watch->column];
-        bool is_cast =
-            view_cast(arena, view, &checks->input->columns[watch->column], &NUMBER, values, err);
-        for (size_t i = 0; is_cast && i < view->row_count; i++)
-            is_cast = values->states[view->rows[i]] != CELL_UNSENT ||
-                      error_set(err, ERR_DATA, "the value is no number");
-        if (!is_cast)
-            return error_wrap(err, "the bucket \"%s\", for \"%s\"", watch->bucket->name,
-                              watch->range->column);
+        watch->has_warned = true;
+        findings_add(round->turn->warnings, FINDING_WARNING,
+                     "the bucket \"%s\" passes over values of \"%s\" that are no numbers",
+                     watch->bucket->name, watch->range->column);
     }
+}
+
+static bool find_inputs(Checks *checks, Round *round, View *view, Error *err) {
+    const Turn *turn = round->turn;
+    bool is_answer = checks->input->is_answer;
+    if (!is_answer && !find_samples(checks, turn, view, err))
+        return false;
     round->entities =
-        checks->entity < 0 ? view_new_vector(arena, view) : view->columns[checks->entity];
-    return checks->entity < 0 || view_cast(arena, view, &checks->input->columns[checks->entity],
-                                           &TEXT, &round->entities, err);
+        checks->entity < 0 ? view_new_vector(turn->arena, view) : view->columns[checks->entity];
+    if ((checks->entity >= 0 &&
+         !view_cast(turn->arena, view, &checks->input->columns[checks->entity], &TEXT,
+                    &round->entities, err)) ||
+        (is_answer && checks->time >= 0 &&
+         !find_new_rows(checks, turn, &round->entities, view, err)))
+        return false;
+    for (Watch *watch = checks->watches; watch < checks->watches + checks->watch_count; watch++)
+        if (round->values[watch->column].states == NULL)
+            cast_channel(round, watch);
+    return true;
 }
 
 static void set_cell(Batch *batch, size_t column, bool is_present, Value value) {
@@ -296,9 +346,7 @@ static bool check_rows(Round *round, Arena *arena, const uint32_t *rows, size_t 
     Memo **found = ARENA_NEW(arena, Memo *, count * width);
     for (size_t i = 0; i < count; i++) {
         uint32_t row = rows[i];
-        Uint128 entity = round->entities.states[row] == CELL_PRESENT
-                             ? hash128(value_bytes(TYPE_TEXT, &round->entities.values[row]))
-                             : 0;
+        Uint128 entity = entity_of(&round->entities, row);
         for (size_t j = 0; j < width; j++) {
             const Watch *watch = &checks->watches[j];
             const Vector *values = &round->values[watch->column];
@@ -329,7 +377,7 @@ static bool apply(void *state, const Turn *turn, View *view, Error *err) {
     Round round = {checks, turn, &samples,
                    .values = ARENA_NEW(turn->arena, Vector, checks->input->column_count),
                    .incidents = ARENA_NEW(turn->arena, Batch *, checks->target_count)};
-    bool going = find_samples(checks, turn, &samples, err) && cast_columns(&round, err);
+    bool going = find_inputs(checks, &round, &samples, err);
     Arena arena = {0};
     size_t most = SAMPLES_AT_ONCE / (checks->watch_count + 1) + 1;
     for (size_t i = 0; going && i < samples.row_count; i += most, arena_reset(&arena))
@@ -348,7 +396,7 @@ static uint64_t identity(const void *state) {
 
 static const char *time_column(const void *state) {
     const Checks *checks = state;
-    return checks->time < 0 ? NULL : checks->input->columns[checks->time].name;
+    return checks->time < 0 ? NULL : checks->input->columns[checks->time].born_as;
 }
 
 const OperatorDriver operator_buckets = {

@@ -39,23 +39,46 @@ static bool describe(Db *db, Arena *arena, const char *target, TableFacts *facts
     return true;
 }
 
-bool incidents_check_target(Db *db, Arena *arena, const char *target, Error *err) {
-    TableFacts facts;
-    return describe(db, arena, target, &facts, err);
+static bool is_moment(TypeKind kind) {
+    return kind == TYPE_DATE || kind == TYPE_TIMESTAMP || kind == TYPE_TIMESTAMPTZ;
 }
 
+bool incidents_check_target(Db *db, Arena *arena, const char *target, const Table *incidents,
+                            Findings *warnings, Error *err) {
+    TableFacts facts;
+    if (!describe(db, arena, target, &facts, err))
+        return false;
+    if (!facts.exists || warnings == NULL)
+        return true;
+    TypeKind given = incidents->columns[INCIDENT_TS].kind,
+             held = facts.table.columns[catalog_find_column(db->kind, &facts.table, "ts")].kind;
+    if (given < TYPE_TEXT && held < TYPE_TEXT &&
+        (is_moment(given) != is_moment(held) || (held == TYPE_DATE && given != TYPE_DATE))) {
+        findings_add(warnings, FINDING_WARNING,
+                     "ts in %s is of another type than the samples' times, which are cast to it",
+                     target);
+        findings_hint(
+            warnings,
+            "Numbers count as Unix milliseconds. Give the bucket a \"target\" of its own.");
+    }
+    return true;
+}
+
+/* Wide, since other sources may share the table. */
 static const char *type_of(DbKind kind, const Column *column) {
     if (kind == DB_POSTGRES)
-        return column->is_loose ? column->sql_type : pg_type_of(column->kind);
+        return column->is_loose ? column->sql_type
+                                : pg_type_of(column->kind == TYPE_DATE    ? TYPE_TIMESTAMPTZ
+                                             : column->kind <= TYPE_INT64 ? TYPE_INT64
+                                                                          : column->kind);
     return column->declared ? column->declared : sqlite_declared_type(column->kind);
 }
 
 /* Another blueprint may be creating it too. */
 static bool create(Db *db, Arena *arena, const TableFacts *facts, const Table *table, Error *err) {
     Buffer sql = {0};
-    if (db->kind == DB_POSTGRES)
-        buffer_printf(&sql, "SELECT pg_advisory_xact_lock(hashtext('x_buckets'), hashtext(%s));",
-                      sql_literal(arena, facts->sql_name));
+    if (!db_take_turn(db, "x_buckets", facts->sql_name, err))
+        return false;
     buffer_printf(&sql, "CREATE TABLE IF NOT EXISTS %s (", facts->sql_name);
     for (size_t i = 0; i < INCIDENT_COLUMNS; i++)
         buffer_printf(&sql, "%s %s, ", incident_names[i], type_of(db->kind, &table->columns[i]));

@@ -1,10 +1,14 @@
 /* OnValueChange: passes a row if its watched values differ from the last that its key had.
  *
- * A key's memo has a hash of those values, and of the source row that brought them. A delete
- * forgets the key only if it is of that row, so pruning a series' history fires nothing. A delete
- * has only the source's key; where the gate's is another, a second memo leads from the row to it.
+ * A key's memo has a hash of those values, and a token of the source row that brought them: its
+ * time in a timeseries, and else a hash of its key. A delete forgets the key only if it is of that
+ * row, so pruning a series' history fires nothing. A delete has only the source's key; where the
+ * gate's is another, a second memo, the link, leads from each row to it.
+ *
+ * A later copy brings a key's older rows again. They are known by their times, or by their links.
  */
 #include "base/text.h"
+#include "data/cast.h"
 #include "data/keys.h"
 #include "plan/operator.h"
 #include "store/memos.h"
@@ -24,7 +28,9 @@ typedef struct {
 
 typedef struct {
     Choice key, watch; /* the key has no columns if it is the row's own */
-    bool primes, needs_links;
+    bool primes, needs_links, is_of_answer, is_keyless;
+    const Column *time; /* of a timeseries, or NULL */
+    size_t time_index;
     uint64_t name;
     Uint128 primed; /* the key of the memo which says that a first copy has ended */
 } Gate;
@@ -56,10 +62,23 @@ static const Table *open_gate(const Setup *setup, const Table *input, void **sta
     gate->primes = config_switch(&setup->node->config, "prime");
     gate->primed = hash128(slice_of(input->label));
     choose(setup, input, "key", &gate->key, &gate->name);
+    bool is_own = gate->key.table.column_count == 0;
     gate->name++;
     choose(setup, input, "watch", &gate->watch, &gate->name);
-    for (size_t i = 0; i < gate->key.table.column_count; i++)
-        gate->needs_links |= gate->key.table.columns[i].key_part == 0;
+    for (size_t i = 0; input->is_timeseries && i < input->column_count; i++) {
+        if (input->columns[i].key_part != 2)
+            continue;
+        gate->time = &input->columns[i];
+        gate->time_index = i;
+    }
+    gate->is_of_answer = input->is_answer;
+    gate->is_keyless = !input->has_source_key;
+    gate->needs_links = !is_own && gate->time == NULL && !input->is_answer;
+    if (is_own && gate->is_keyless && !input->is_partial) {
+        findings_at(setup->findings, "dsl.composition", setup_path(setup, "key"),
+                    "the rows that reach \"%s\" have no key of their own", setup->node->id);
+        findings_hint(setup->findings, "Name the columns that identify one in \"key\".");
+    }
     if (gate->watch.table.column_count == 0 &&
         json_array_size(config_list(&setup->node->config, "watch")) == 0)
         findings_at(setup->findings, "dsl.illegal-value", setup_path(setup, "watch"),
@@ -75,8 +94,8 @@ static Vector *pick(Arena *arena, const Choice *choice, const View *view) {
 }
 
 typedef struct {
-    Uint128 origin;
-    int64_t value;     /* never 0 */
+    int64_t token;
+    int64_t value;     /* 0 for a delete */
     Memo *memo, *link; /* either may be NULL */
 } Sighting;
 
@@ -89,14 +108,21 @@ static Sighting *look_at_rows(const Gate *gate, const Turn *turn, const View *vi
         uint32_t row = view->rows[i];
         Sighting *sighting = &sightings[i];
         bool is_delete = view->ops[row] == OP_DELETE;
-        sighting->origin = turn->origins[view_former_row(view, row, NULL)];
+        Uint128 origin = turn->origins[view_former_row(view, row, NULL)];
+        bool has_key = true;
+        for (size_t j = 0; is_delete && j < gate->key.table.column_count; j++)
+            has_key &= gate->key.table.columns[j].key_part > 0;
+        sighting->token = gate->time           ? cast_to_order(turn->arena, gate->time,
+                                                               (Image){view->columns, row}, gate->time_index)
+                          : gate->is_of_answer ? 0
+                                               : (int64_t)origin;
         if (gate->needs_links)
-            sighting->link = memos_want(memos, ~sighting->origin);
-        if (!is_delete || !gate->needs_links)
+            sighting->link = memos_want(memos, ~origin);
+        if (!is_delete || (has_key && !gate->needs_links))
             sighting->memo =
                 memos_want(memos, gate->key.table.column_count
                                       ? row_hash(&gate->key.table, (Image){key, row}, &scratch)
-                                      : sighting->origin);
+                                      : origin);
         if (!is_delete)
             sighting->value =
                 (int64_t)row_hash(&gate->watch.table, (Image){watched, row}, &scratch) | 1;
@@ -105,18 +131,35 @@ static Sighting *look_at_rows(const Gate *gate, const Turn *turn, const View *vi
     return sightings;
 }
 
+static bool is_set(const Memo *link) {
+    return link != NULL && (link->first != 0 || link->second != 0);
+}
+
 static Memo *follow(Memos *memos, const Memo *link) {
-    return link->first || link->second
+    return is_set(link)
                ? memos_want(memos, (Uint128)(uint64_t)link->first << 64 | (uint64_t)link->second)
                : NULL;
 }
 
-static void forget(Memos *memos, const Sighting *sighting) {
+/* Without a key, every update is a delete and then the new row. */
+static bool is_half_of_update(const Gate *gate, const Turn *turn, const View *view, uint32_t row) {
+    size_t next = view_former_row(view, row, NULL) + 1;
+    return gate->is_keyless && next < turn->batch->row_count && turn->batch->ops[next] == OP_UPDATE;
+}
+
+static void forget(Memos *memos, const Sighting *sighting, bool only_row) {
     Memo *memo = sighting->link ? follow(memos, sighting->link) : sighting->memo;
-    if (memo != NULL && memo->second == (int64_t)sighting->origin)
+    if (!only_row && memo != NULL && memo->second == sighting->token)
         memo->first = memo->second = 0;
     if (sighting->link != NULL)
         sighting->link->first = sighting->link->second = 0;
+}
+
+static bool is_history(const Gate *gate, const Sighting *sighting) {
+    const Memo *memo = sighting->memo;
+    return memo->first != 0 &&
+           (gate->time ? sighting->token < memo->second
+                       : is_set(sighting->link) && sighting->token != memo->second);
 }
 
 /* Whether the value is news. */
@@ -124,7 +167,7 @@ static bool remember(const Sighting *sighting) {
     Memo *memo = sighting->memo;
     bool is_news = memo->first != sighting->value;
     memo->first = sighting->value;
-    memo->second = (int64_t)sighting->origin;
+    memo->second = sighting->token;
     if (sighting->link != NULL) {
         sighting->link->first = (int64_t)(memo->key >> 64);
         sighting->link->second = (int64_t)memo->key;
@@ -137,8 +180,7 @@ static bool apply(void *state, const Turn *turn, View *view, Error *err) {
     if (turn->books == NULL || view->row_count == 0)
         return true;
     Memos memos = memos_new(turn->arena, turn->books, gate->name, 2 * view->row_count + 1);
-    const Memo *primed =
-        turn->sort == ROWS_COPIED && gate->primes ? memos_want(&memos, gate->primed) : NULL;
+    const Memo *primed = turn->sort == ROWS_COPIED ? memos_want(&memos, gate->primed) : NULL;
     const Sighting *sightings = look_at_rows(gate, turn, view, &memos);
     if (!memos_load(&memos, err))
         return false;
@@ -149,10 +191,13 @@ static bool apply(void *state, const Turn *turn, View *view, Error *err) {
         return false;
     uint32_t *rows = arena_alloc(turn->arena, view->row_count * sizeof *rows);
     size_t kept = 0;
+    bool is_again = primed != NULL && primed->first != 0,
+         is_silent = primed != NULL && !is_again && gate->primes;
     for (size_t i = 0; i < view->row_count; i++) {
         if (sightings[i].value == 0)
-            forget(&memos, &sightings[i]);
-        else if (remember(&sightings[i]) && (primed == NULL || primed->first != 0))
+            forget(&memos, &sightings[i], is_half_of_update(gate, turn, view, view->rows[i]));
+        else if (!(is_again && is_history(gate, &sightings[i])) && remember(&sightings[i]) &&
+                 !is_silent)
             rows[kept++] = view->rows[i];
     }
     view->rows = rows;

@@ -105,10 +105,24 @@ static bool describe(Move *move, const Config *config, Error *err) {
            error_set(err, ERR_CONFIG, "%s cannot be its snapshot", snapshot);
 }
 
+static bool check_references(Move *move, Error *err) {
+    Rows others = {0};
+    if (move->db->kind == DB_POSTGRES && move->table.has_references &&
+        !db_query(move->db, &move->arena,
+                  "SELECT conrelid::regclass FROM pg_constraint WHERE confrelid = $1 AND "
+                  "confdeltype IN ('c', 'n', 'd')",
+                  PARAMS(param_text(move->table.table.id)), &others, err))
+        return false;
+    return others.count == 0 ||
+           error_set(err, ERR_CONFIG,
+                     "a foreign key would carry that on to %s, which has no snapshot",
+                     rows_text(&others, 0, 0));
+}
+
 bool empty_table(Db *db, Db *witness, const Node *node, Error *err) {
     Move move = {db};
-    bool moved = describe(&move, &node->config, err) && fit_snapshot(&move, err) &&
-                 move_rows(&move, witness, err);
+    bool moved = describe(&move, &node->config, err) && check_references(&move, err) &&
+                 fit_snapshot(&move, err) && move_rows(&move, witness, err);
     arena_free(&move.arena);
     if (!moved && err->code == ERR_DATA)
         err->code = ERR_CONFIG; /* no row of the run is to blame */

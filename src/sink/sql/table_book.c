@@ -123,9 +123,7 @@ bool table_sink_open_book(TableSink *sink, Error *err) {
     Db *db = sink->sql->db;
     Arena *arena = &sink->sql->scratch;
     sink->book = book_name(sink->spec.is_in_store);
-    return db->kind != DB_POSTGRES ||
-           db_exec(db, "SELECT pg_advisory_xact_lock(hashtext('x_writers'), hashtext($1))",
-                   PARAMS(param_text(catalog_bare_name(arena, db->kind, sink->name))), err);
+    return db_take_turn(db, "x_writers", catalog_bare_name(arena, db->kind, sink->name), err);
 }
 
 /* An entry of this pipeline for a path that its definition no longer has passes to this one. */

@@ -89,6 +89,29 @@ static bool retype(TableSink *sink, const Column *present, Column wanted, Error 
     return error_wrap(err, "changing \"%s\" to %s", present->name, type);
 }
 
+bool table_sink_follow_key(TableSink *sink, Error *err) {
+    if (!sink->made_table || !sink->is_alone || sink->given[0] == '\0')
+        return true;
+    Arena *arena = &sink->sql->scratch;
+    const Table *given = sink->spec.table;
+    json_t *former = json_loads(sink->given, 0, NULL);
+    bool has_changed = !text_equal(field_text(former, "key"),
+                                   key_text(arena, given, given->key, given->key_count)),
+         has_rows = true;
+    for (size_t i = 0; i < given->key_count; i++) {
+        const Column *column = &given->columns[given->key[i]];
+        has_changed |= !text_equal(field_text(json_object_get(former, "types"), column->name),
+                                   signature_of(arena, column));
+    }
+    json_decref(former);
+    if (has_changed && !table_sink_has_rows(sink, &has_rows, err))
+        return false;
+    return has_rows ||
+           (db_exec(sink->sql->db, arena_printf(arena, "DROP TABLE %s", sink->found.sql_name),
+                    NO_PARAMS, err) &&
+            table_sink_find_table(sink, err) && table_sink_read_book(sink, err));
+}
+
 bool table_sink_follow_input(TableSink *sink, Error *err) {
     if (!sink->made_table || sink->given[0] == '\0')
         return true;

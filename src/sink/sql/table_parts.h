@@ -48,6 +48,8 @@ MUST_USE bool table_sink_describe(TableSink *sink, Error *err);
 /* table_follow.c: a table that a sink made follows its input. */
 /* What to keep as given. */
 const char *table_sink_given(TableSink *sink);
+/* Makes an empty one anew if its key has changed. */
+MUST_USE bool table_sink_follow_key(TableSink *sink, Error *err);
 MUST_USE bool table_sink_follow_input(TableSink *sink, Error *err);
 
 /* table_amend.c */

@@ -53,8 +53,8 @@ TableSink *table_sink_open(Db *db, const TableSinkSpec *spec, Error *err) {
     sql->tables = sink->parts;
     sql->table_count = PART_COUNT;
     if (!table_sink_open_book(sink, err) || !table_sink_find_table(sink, err) ||
-        !table_sink_read_book(sink, err) || !table_sink_fit_table(sink, err) ||
-        !table_sink_enter_book(sink, err)) {
+        !table_sink_read_book(sink, err) || !table_sink_follow_key(sink, err) ||
+        !table_sink_fit_table(sink, err) || !table_sink_enter_book(sink, err)) {
         error_wrap(err, "the table %s", sink->name);
         table_sink_close(sink);
         return NULL;

@@ -97,7 +97,9 @@ bool table_sink_find_table(TableSink *sink, Error *err) {
 }
 
 static int find_column(const TableSink *sink, const Table *table, const char *name) {
-    return catalog_find_column(sink->sql->db->kind, table, name);
+    int found = catalog_find_column(sink->sql->db->kind, table, name);
+    /* A name that differs only in case will do, unless the table can get a new column. */
+    return found >= 0 || sink->made_table ? found : catalog_find_column(DB_SQLITE, table, name);
 }
 
 static bool add_missing_columns(TableSink *sink, Error *err) {
@@ -107,7 +109,9 @@ static bool add_missing_columns(TableSink *sink, Error *err) {
     bool has_added = false;
     for (size_t i = 0; i < given->column_count; i++) {
         Column column = given->columns[i];
-        if (find_column(sink, &sink->found.table, column.name) >= 0)
+        int found = find_column(sink, &sink->found.table, column.name);
+        const char *name = found >= 0 ? sink->found.table.columns[found].name : NULL;
+        if (name != NULL && (text_equal(name, column.name) || table_find_column(given, name) < 0))
             continue;
         if (!sink->made_table) {
             error_set(err, ERR_CONFIG, "it lacks the column \"%s\"", column.name);

@@ -9,7 +9,6 @@
 #include "data/cast.h"
 #include "data/row_json.h"
 #include "sink/webhook/webhook.h"
-#include "store/cursors.h"
 #include "store/secret.h"
 
 static const Option OPTIONS[] = {
@@ -103,10 +102,22 @@ static bool run_body(const Hook *hook, Arena *arena, View *view, Vector *bodies,
     return true;
 }
 
+static bool check_cells(const Hook *hook, const View *view, Error *err) {
+    for (size_t i = 0; hook->body == NULL && i < view->row_count; i++)
+        for (size_t j = 0; view->ops[view->rows[i]] != OP_DELETE && j < view->table->column_count;
+             j++)
+            if (view->columns[j].states[view->rows[i]] == CELL_UNSENT)
+                return error_set(err, ERR_DATA, "the value of \"%s\" is not of its column's type",
+                                 view->table->columns[j].name);
+    return true;
+}
+
 static bool apply(void *state, const Turn *turn, View *view, Error *err) {
     const Hook *hook = state;
     Arena *arena = turn->arena;
     Vector bodies = {0};
+    if (!check_cells(hook, view, err))
+        return false;
     if (hook->body != NULL && !run_body(hook, arena, view, &bodies, err))
         return false;
     if (turn->books == NULL)
@@ -119,7 +130,8 @@ static bool apply(void *state, const Turn *turn, View *view, Error *err) {
     for (size_t i = 0; i < view->row_count; i++) {
         uint32_t row = view->rows[i];
         /* A filter makes a delete of an insert that might have replaced a row. */
-        if (view->ops[row] == OP_DELETE && turn->ops[view_former_row(view, row, NULL)] <= OP_INSERT)
+        if (view->ops[row] == OP_DELETE &&
+            turn->batch->ops[view_former_row(view, row, NULL)] <= OP_INSERT)
             continue;
         const char *id = arena_printf(arena, "%s%06zx", stem, count);
         messages[count++] =
@@ -128,9 +140,7 @@ static bool apply(void *state, const Turn *turn, View *view, Error *err) {
                                  : describe_change(arena, view, row, id),
                       hook->body != NULL};
     }
-    const Books *books = turn->books;
-    Outbox outbox = {books->db, books->pipeline,
-                     cursors_track_id(arena_printf(arena, "%s/%s", books->pipeline, hook->id))};
+    Outbox outbox = outbox_of(arena, turn->books->db, turn->books->pipeline, hook->id);
     return outbox_add(&outbox, arena, messages, count, err);
 }
 

@@ -116,7 +116,7 @@ bool poster_send(Poster *poster, const Message *messages, size_t count, int64_t 
     return !may_pass &&
            error_hint(err, "%s",
                       status >= 400
-                          ? "Correct the node or the receiver, or give the blueprint "
-                            "\"error_policy\": \"dead_letter\"."
+                          ? "Correct the address or the receiver. A message that waits keeps its "
+                            "body; \"error_policy\": \"dead_letter\" sets it aside."
                           : "Redirects are not followed. Give the node the final \"url\".");
 }

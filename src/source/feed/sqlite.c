@@ -54,13 +54,18 @@ static bool read_page(Db *db, Arena *arena, const Feed *feed, Window *window, Ba
         SQLITE_OK)
         return sqlite_fail(&db->sqlite, err);
     int status = SQLITE_ROW, count = (int)feed->table.column_count;
-    while (batch->row_count < FEED_PAGE_ENTRIES && batch->arena->used_bytes < FEED_PAGE_BYTES &&
-           (status = sqlite3_step(statement)) == SQLITE_ROW) {
+    /* One more entry keeps the halves of an update together. */
+    bool is_full = false, has_ended = false;
+    while (!has_ended && (status = sqlite3_step(statement)) == SQLITE_ROW) {
         window->after = sqlite3_column_int64(statement, count);
         scan_sqlite_row(statement, batch,
                         batch_add_row(batch, sqlite3_column_int(statement, count + 2),
                                       version_make(0, (Position)window->after, 1),
                                       (uint32_t)sqlite3_column_int64(statement, count + 1)));
+        has_ended = is_full;
+        is_full =
+            batch->row_count >= FEED_PAGE_ENTRIES || batch->arena->used_bytes >= FEED_PAGE_BYTES;
+        has_ended |= is_full && batch->ops[batch->row_count - 1] != OP_DELETE;
     }
     if (status == SQLITE_DONE)
         window->after = window->last;

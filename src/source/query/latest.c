@@ -87,12 +87,15 @@ static const char *text_of(Arena *arena, const Token *first, const Token *end) {
 static const char *rewrite_clause(Arena *arena, const char *sql, const Tokens *tokens,
                                   const Token *latest) {
     const Token *from = latest, *where = latest, *time = latest + 2, *partition = past_name(time);
+    bool is_join = false;
     while (from > tokens->items && from->depth >= latest->depth &&
            (from->depth > latest->depth || !is(from, "from") || is(from - 1, "distinct"))) {
-        where = from->depth == latest->depth && is(from, "where") ? from : where;
+        bool is_outer = from->depth == latest->depth;
+        where = is_outer && is(from, "where") ? from : where;
+        is_join |= is_outer && (is(from, "join") || is(from, ","));
         from--;
     }
-    if (!is(from, "from") || where == from + 1 || partition == NULL ||
+    if (!is(from, "from") || is_join || where == from + 1 || partition == NULL ||
         !is(partition, "partition") || !is(partition + 1, "by"))
         return NULL;
     const Token *end = past_name(partition + 2);
@@ -135,7 +138,8 @@ bool latest_rewrite(Arena *arena, const char *sql, const char **rewritten, Error
         *rewritten = end > tokens.items ? text_of(arena, tokens.items, end) : "";
         return end > tokens.items || error_set(err, ERR_CONFIG, "the query is empty");
     }
-    error_set(err, ERR_CONFIG, "LATEST ON is malformed, or used more than %d times", MAX_CLAUSES);
+    error_set(err, ERR_CONFIG,
+              "LATEST ON is malformed, follows a join, or is used more than %d times", MAX_CLAUSES);
     return error_hint(
         err, "Write: SELECT … FROM table [WHERE …] LATEST ON column PARTITION BY column, …");
 }

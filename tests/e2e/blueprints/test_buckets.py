@@ -16,7 +16,7 @@ from blueprints.kit import (
     wait_until_holds,
     waiting_entries,
 )
-from support.blueprints import calc, chain, graph, keep, node, sink, trigger
+from support.blueprints import calc, chain, field_map, graph, keep, node, sink, trigger
 from support.paths import ROOT, SHARED
 
 EVENTS = "(entity text, ts integer, pc2 double precision, other double precision)"
@@ -281,3 +281,53 @@ def test_the_telemetry_example_runs_with_no_server(program, tmp_path):
     program.run("run", str(folder / "alarm.json"), "--once")
     printed = program.run("incidents").stdout
     assert len(printed.splitlines()) == 4 and printed in (folder / "README.md").read_text()
+
+
+def test_a_query_is_checked_for_what_is_new_of_each_entity(site, db, events):
+    add_bucket(site, "b", "events", {"cols": {"pc2": {"hi": 5}}, "open_after": 2})
+    polled = chain(
+        "polled",
+        node("QuerySource", sql="SELECT * FROM events"),
+        node("BucketChecks", table="events"),
+    )
+    insert(db, samples(100, 9) + samples(50, 9, entity="late"))
+    site.once(polled)
+    site.once(polled)
+    insert(db, samples(60, 9, entity="late"))
+    site.once(polled)
+    assert incidents(db) == [(60, "open")]
+
+
+def test_a_renamed_time_orders_the_copy_and_text_stops_no_bucket(site, db):
+    db.execute(
+        "CREATE TABLE events (id integer PRIMARY KEY, at integer, v integer, word text);"
+        "INSERT INTO events VALUES (1, 20, 1, 'ok'), (2, 10, 99, 'ok')"
+    )
+    add_bucket(site, "b", "events", {"cols": {"word": {"hi": 5}, "v": {"hi": 5}}})
+    rename = field_map({"from": "at", "to": "ts"})
+    run = site.once(chain("c", trigger("events"), rename, node("BucketChecks", table="events")))
+    assert incidents(db) == [(10, "open"), (20, "close")]
+    assert "no numbers" in run.stderr
+
+
+def test_bucket_add_keeps_its_blueprints_settings_and_stores_no_mistake(site, db, program, events):
+    def add(name, *flags, column="pc2", status=0):
+        definition = json.dumps({"cols": {column: {"hi": 1}}})
+        return program.run(
+            "bucket",
+            "add",
+            name,
+            "--table",
+            "events",
+            "--definition",
+            definition,
+            *flags,
+            status=status,
+        )
+
+    add("a", "--entity", "nope", status=1)
+    add("b", "--entity", "other")
+    assert "pc3" in add("c", "--ts", "ts", column="pc3").stderr
+    assert db.column("SELECT name FROM x_buckets ORDER BY 1") == ["b", "c"]
+    checks = site.report("history", "buckets-events")[-1]["definition"]["nodes"][1]
+    assert checks["config"] == {"table": "events", "entity": "other", "ts": "ts"}

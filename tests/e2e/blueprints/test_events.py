@@ -115,3 +115,29 @@ def test_a_wrong_event_is_refused(site, program):
         (INBOX | {"edges": INBOX["edges"][:1]}, "no wire brings an event"),
     ):
         assert words in program.run("validate", site.file(blueprint), status=1).stderr
+
+
+def test_a_table_whose_rows_might_go_unread_is_not_emptied(site, db, items, other_sqlite):
+    latest = emptying("items", start=trigger("items", start="latest"))
+    site.publish(latest)
+    db.execute(insert_items(11))
+    assert "latest" in site.once(latest, status=1).stderr
+    both = emptying("items") | {"name": "both"}
+    both["nodes"].append({"id": "far"} | sink("far", connection=other_sqlite.address))
+    both["edges"].append({"from": "in.rows", "to": "far.in"})
+    assert "another database" in site.once(both, status=1).stderr
+    db.execute(f"CREATE TABLE strict {ITEMS[:-1]} CHECK (n < 5))")
+    spelling = "public.items" if db.is_postgres else "ITEMS"
+    for name, start in (("watching", None), ("asking", QUERY)):
+        site.once(emptying(spelling, "onError", start, sink("strict")) | {"name": name}, status=1)
+    assert db.count("items") == 11
+
+
+def test_a_dead_letter_of_an_emptied_table_can_be_replayed(site, db, program, items):
+    rows = db.query(ALL_ITEMS)
+    db.execute(f"CREATE TABLE archive {ITEMS[:-1]} UNIQUE); INSERT INTO archive VALUES (0, '', 4)")
+    site.once(INBOX | {"error_policy": "dead_letter"})
+    db.execute("DELETE FROM archive WHERE id = 0")
+    assert db.count("archive") == 9
+    program.run("dead-letters", "inbox", "--replay")
+    assert_holds(db, "archive", rows)

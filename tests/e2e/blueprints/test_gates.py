@@ -107,3 +107,30 @@ def test_its_state_commits_with_a_sink_in_another_database(site, db, items, othe
     assert_holds(other_sqlite, "fired", [(1, 2)], "id, n")
     site.program.run("delete", "alarm")
     assert other_sqlite.count("_zb_memos") == 0
+
+
+@pytest.mark.parametrize("shape", ["ts integer", "id integer PRIMARY KEY"])
+def test_a_later_copy_fires_only_what_came_in_the_gap(site, db, shape):
+    db.execute(
+        f"CREATE TABLE pumps (entity text NOT NULL, n integer, {shape});"
+        "INSERT INTO pumps VALUES ('a', 0, 1), ('a', 1, 2), ('a', 0, 3), ('a', 1, 4)"
+    )
+    site.once(blueprint := alarm("pumps", ("entity", "n"), key="entity"))
+    db.execute("DROP TABLE fired", "INSERT INTO pumps VALUES ('a', 1, 5), ('a', 2, 6)")
+    site.once(blueprint)
+    assert_holds(db, "fired", [("a", 2)])
+
+
+def test_rows_without_a_key_need_one_named(site, db):
+    db.execute(
+        "CREATE TABLE bag (id integer, n integer, m integer); INSERT INTO bag VALUES (1, 0, 0)"
+    )
+    assert "no key of their own" in site.once(alarm("bag"), status=1).stderr
+    followed = alarm("bag", key="id")
+    gate = node("OnValueChange", key="id", watch="n")
+    polled = chain("polled", node("QuerySource", sql="SELECT * FROM bag"), gate, sink("polled"))
+    for change in ("m = 0", "m = 1", "n = 1", "n = 0", "n = 1"):
+        db.execute(f"UPDATE bag SET {change}")
+        site.once(followed, polled)
+    for table in ("fired", "polled"):
+        assert_holds(db, table, [(1,), (0,), (1,)], "n")

@@ -174,3 +174,10 @@ def test_a_refused_row_follows_the_policy_and_preview_writes_nothing(site, db, i
 def test_a_bad_schedule_is_refused(program, tmp_path, when):
     (path := tmp_path / "q.json").write_text(json.dumps(scheduled(when=when)))
     assert "[dsl." in program.run("validate", str(path), status=1).stderr
+
+
+@on_postgres
+def test_a_query_may_read_the_table_that_it_widens(site, db):
+    site.once(query("SELECT 1 AS n"))
+    site.once(query("SELECT n, 2 AS m FROM answer"))
+    assert_holds(db, "answer", [(1, 2)])

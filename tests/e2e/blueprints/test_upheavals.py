@@ -27,7 +27,7 @@ from blueprints.kit import (
     span,
     wait_until_holds,
 )
-from support.blueprints import calc, chain, field_map, graph, keep, sink, trigger
+from support.blueprints import calc, chain, field_map, graph, keep, node, sink, trigger
 
 
 def test_a_formula_outlives_the_run_that_read_it(site, db, items):
@@ -319,3 +319,23 @@ def test_a_time_that_is_spelt_in_two_ways_is_one_key(site, db):
     db.execute("INSERT INTO log VALUES ('1970-01-01T00:00:01Z', 3)", "DELETE FROM log WHERE n < 3")
     site.once(blueprint)
     assert_holds(db, "times", [(1000, 3)])
+
+
+def test_a_script_may_teach_its_key_late_and_despite_a_bad_row(site, db):
+    script = "function transform(row) return {id = 'k' .. 6 // row.n} end"
+    db.execute(f"CREATE TABLE items {ITEMS}")
+    early, late = (
+        chain(
+            name,
+            trigger("items"),
+            node("LuaTransform", script=script),
+            sink(name),
+            error_policy="skip",
+        )
+        for name in ("early", "late")
+    )
+    site.once(early)
+    db.execute("INSERT INTO items VALUES (1, 'bad', 0), (2, 'good', 2)")
+    site.once(early, late)
+    for table in ("early", "late"):
+        assert_holds(db, table, [("k3",)])

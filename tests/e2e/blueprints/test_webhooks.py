@@ -155,3 +155,27 @@ def test_a_bad_address_or_header_is_refused_and_no_redirect_is_followed(site, it
     receiver.answer = lambda _: (307, {"Location": f"{receiver.url}/elsewhere"})
     assert "not followed" in site.once(hook(receiver), status=1).stderr
     assert {request.path for request in receiver.requests} == {PATH}
+
+
+def test_a_receiver_that_hangs_holds_up_no_table(site, db, items, receiver):
+    asked, released = threading.Event(), threading.Event()
+
+    def hang(_):
+        asked.set()
+        released.wait()
+        return 200, {}
+
+    receiver.answer = hang
+    out = node("WebhookSink", url=receiver.url, timeout="10m")
+    site.publish(
+        graph("hook", {"in": trigger("items"), "h": out, "t": sink("copy")}, "in h", "in t")
+    )
+    try:
+        with site.serving("--workers", "1") as daemon:
+            daemon.wait_for(asked.is_set, "a request")
+            db.execute(insert_items(11))
+            wait_until_holds(daemon, db, "copy")
+            released.set()
+            daemon.wait_for(lambda: receiver.ids() == span(1, 11), "every change")
+    finally:
+        released.set()
