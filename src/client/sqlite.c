@@ -1,5 +1,6 @@
 #include "client/sqlite.h"
 
+#include <pthread.h>
 #include <stdio.h>
 
 #include "base/path.h"
@@ -67,7 +68,14 @@ static int should_stop(void *context) {
     return event_is_set(((const Sqlite *)context)->stop);
 }
 
+/* Counting its memory would take a lock for each allocation. */
+static void configure(void) {
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 bool sqlite_open(Sqlite *sqlite, const char *path, const Event *stop, Error *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, configure);
     *sqlite = (Sqlite){.stop = stop};
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     bool opened =
