@@ -35,7 +35,8 @@ def _checked(rig: Rig, rows: int, entities: int, by_feed: bool) -> Iterator[tupl
         site = Site(program, db)
         site.migrate()
         db.execute(
-            "CREATE TABLE samples (entity text, ts timestamptz, v float8, PRIMARY KEY (entity, ts))",
+            "CREATE TABLE samples"
+            " (entity text, ts timestamptz, v float8, PRIMARY KEY (entity, ts))",
             "INSERT INTO x_buckets (name, table_name, definition)"
             f" VALUES ('hot', 'samples', '{json.dumps(_DEFINITION)}')",
         )

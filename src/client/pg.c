@@ -246,11 +246,13 @@ bool pg_finish(Pg *pg, Error *err) {
 
 /* Gives the name of the statement's plan, or "" if it is to have none. */
 static bool find_plan(Pg *pg, const char *sql, ShortText *name, Error *err) {
-    uint64_t hash = pg->plans ? hash64(slice_of(sql), 0) : 0;
+    if (pg->plans == NULL)
+        return true;
+    uint64_t hash = hash64(slice_of(sql), 0);
     size_t i = 0;
     while (i < pg->plan_count && pg->plans[i] != hash)
         i++;
-    if (pg->plans == NULL || i == PG_MAX_PLANS)
+    if (i == PG_MAX_PLANS)
         return true;
     snprintf(name->text, sizeof name->text, "p%zu", i);
     if (i < pg->plan_count)

@@ -18,7 +18,7 @@ static size_t find_peer(const Roster *roster, const char *lock_file) {
 
 size_t share_of(const Roster *roster, const char *lock_file) {
     size_t me = find_peer(roster, lock_file), total = 0, rank = 0;
-    if (me == roster->peer_count)
+    if (roster->peer_count == 0 || me == roster->peer_count)
         return SIZE_MAX;
     size_t *counts = memory_zeroed((roster->peer_count + 1) * sizeof *counts);
     for (size_t i = 0; i < roster->listing_count; i++) {

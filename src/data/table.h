@@ -31,18 +31,17 @@ typedef struct {
     int precision, scale;   /* of a decimal; precision 0 is unbounded */
     const char *sql_type;   /* as PostgreSQL spells it, with its schema if it is not built in */
     const char *comparable; /* a cast that PostgreSQL needs before it compares two values, or "" */
+    const char *fill;       /* as text: its value in rows that are older than it; NULL for NULL */
+    const void *detail;     /* the source driver's own */
+    const char *declared;   /* its type in SQLite, if that is not the usual one for its kind */
+    const char *born_as;    /* in a graph: its name in the source, if it is from there */
+    int key_part;           /* the part of the source's key that it comes from, from 1; else 0 */
+    bool blurs_key;         /* different values of that part may have become the same */
     bool is_key;
     bool feeds_derived;
-    bool is_derived;    /* computed from the row's other columns, and absent from the log */
-    const char *fill;   /* as text: its value in rows that are older than it; NULL for NULL */
-    const void *detail; /* the source driver's own */
-
-    const char *declared; /* its type in SQLite, if that is not the usual one for its kind */
-    const char *born_as;  /* in a graph: its name in the source, if it is from there */
-    bool is_loose;        /* of TYPE_JSON: each value stands for one of any kind; see loose.h */
-    bool is_exact;        /* a cast to it may not round */
-    int key_part;         /* the part of the source's key that it comes from, from 1; else 0 */
-    bool blurs_key;       /* different values of that part may have become the same */
+    bool is_derived; /* computed from the row's other columns, and absent from the log */
+    bool is_loose;   /* of TYPE_JSON: each value stands for one of any kind; see loose.h */
+    bool is_exact;   /* a cast to it may not round */
 } Column;
 
 /* What a PostgreSQL destination needs before it can have a column of a type not built in. */

@@ -51,7 +51,7 @@ static void check_heading(const json_t *file, Findings *findings) {
     Error err;
     const char *name = field_text(file, "name");
     config_check(&(Config){OPTIONS, file}, "", findings);
-    if (field_int(file, "version") > 1) {
+    if (field_number(file, "version") > 1) {
         findings_at(findings, "dsl.unsupported-version", "/version",
                     "there is only version 1 of this format");
         findings_hint(findings, "Write 1. The pipeline's own versions are counted by publish.");

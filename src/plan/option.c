@@ -1,6 +1,7 @@
 #include "plan/option.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/suggest.h"
@@ -54,8 +55,9 @@ static bool check_value(const Option *option, const json_t *value, Error *err) {
         return (json_is_string(value) && is_choice(option->form, json_string_value(value))) ||
                error_set(err, ERR_USAGE, "takes one of %s", option->form);
     case OPTION_INT:
-        return (json_is_integer(value) && json_integer_value(value) >= option->lowest &&
-                json_integer_value(value) <= option->highest) ||
+        return (json_is_number(value) && json_number_value(value) >= (double)option->lowest &&
+                json_number_value(value) <= (double)option->highest &&
+                json_number_value(value) == trunc(json_number_value(value))) ||
                error_set(err, ERR_USAGE, "takes a number from %" PRId64 " to %" PRId64,
                          option->lowest, option->highest);
     case OPTION_SIZE:
@@ -185,7 +187,7 @@ const char *config_text(const Config *config, const char *name) {
 
 int64_t config_int(const Config *config, const char *name) {
     const json_t *value = json_object_get(config->values, name);
-    return value ? json_integer_value(value) : strtoll(config_text(config, name), NULL, 10);
+    return value ? (int64_t)json_number_value(value) : strtoll(config_text(config, name), NULL, 10);
 }
 
 int64_t config_size(const Config *config, const char *name, bool *is_bytes) {

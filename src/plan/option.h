@@ -22,6 +22,7 @@ typedef enum {
 enum { OPTION_MAX_RECORDS = 4096 };
 
 /* A table of these ends with a NULL name. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): tables list the members in order */
 typedef struct Option {
     const char *name;
     OptionKind kind;

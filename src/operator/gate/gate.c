@@ -194,7 +194,7 @@ static bool apply(void *state, const Turn *turn, View *view, Error *err) {
     bool is_again = primed != NULL && primed->first != 0,
          is_silent = primed != NULL && !is_again && gate->primes;
     for (size_t i = 0; i < view->row_count; i++) {
-        if (sightings[i].value == 0)
+        if (sightings[i].value == 0 || sightings[i].memo == NULL)
             forget(&memos, &sightings[i], is_half_of_update(gate, turn, view, view->rows[i]));
         else if (!(is_again && is_history(gate, &sightings[i])) && remember(&sightings[i]) &&
                  !is_silent)

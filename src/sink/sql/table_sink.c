@@ -287,7 +287,7 @@ static bool write_view(TableSink *sink, Arena *arena, View *view, const View *so
     bool is_written, asked = table_sink_append_by_copy(sink, arena, view, &is_written, err);
     if (!asked || is_written)
         return asked;
-    if (origins != NULL && view->numbering != NULL)
+    if (sink->facts.needs_origins && view->numbering != NULL)
         origins = renumber_origins(arena, view, origins);
     bool retracts = sink->has_ledger && !sink->is_copying && has_older_rows(view);
     if (retracts || sink->amends)

@@ -287,7 +287,8 @@ bool sqlite_feed_attach(Db *db, Arena *arena, const Feed *feed, int64_t limit_by
     Triggers wanted = wanted_triggers(arena, feed);
     if (!find(db, &wanted, &found, &state, err) || !drop_triggers(db, arena, feed->name, err))
         return false;
-    const char *former = sql_of(&found.triggers, wanted.items[0].name);
+    const char *former =
+        sql_of(&found.triggers, arena_printf(arena, "%s_after_insert", feed->name));
     bool going = found.is_continuous && former != NULL ? add_twins(db, &wanted, former, err)
                                                        : create_table(db, arena, feed, err);
     for (size_t i = 0; going && i < wanted.count; i++)

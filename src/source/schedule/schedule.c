@@ -72,8 +72,8 @@ static bool read_field(const char **at, int field, Cron *cron) {
         if ((take(at, '/') && !read_number(at, MINUTE, &step)) || step == 0 ||
             first < FIELDS[field].lowest || last > FIELDS[field].highest || first > last)
             return false;
-        for (int i = first; i <= last; i += step)
-            cron->sets[field] |= UINT64_C(1) << (field == WEEKDAY ? i % 7 : i);
+        for (unsigned i = (unsigned)first; i <= (unsigned)last; i += (unsigned)step)
+            cron->sets[field] |= UINT64_C(1) << i % (field == WEEKDAY ? 7 : 64);
     } while (take(at, ','));
     return **at == '\0' || isspace((unsigned char)**at);
 }

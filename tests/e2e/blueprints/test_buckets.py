@@ -16,6 +16,7 @@ from blueprints.kit import (
     wait_until_holds,
     waiting_entries,
 )
+from kit.marks import needs_shared
 from support.blueprints import calc, chain, field_map, graph, keep, node, sink, trigger
 from support.paths import ROOT, SHARED
 
@@ -84,7 +85,7 @@ def random_rows(chance, times, entities):
     return [(f"e{chance.randrange(entities)}", ts, *chance.choices(values, k=2)) for ts in times]
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="there is no ../shared")
+@needs_shared
 def test_the_battery_example_runs_as_printed(site, db):
     page = next((SHARED / "seeds").glob("002_*")).read_text()
     definition = json.JSONDecoder().raw_decode(page, page.index('{\n  "cols"'))[0]
@@ -103,7 +104,7 @@ def test_the_battery_example_runs_as_printed(site, db):
     ]
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="there is no ../shared")
+@needs_shared
 def test_a_machines_temperatures_give_the_known_answer(site, db, program):
     path = str(SHARED / "data" / "machine-temperature.csv")
     definition = {"columns": {"value": {"lo": 50, "hi": 100}}, "open_after": 3, "close_after": 3}
