@@ -314,8 +314,7 @@ void follow_trim(Pass *pass) {
     const Feed *feed = &pass->flow->feed;
     bool is_last = pass->job->once && pass->has_reached_goal, has_more = false;
     memory->is_trimmed |= track_role(pass->track) != ROLE_TRIGGER;
-    if (memory->is_trimmed ||
-        (!is_last && (pass->job->once || clock_monotonic_ms() < memory->trim_due_ms)))
+    if (memory->is_trimmed || (!is_last && clock_monotonic_ms() < memory->trim_due_ms))
         return;
     Error ignored;
     const char **cursors;

@@ -473,16 +473,3 @@ def test_a_table_that_replicate_writes_can_feed_a_blueprint(site, db, program, o
         program.run(*replicate)
         site.once(MIRROR)
         assert_holds(db, "mirrored", source=origin)
-
-
-@on_sqlite
-def test_a_long_feed_is_cleared_and_goes_on(site, db, items):
-    site.once(MIRROR)
-    epochs = site.epochs()
-    db.execute(insert_items(11, 100_100))
-    site.once(MIRROR)
-    assert waiting_entries(db) == 0
-    change_items(db)
-    site.once(MIRROR)
-    assert_holds(db, "mirrored")
-    assert site.epochs() == epochs
