@@ -3,13 +3,16 @@
 import json
 import random
 import shutil
+import signal
 
 import pytest
 
 from blueprints.kit import (
+    SHORT_LEASE,
     add_bucket,
     assert_holds,
     crash_at,
+    daemon_frozen_at,
     empty,
     named,
     on_postgres,
@@ -139,6 +142,7 @@ def test_it_agrees_with_a_model(site, db, events, entities, request):
     assert incidents(db, columns=COLUMNS) == expected
 
 
+@pytest.mark.fault_points
 @pytest.mark.sanitized
 def test_no_kill_doubles_or_loses_an_incident(site, db, events):
     chance = random.Random(1)
@@ -148,6 +152,24 @@ def test_no_kill_doubles_or_loses_an_incident(site, db, events):
         rows += more
         crash_at(site, CHECKS, point)
     site.once(CHECKS)
+    assert incidents(db, columns=COLUMNS) == modelled(buckets, rows)
+
+
+@on_postgres
+@pytest.mark.fault_points
+@pytest.mark.sanitized
+def test_an_owner_that_wakes_after_a_takeover_adds_no_incident(site, db, events):
+    chance = random.Random(2)
+    buckets, rows = random_buckets(site, chance), random_rows(chance, range(400), 5)
+    site.once(CHECKS)
+    insert(db, rows[:200])
+    frozen = daemon_frozen_at(site, "before_commit", *SHORT_LEASE)
+    with site.serving(*SHORT_LEASE) as successor:
+        successor.wait_for(lambda: incidents(db), "the takeover")
+        frozen.process.send_signal(signal.SIGCONT)
+        insert(db, rows[200:])
+        successor.wait_for(lambda: not waiting_entries(db), "the feed to run dry")
+        frozen.stop()
     assert incidents(db, columns=COLUMNS) == modelled(buckets, rows)
 
 

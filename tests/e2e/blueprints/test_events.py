@@ -60,6 +60,7 @@ def test_no_row_is_removed_unread_under_load(site, db, items):
 
 
 @on_postgres
+@pytest.mark.fault_points
 @pytest.mark.sanitized
 @pytest.mark.parametrize("start", [None, QUERY], ids=["trigger", "query"])
 def test_rows_that_are_written_during_the_run_stay(site, db, items, start):
@@ -95,6 +96,7 @@ def test_on_error_follows_a_failed_run_and_on_done_does_not(site, db, items):
     assert (db.count("flags"), db.count("flags_snapshot"), db.count("archive")) == (0, 1, 0)
 
 
+@pytest.mark.fault_points
 @pytest.mark.sanitized
 def test_a_kill_moves_all_or_nothing(site, db, items):
     rows = db.query(ALL_ITEMS)

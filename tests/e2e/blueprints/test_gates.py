@@ -87,6 +87,7 @@ def test_a_change_fires_once_the_sink_has_recovered(site, db, items):
     assert_holds(db, "fired", [(1, 77), (2, 0)])
 
 
+@pytest.mark.fault_points
 @pytest.mark.sanitized
 def test_a_kill_neither_repeats_nor_misses(site, db, items):
     crash_at(site, alarm(), "mid_copy")

@@ -110,6 +110,7 @@ def test_a_restart_neither_repeats_a_fresh_schedule_nor_forgets_a_due_one(site, 
         age_the_mark(db, age_ms)
         site.once(hourly)
         assert db.count("answer") == count
+        assert site.status("q")["warnings"] == []
 
 
 @pytest.mark.threads
@@ -119,7 +120,6 @@ def test_a_daemon_keeps_the_cadence(site, db, items):
         for _ in range(2):
             change_items(db)
             wait_until_holds(daemon, db, "answer")
-        assert site.status("q")["warnings"] == []
 
 
 @on_postgres
@@ -134,6 +134,7 @@ def test_runs_that_outlast_their_cadence_are_flagged_and_do_not_overlap(site, db
     assert all(earlier[1] <= later[0] for earlier, later in zip(runs, runs[1:]))
 
 
+@pytest.mark.fault_points
 @pytest.mark.sanitized
 @pytest.mark.parametrize("is_remote", [False, True])
 def test_a_killed_run_is_made_again_exactly_once(site, db, other_sqlite, is_remote):

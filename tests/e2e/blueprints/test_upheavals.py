@@ -235,6 +235,7 @@ def test_a_row_that_came_back_is_set_aside_once(site, db, items):
 
 
 @on_sqlite
+@pytest.mark.fault_points
 @pytest.mark.sanitized
 def test_a_copy_that_was_cut_short_is_made_good_after_a_rollback(site, db):
     """A copy commits a part once it has held the file for a second."""

@@ -136,6 +136,7 @@ def test_a_refusal_follows_the_policy(site, db, program, items, receiver):
     assert receiver.ids()[9:] == [4] and site.report("dead-letters", "hook") == []
 
 
+@pytest.mark.fault_points
 @pytest.mark.sanitized
 def test_a_kill_repeats_a_change_only_under_its_id(site, db, items, receiver):
     for point in ("before_commit", "after_commit"):
