@@ -62,7 +62,8 @@ def test_sensor_mirror_and_its_queries_run_as_printed(site, db, key):
         assert registry == [("sensor-mirror", 1, True)]
         assert (cursor_key, mode) == ("sensor-mirror/trig", "x_seq") and cursor
         assert lease_key == "sensor-mirror" and owner.endswith(f":{daemon.process.pid}")
-        assert site.status("sensor-mirror")["tables"][0]["generation"] == epoch
+        status = site.wait_for_state(daemon, "sensor-mirror", "streaming")  # it is reported later
+        assert status["tables"][0]["generation"] == epoch
 
 
 def test_the_example_in_the_reference_runs(site, db):
