@@ -55,10 +55,6 @@ int csv_find_column(const Table *table, const char *name) {
     return found < 0 ? alike : found;
 }
 
-static const Table *existing_table(const CsvSource *source) {
-    return source->destination ? source->destination->table : NULL;
-}
-
 static bool is_taken(const CsvFile *file, size_t slot, const char *name) {
     for (size_t i = 0; i < slot; i++)
         if (text_equal(file->slots[i].name, name))
@@ -67,7 +63,7 @@ static bool is_taken(const CsvFile *file, size_t slot, const char *name) {
 }
 
 static const char *final_name(const CsvSource *source, const CsvFile *file, size_t slot) {
-    const Table *existing = existing_table(source);
+    const Table *existing = csv_existing_table(source);
     const char *name = file->slots[slot].name;
     if (name[0] == '\0')
         name = arena_printf(source->arena, "column_%zu", slot + 1);
@@ -85,7 +81,7 @@ static const char *final_name(const CsvSource *source, const CsvFile *file, size
 
 /* SQLite keeps dates and decimals in TEXT columns, so those say nothing of their values. */
 static bool adopt_kind(const CsvSource *source, Column *column) {
-    const Table *existing = existing_table(source);
+    const Table *existing = csv_existing_table(source);
     int found = existing ? table_find_column(existing, column->name) : -1;
     if (found < 0)
         return false;
@@ -141,7 +137,7 @@ static void warn_of_gaps(const CsvSource *source, const CsvFile *file) {
                  arena_printf(source->arena,
                               "%s lacks the column \"%s\", which is NULL in its rows", file->path,
                               source->table.columns[column].name),
-                 "");
+                 "If it has that column under another name, correct its header.");
     }
 }
 

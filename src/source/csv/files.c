@@ -90,7 +90,12 @@ bool csv_file_next_row(const CsvFile *file, CsvRecords *records, Error *err) {
 
 void csv_warn(const CsvSource *source, const char *message, const char *hint) {
     enum { MOST_WARNINGS = 20 };
-    if (source->warnings->count >= MOST_WARNINGS)
+    size_t alike_count = 0;
+    for (size_t i = 0; i < source->warnings->count; i++) {
+        const char *other = source->warnings->items[i].hint;
+        alike_count += other != NULL && text_equal(other, hint);
+    }
+    if (alike_count >= MOST_WARNINGS)
         return;
     findings_add(source->warnings, FINDING_WARNING, "%s", message);
     findings_hint(source->warnings, "%s", hint);

@@ -70,11 +70,21 @@ static void convert(CsvInput *input, Buffer *out) {
     input->raw.size_bytes = left;
 }
 
+/* Some code pages hold a letter back, in case an accent follows it. */
+static void finish_converting(CsvInput *input, Buffer *out) {
+    size_t room = 16;
+    char *to = buffer_reserve(out, room);
+    iconv(input->converter, NULL, NULL, &to, &room);
+    out->size_bytes = (size_t)(to - out->data);
+}
+
 bool csv_input_read(CsvInput *input, Buffer *out, size_t size_bytes, Error *err) {
     if (!read_bytes(input, input->converts ? &input->raw : out, size_bytes, err))
         return false;
     if (input->converts)
         convert(input, out);
+    if (input->converts && input->has_ended)
+        finish_converting(input, out);
     return true;
 }
 

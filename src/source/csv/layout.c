@@ -90,13 +90,19 @@ static void measure(Sample *sample) {
             sample->width = one->extent;
 }
 
-/* It has values wherever the next row has, where a header has names. Years can be names. */
+/* Years can be names. */
+static bool has_values(const Sample *sample, size_t i) {
+    const Outline *record = &sample->records[i];
+    bool has_years = record->typed == record->years && __builtin_popcountll(record->years) > 1 &&
+                     (i + 1 == sample->count || record[1].years != record->years);
+    return record->typed != 0 && !has_years;
+}
+
+/* It has values wherever the next row has, where a header has names. */
 static bool is_data(const Sample *sample, size_t i) {
     const Outline *record = &sample->records[i];
     uint64_t below = i + 1 < sample->count ? record[1].typed : 0;
-    bool has_years = record->typed == record->years && __builtin_popcountll(record->years) > 1 &&
-                     (i + 1 == sample->count || record[1].years != record->years);
-    return record->typed != 0 && !has_years && (below & ~(record->typed | record->empty)) == 0 &&
+    return has_values(sample, i) && (below & ~(record->typed | record->empty)) == 0 &&
            (i + 1 == sample->count || (below & record->typed) != 0);
 }
 
@@ -252,6 +258,35 @@ static void explain(const CsvSource *source, const CsvFile *file, const Sample *
                  "If it names the columns, set \"header\" (--header) to true.");
 }
 
+/* In one column of text a title, a header and a row look alike. A table that exists needs no such
+ * check, as it lacks a column of the wrong name. */
+static bool check_header(const CsvSource *source, const CsvFile *file, const Sample *sample,
+                         Error *err) {
+    const Outline *header = &sample->records[sample->first];
+    size_t below_count = sample->count - sample->first - 1;
+    if (!file->has_header || source->settings.header != HEADER_DETECTED ||
+        csv_existing_table(source) != NULL)
+        return true;
+    bool is_bare = header->count == 1 && below_count > 0 && header[1].typed == 0;
+    if (is_bare && below_count > 1 && header[1].line > header->line + 1 &&
+        header[2].line == header[1].line + 1) {
+        error_set(err, ERR_CONFIG,
+                  "%s:%" PRIu64 " is ambiguous: with a blank line and one column of text below "
+                  "it, it may be a title or the header",
+                  file->path, header->line);
+        return error_hint(
+            err, "Set \"header\" (--header) to the header's line: %" PRIu64 " or %" PRIu64 ".",
+            header->line, header[1].line);
+    }
+    if (is_bare || has_values(sample, sample->first))
+        csv_warn(source,
+                 arena_printf(source->arena,
+                              "%s:%" PRIu64 " is taken for the header, but may be a title or a row",
+                              file->path, header->line),
+                 "Set \"header\" (--header) to the header's line, or to false if there is none.");
+    return true;
+}
+
 bool csv_layout_detect(const CsvSource *source, CsvFile *file, Error *err) {
     Sample sample;
     file->encoding = source->settings.encoding;
@@ -266,6 +301,8 @@ bool csv_layout_detect(const CsvSource *source, CsvFile *file, Error *err) {
     file->has_header = sample.has_header;
     file->first_line = line + file->has_header;
     explain(source, file, &sample);
+    if (!check_header(source, file, &sample, err))
+        return false;
     CsvRecords records;
     bool going = csv_file_open(source, file, &records, err);
     do

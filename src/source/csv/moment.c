@@ -80,10 +80,14 @@ static bool scan_date(Scanner *in, int reading, CsvMoment *moment) {
         return false;
     if (a.digit_count == 0)
         return b.digit_count > 0 && set_day(moment, c, a, b);
-    if (b.digit_count == 0)
-        return a.digit_count == 4 || (reading == READ_YMD && c.digit_count <= 2)
+    if (b.digit_count == 0) {
+        bool has_short_year = a.digit_count <= 2 && c.digit_count <= 2;
+        if (has_short_year)
+            moment->traits |= reading == READ_YMD ? TRAIT_UNLIKELY : TRAIT_NOT_YMD;
+        return a.digit_count == 4 || (has_short_year && reading == READ_YMD)
                    ? set_day(moment, a, b, c)
                    : set_day(moment, c, b, a);
+    }
     if (!is_even || separator == ' ')
         return false;
     /* 1.2.24 and 2024.1.2 are more often versions. */
@@ -95,6 +99,8 @@ static bool scan_date(Scanner *in, int reading, CsvMoment *moment) {
         return set_day(moment, a, b, c);
     if (a.value != b.value || (c.digit_count == 2 && separator == '-') || reading == READ_YMD)
         moment->traits |= TRAIT_DEPENDS;
+    else
+        moment->traits |= TRAIT_NOT_YMD;
     if (reading == READ_YMD ? separator != '-'
                             : reading == READ_MDY && separator == '.' && c.digit_count == 4)
         moment->traits |= TRAIT_UNLIKELY;

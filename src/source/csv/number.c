@@ -82,6 +82,13 @@ static bool scan_sign(Scanner *in, CsvNumber *number) {
     return number->is_negative || scan_if(in, '+');
 }
 
+/* No code is written as (1 234) or +1,234. The second must suit both readings, or it would seem
+ * to prove that its mark is for decimals. */
+static bool is_grouped_amount(const CsvNumber *number) {
+    return number->traits & TRAIT_GROUPED &&
+           (number->is_negative || (number->traits & TRAIT_DEPENDS && number->digit_count <= 6));
+}
+
 bool csv_number_scan(Slice text, int reading, CsvNumber *number) {
     const char mark = reading == READ_POINT ? '.' : ',';
     Scanner in = scanner_of(text);
@@ -96,7 +103,7 @@ bool csv_number_scan(Slice text, int reading, CsvNumber *number) {
         number->fraction.size_bytes = scan_digits(&in, number);
         number->traits |= TRAIT_DEPENDS | TRAIT_FRACTION;
         number->traits |= number->fraction.size_bytes == 0 ? TRAIT_FRAGILE : 0;
-    } else if (has_odd_sign && !(number->traits & TRAIT_GROUPED && number->is_negative)) {
+    } else if (has_odd_sign && !is_grouped_amount(number)) {
         number->traits |= TRAIT_FRAGILE;
     }
     if (number->digit_count > WORD_DIGITS ||

@@ -74,6 +74,10 @@ typedef struct {
     Choice *choices; /* by column: where its type is from */
 } CsvSource;
 
+static inline const Table *csv_existing_table(const CsvSource *source) {
+    return source->destination ? source->destination->table : NULL;
+}
+
 /* SQLite holds decimals as text, which it does not compare as numbers. */
 static inline bool csv_prefers_doubles(const CsvSource *source) {
     return source->destination != NULL && source->destination->kind == DB_SQLITE &&
@@ -93,7 +97,7 @@ MUST_USE bool csv_file_open(const CsvSource *source, const CsvFile *file, CsvRec
                             Error *err);
 /* The next record below the header. It has a fault, or a field for each slot. */
 MUST_USE bool csv_file_next_row(const CsvFile *file, CsvRecords *records, Error *err);
-/* Says nothing once there are many warnings, as the files of one pattern tend to be alike. */
+/* Says nothing once many warnings have this hint, as the files of one pattern tend to be alike. */
 void csv_warn(const CsvSource *source, const char *message, const char *hint);
 /* The start of a text, fit for a message. */
 const char *csv_excerpt(Arena *arena, Slice text);

@@ -75,6 +75,8 @@ static bool narrow(const CsvSource *source, Tally *tally, uint64_t line, Slice t
             tally->traits_by_reading[reading] |= traits;
         } else {
             tally->traits |= traits;
+            if (traits & TRAIT_NOT_YMD)
+                tally->readings &= ~(1U << READ_YMD);
             tally->word_count += (traits & TRAIT_WORD) != 0;
             return true;
         }

@@ -134,6 +134,10 @@ def test_guessed_types(site, db):
         ["1,2", "3,4"],
         ["2026-02-28", "2026-02-30"],
         ["25/03/2026", "03/25/2026"],
+        ["24-Jan-15", "99-Mar-05"],
+        ["03-03-2026", "45-01-02"],
+        ["25-Mar-26", "45-01-02"],
+        ["45-01-02", "25-Mar-26"],
         ["2026-03-04 12:00:00.123456789", "2026-03-04 12:00:00"],
         ["NaN", "inf"],
     ]
@@ -166,6 +170,7 @@ def test_the_last_row_has_its_say_on_types_and_encoding(site, db):
     cases(
         date=("a;b\nx;03/04/2026\n", "date-order", {"dmy": "2026-04-03", "mdy": "2026-03-04"}),
         short_year=("a;b\nx;24-01-31\n", "date-order", {"ymd": "2024-01-31"}),
+        plus=('a,b\nx,"+1,234"\n', "decimal", {".": 1234, ",": 1.234}),
         point=("a;b\nx;1.234\n", "decimal", {"point": 1.234, "comma": 1234}),
         comma=('a,b\nx,"1,234"\n', "decimal", {".": 1234, ",": 1.234}),
     ),
@@ -185,6 +190,9 @@ def test_an_ambiguous_value_asks_for_a_setting(site, db, text, flag, outcomes):
     "text, flags, names, expected",
     cases(
         another_column_settles=("a;b\n1.234;0,5\n", [], "a b", [(1234, 0.5)]),
+        plus_thousands=("a;b\n+1.234;0,5\n", [], "a b", [(1234, 0.5)]),
+        year_first=("a\n24-Jan-15\n", ["--date-order=ymd"], "a", [("2024-01-15",)]),
+        last_letter=("a,b\n1,שלום".encode("cp1255"), ["--encoding=cp1255"], "a b", [(1, "שלום")]),
         commas_mean_points=("a,b\n1.234,x\n", [], "a b", [(1.234, "x")]),
         one_column=("v\n1,5\n2,25\n", [], "v", [(1.5,), (2.25,)]),
         pipes_in_values=(
@@ -243,6 +251,50 @@ def test_a_title_and_a_row_of_totals_are_pointed_out(site, db):
     assert "what is above line 2 is taken for a title" in warnings
     assert "in.csv:5 looks like a row of totals" in warnings
     assert rows(db) == [("a", 1), ("b", 2), ("Total", 3)]
+
+
+@on_sqlite
+def test_a_line_set_apart_from_one_column_of_text_asks_for_a_setting(site, db):
+    text = "Customers\n\nname\nAnn\nBob\n"
+    refusal = load(site, text, status=1).stderr
+    assert (
+        "in.csv:1 is ambiguous" in refusal and "(--header) to the header's line: 1 or 3" in refusal
+    )
+    assert not db.has("t")
+    assert load(site, text, "--header=3").stderr == ""
+    assert load(site, "name\n\nCy\nDee\n").stderr == ""
+    assert (list(db.columns("t")), rows(db)) == (["name"], [("Ann",), ("Bob",), ("Cy",), ("Dee",)])
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    "text, is_doubtful",
+    cases(
+        one_column=("Customers\nname\nAnn\n", True),
+        values=("Ann,unknown,2026-01-25\nBob,5,2026-01-26\n", True),
+        one_column_of_numbers=("n\n\n1\n2\n", False),
+        years=("land,2025,2026\nFiji,1,2\n", False),
+    ),
+)
+def test_a_doubtful_header_is_pointed_out(site, text, is_doubtful):
+    assert ("in.csv:1 is taken for the header" in load(site, text).stderr) == is_doubtful
+
+
+@on_sqlite
+def test_many_warnings_of_one_kind_hide_no_other(site):
+    for i in range(25):
+        save(site, "id,name\n1,Zoë\n".encode("cp1252"), f"in/a{i}.csv")
+    save(site, "Late\nid\tother\n2\tx\n", "in/b.csv")
+    warnings = site.program.run("import", "in/*.csv", "t").stderr
+    assert warnings.count("is not UTF-8") == 20
+    assert "b.csv: what is above line 2" in warnings and 'lacks the column "other"' in warnings
+
+
+@on_sqlite
+def test_a_text_column_keeps_words_that_could_be_booleans(site, db):
+    db.execute("CREATE TABLE t (answer text, day text)")
+    load(site, "answer,day\nTRUE,25.01.2026\n")
+    assert rows(db) == [("TRUE", "2026-01-25")]
 
 
 @on_sqlite
