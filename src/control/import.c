@@ -104,9 +104,11 @@ static bool write_rows(Import *import, const Batch *batch, size_t first_row, siz
         import->result->row_count += count;
         return db_exec(db, "RELEASE attempt", NO_PARAMS, err);
     }
-    if (err->code != ERR_DATA ||
-        !db_exec(db, "ROLLBACK TO attempt; RELEASE attempt", NO_PARAMS, err))
+    if (err->code != ERR_DATA)
         return false;
+    Error lesser; /* SQLite's ROLLBACK clauses take the savepoint with them */
+    if (!db_exec(db, "ROLLBACK TO attempt; RELEASE attempt", NO_PARAMS, &lesser))
+        return error_hint(err, "The transaction has ended, so nothing was imported.");
     if (count > 1)
         return write_rows(import, batch, first_row, count / 2, err) &&
                write_rows(import, batch, first_row + count / 2, count - count / 2, err);

@@ -358,6 +358,14 @@ def test_rows_that_the_table_refuses_follow_the_policy(site, db):
     assert sorted(rows(db)) == [(i, f"item {i}") for i in range(1, 9101) if i not in (9000, 9050)]
 
 
+@on_sqlite
+def test_a_constraint_that_ends_the_transaction_is_named(site, db):
+    db.execute("CREATE TABLE t (id integer, v text UNIQUE ON CONFLICT ROLLBACK)")
+    refusal = load(site, "id,v\n1,x\n2,x\n3,y\n", *SKIP, status=1).stderr
+    assert "UNIQUE constraint failed: t.v" in refusal
+    assert rows(db) == []
+
+
 @on_postgres
 def test_a_deferred_foreign_key_names_its_row(site, db):
     db.execute(
