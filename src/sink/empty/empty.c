@@ -105,13 +105,20 @@ static bool describe(Move *move, const Config *config, Error *err) {
            error_set(err, ERR_CONFIG, "%s cannot be its snapshot", snapshot);
 }
 
+/* The tables whose rows change when one of $1 is deleted. */
+static const char POSTGRES_CASCADES[] =
+    "SELECT conrelid::regclass FROM pg_constraint WHERE confdeltype IN ('c', 'n', 'd') AND "
+    "confrelid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))";
+static const char SQLITE_CASCADES[] =
+    "SELECT t.name FROM sqlite_schema t, pragma_foreign_key_list(t.name) k WHERE t.type = 'table' "
+    "AND k.\"table\" = $1 COLLATE NOCASE AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT')";
+
 static bool check_references(Move *move, Error *err) {
     Rows others = {0};
-    if (move->db->kind == DB_POSTGRES && move->table.has_references &&
-        !db_query(move->db, &move->arena,
-                  "SELECT conrelid::regclass FROM pg_constraint WHERE confrelid = $1 AND "
-                  "confdeltype IN ('c', 'n', 'd')",
-                  PARAMS(param_text(move->table.table.id)), &others, err))
+    const Table *table = &move->table.table;
+    bool is_postgres = move->db->kind == DB_POSTGRES;
+    if (!db_query(move->db, &move->arena, is_postgres ? POSTGRES_CASCADES : SQLITE_CASCADES,
+                  PARAMS(param_text(is_postgres ? table->id : table->name)), &others, err))
         return false;
     return others.count == 0 ||
            error_set(err, ERR_CONFIG,

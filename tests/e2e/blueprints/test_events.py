@@ -143,3 +143,30 @@ def test_a_dead_letter_of_an_emptied_table_can_be_replayed(site, db, program, it
     assert db.count("archive") == 9
     program.run("dead-letters", "inbox", "--replay")
     assert_holds(db, "archive", rows)
+
+
+@pytest.mark.parametrize("action", ["CASCADE", "SET NULL", "SET DEFAULT"])
+def test_a_table_is_not_emptied_if_a_foreign_key_would_change_other_rows(site, db, items, action):
+    db.execute(
+        f"CREATE TABLE notes (item integer REFERENCES ITEMS ON DELETE {action});"
+        "INSERT INTO notes VALUES (1)"
+    )
+    assert "a foreign key would carry that on to notes" in site.once(INBOX, status=1).stderr
+    assert db.count("items") == 10 and db.column("SELECT item FROM notes") == [1]
+
+    db.execute("DROP TABLE notes; CREATE TABLE notes (item integer REFERENCES items)")
+    site.once(INBOX)
+    assert ids(db, "items") == [] and ids(db, "archive") == span(1, 10)
+
+
+@on_postgres
+def test_a_foreign_key_to_a_partition_counts_too(site, db):
+    db.execute(
+        f"CREATE TABLE items {ITEMS} PARTITION BY RANGE (id);"
+        f"CREATE TABLE part PARTITION OF items DEFAULT; {insert_items(1)};"
+        "CREATE TABLE notes (item integer REFERENCES part ON DELETE CASCADE);"
+        "INSERT INTO notes VALUES (1)"
+    )
+    refusal = site.once(emptying("items", start=QUERY), status=1).stderr
+    assert "a foreign key would carry that on to notes" in refusal
+    assert db.count("items") == db.count("notes") == 1
