@@ -1,8 +1,6 @@
 """What is particular to ClickHouse."""
 
 import re
-import ssl
-import subprocess
 import time
 from contextlib import contextmanager
 
@@ -13,6 +11,7 @@ from kit.marks import into
 from kit.reports import assert_explained, assert_refused
 from support.background import repeating
 from support.proxy import Proxy
+from support.tls import self_signed
 
 pytestmark = into("clickhouse")
 
@@ -91,17 +90,7 @@ def test_inserts_are_paced(source, destination, pipeline):
 @contextmanager
 def https(pipeline, certified_for):
     """Puts TLS in front of the destination; gives the proxy and its self-signed certificate."""
-    folder = pipeline.program.home
-    key, certificate = folder / "tls.key", folder / "tls.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
-    subprocess.run(
-        ["openssl", *request.split(), "-addext", f"subjectAltName={certified_for}"]
-        + ["-keyout", key, "-out", certificate],
-        check=True,
-        capture_output=True,
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
+    context, certificate = self_signed(pipeline.program.home, certified_for)
     with Proxy(pipeline.destination.server.port, context) as proxy:
         address = proxy.reroute(pipeline.destination.address)
         pipeline.destination_address = address.replace("clickhouse:", "clickhouse+https:")

@@ -354,3 +354,18 @@ def test_bucket_add_keeps_its_blueprints_settings_and_stores_no_mistake(site, db
     assert db.column("SELECT name FROM x_buckets ORDER BY 1") == ["b", "c"]
     checks = site.report("history", "buckets-events")[-1]["definition"]["nodes"][1]
     assert checks["config"] == {"table": "events", "entity": "other", "ts": "ts"}
+
+
+@on_postgres
+def test_a_shared_incident_table_warns_of_times_of_another_type(site, db, events):
+    db.execute("CREATE TABLE dated (entity text, ts timestamptz, pc2 integer)")
+    insert(db, samples(100, 9))
+    insert(db, [("tram", "1970-01-01 00:00:02+00", 9)], "dated")
+    for table in ("events", "dated"):
+        add_bucket(site, table, table, {"cols": {"pc2": {"hi": 5}}})
+    warning = "ts in bucket_incidents is of another type than the samples' times"
+    for _ in range(2):
+        assert warning not in site.once(CHECKS).stderr
+    dated = chain("dated", trigger("dated"), node("BucketChecks", table="dated"))
+    assert warning in site.once(dated).stderr
+    assert incidents(db) == [(100, "open"), (2000, "open")]

@@ -5,6 +5,8 @@ import json
 import threading
 import time
 from collections import namedtuple
+from contextlib import contextmanager
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -13,15 +15,18 @@ from blueprints.kit import add_bucket, crash_at, environment, insert_items, on_s
 from blueprints.kit import wait_until_holds
 from support.blueprints import chain, graph, keep, node, sink, trigger
 from support.server import HOST
+from support.tls import self_signed
 
 Request = namedtuple("Request", "time path headers body status")
 PATH = "/hooks/t0ken-in-the-path"
 
 
 class Receiver(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, tls):
         super().__init__((HOST, 0), Handler)
-        self.url = f"http://{HOST}:{self.server_port}{PATH}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://{HOST}:{self.server_port}{PATH}"
         self.requests = []
         self.answer = lambda body: (200, {})
 
@@ -50,12 +55,20 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+@contextmanager
+def receiving(tls=None):
+    with Receiver(tls) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def receiver():
-    with Receiver() as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+    with receiving() as server:
         yield server
-        server.shutdown()
 
 
 def hook(receiver, *steps, top=None, **config):
@@ -121,6 +134,41 @@ def test_it_waits_as_told_and_holds_up_no_table(site, db, items, receiver):
     ]
     assert after.time - told.time >= 2
     assert "t0ken" not in daemon.stderr
+
+
+@on_sqlite
+def test_retry_after_may_be_a_date(site, items, receiver):
+    asked = []
+
+    def answer(_):
+        asked.append(time.time())
+        date = formatdate(int(asked[0]) + 3, usegmt=True)
+        return (503, {"Retry-After": date}) if len(asked) == 1 else (200, {})
+
+    receiver.answer = answer
+    site.once(hook(receiver))
+    assert receiver.ids() == span(1, 10)
+    assert asked[1] >= int(asked[0]) + 3
+
+
+@on_sqlite
+def test_https_keeps_the_changes_until_the_authority_is_trusted(site, items, tmp_path):
+    tls, certificate = self_signed(tmp_path, f"IP:{HOST}")
+    with receiving(tls) as receiver:
+        skip = {"error_policy": "skip"}
+        refusal = site.once(hook(receiver, top=skip), status=1).stderr
+        assert "certificate" in refusal and '"ca_file"' in refusal and "t0ken" not in refusal
+        assert receiver.requests == []
+        site.once(hook(receiver, top=skip, ca_file=str(certificate)))
+        assert receiver.ids() == span(1, 10)
+
+
+@on_sqlite
+def test_https_refuses_a_certificate_for_another_host(site, items, tmp_path):
+    tls, certificate = self_signed(tmp_path, "DNS:elsewhere.invalid")
+    with receiving(tls) as receiver:
+        refusal = site.once(hook(receiver, ca_file=str(certificate)), status=1).stderr
+        assert "certificate" in refusal and receiver.requests == []
 
 
 def test_a_refusal_follows_the_policy(site, db, program, items, receiver):
