@@ -1,5 +1,7 @@
+#include <float.h>
 #include <stdlib.h>
 
+#include "expr/compare.h"
 #include "expr/dict.h"
 #include "expr/digits.h"
 #include "expr/document.h"
@@ -107,6 +109,11 @@ static Datum read_number(Eval *eval, Scanner *in) {
     size_t digits = significant_digits(whole.data, digits_end);
     buffer_add_slice(eval_start_text(eval), text);
     double real = strtod(buffer_text(&eval->text), NULL);
+    if (eval->keeps_digits && digits > DBL_DIG && digits <= DOUBLE_DIGITS) {
+        Datum exact = numeric_parse(eval, text);
+        if (!datum_equal(eval, exact, datum_double(real)))
+            return exact;
+    }
     return digits == 0 || (digits <= DOUBLE_DIGITS && isnormal(real)) ? datum_double(real)
                                                                       : numeric_parse(eval, text);
 }

@@ -16,6 +16,7 @@ typedef struct {
     /* The limit that the row passed. It outranks any result, so code that has no way to fail may
      * give a wrong answer once this is set. */
     const char *excess;
+    bool keeps_digits; /* a number in JSON is a double only if that is written the same again */
     Image image;
     Document *documents;               /* the row's JSON columns, as far as they have been parsed */
     Buffer text;                       /* for any function to use until it returns */

@@ -120,6 +120,19 @@ static bool is_long(const Cell *cell) {
     return cell->kind == TYPE_INT64 && (cell->value.integer > most || cell->value.integer < -most);
 }
 
+/* Alike for values that a database takes as equal: 1 and 1.00, or 0 and -0. */
+static uint64_t hash_key_part(TypeKind kind, Value value, int column) {
+    if ((kind == TYPE_FLOAT32 || kind == TYPE_FLOAT64) && value.real == 0)
+        value.real = 0;
+    Slice bytes = value_bytes(kind, &value);
+    if (kind == TYPE_DECIMAL && memchr(bytes.data, '.', bytes.size_bytes) != NULL) {
+        while (bytes.data[bytes.size_bytes - 1] == '0')
+            bytes.size_bytes--;
+        bytes.size_bytes -= bytes.data[bytes.size_bytes - 1] == '.';
+    }
+    return hash64(bytes, (uint64_t)column);
+}
+
 static bool put_cell(Reading *reading, ScriptField *field, uint32_t row, Cell cell, Error *err) {
     ScriptLesson *lesson = reading->lesson;
     Value fitted = cell.value;
@@ -135,9 +148,6 @@ static bool put_cell(Reading *reading, ScriptField *field, uint32_t row, Cell ce
     if (field->own != NULL && field->own->key_part > 0) {
         lesson->is_outgrown |= !cell.is_untouched && !lesson->changes_key;
         lesson->changes_key |= !cell.is_untouched;
-        if (cell.state == CELL_PRESENT && reading->former != NULL)
-            reading->key_hash +=
-                hash64(value_bytes(cell.kind, &cell.value), (uint64_t)field->column);
     }
     if (lesson->is_outgrown)
         return true;
@@ -146,9 +156,13 @@ static bool put_cell(Reading *reading, ScriptField *field, uint32_t row, Cell ce
     bool keeps_type = script_field_keeps_type(field);
     vector->states[row] = (uint8_t)cell.state;
     vector->values[row] = keeps_type ? fitted : cell.value;
-    return cell.state != CELL_PRESENT || keeps_type || cell.kind == column->kind ||
-           cast_value(reading->arena, &(Column){.kind = cell.kind}, column, &vector->values[row],
-                      &vector->states[row], err);
+    if (cell.state == CELL_PRESENT && !keeps_type && cell.kind != column->kind &&
+        !cast_value(reading->arena, &(Column){.kind = cell.kind}, column, &vector->values[row],
+                    &vector->states[row], err))
+        return false;
+    if (reading->former != NULL && column->key_part > 0 && vector->states[row] == CELL_PRESENT)
+        reading->key_hash += hash_key_part(column->kind, vector->values[row], field->column);
+    return true;
 }
 
 static bool meet_field(Reading *reading, Error *err) {
@@ -228,7 +242,8 @@ static bool read_list(Reading *reading, uint32_t source, size_t count, Error *er
     if (!reading->has_key || lesson->repeats_key)
         return true;
     qsort(keys, count, sizeof *keys, compare_hashes);
-    for (size_t i = 1; i < count; i++)
+    /* Keys are compared in their columns' types, so only once those are settled. */
+    for (size_t i = 1; i < count && !lesson->is_outgrown; i++)
         lesson->repeats_key |= keys[i] == keys[i - 1];
     lesson->is_outgrown |= lesson->repeats_key || !lesson->changes_key;
     lesson->changes_key = true;

@@ -101,12 +101,19 @@ static bool call_script(Transform *transform, const Turn *turn, const View *imag
         buffer_add_char(&process->reply, false);
         return true;
     }
-    if ((!script_is_up(process) &&
-         !script_start(process, transform->script, images->table, turn->stop, err)) ||
-        !build_request(transform, images, err))
-        return false;
-    if (script_exchange(process, turn->stop, err))
-        return true;
+    for (bool is_fresh = false; !is_fresh;) {
+        is_fresh = !script_is_up(process);
+        if ((is_fresh &&
+             !script_start(process, transform->script, images->table, turn->stop, err)) ||
+            !build_request(transform, images, err))
+            return false;
+        if (script_exchange(process, turn->stop, err))
+            return true;
+        /* What earlier rows have left in globals may have used up the memory, and a row that is
+         * alone would get the blame. */
+        if (err->code != ERR_DATA || process->pid != 0 || process->fatal_row != NO_ROW)
+            break;
+    }
     if (process->fatal_row < images->row_count) {
         transform->has_culprit = images->row_count > 1;
         transform->culprit =

@@ -144,6 +144,12 @@ def test_rows_of_a_list_with_one_key_are_not_merged(site, db, items):
     assert_holds(db, "keyed", f"SELECT id, side, label {sides}")
 
 
+@pytest.mark.parametrize("same", ["row.id + 0.0", "tostring(row.id)", "decimal(row.id .. '.00')"])
+def test_keys_of_a_list_that_differ_only_in_type_are_not_merged(site, db, items, same):
+    site.once(scripted(f"return {{{{side = 'a'}}, {{id = {same}, side = 'b'}}}}"))
+    assert sorted(db.column("SELECT side FROM out")) == ["a"] * 10 + ["b"] * 10
+
+
 def test_a_key_that_the_script_changes_later_is_followed(site, db, items):
     blueprint = scripted("if row.n < 0 then row.id = -row.id end return row")
     wanted = "SELECT CASE WHEN n < 0 THEN -id ELSE id END, label, n FROM items"
@@ -310,6 +316,19 @@ def test_a_changed_value_is_never_rounded_or_cut(site, db, orders):
     assert db.query("SELECT price, code, weight, at, mixed FROM out WHERE id > 1") == wanted
 
 
+@on_postgres
+def test_a_changed_document_keeps_the_digits_and_the_lists_of_the_rest(site, db):
+    numbers = "99999999999999.99, 9007199254740993.0, 0.10000000000000001, 0.30000000000000004"
+    db.execute(
+        "CREATE TABLE docs (id integer PRIMARY KEY, doc jsonb)",
+        f"""INSERT INTO docs VALUES (1, '{{"numbers": [{numbers}], "list": [1, 2, 3]}}')""",
+    )
+    body = "row.doc.list[2], row.doc.float = nil, math.type(row.doc.numbers[4]) return row"
+    site.once(scripted(body, "docs"))
+    wanted = """SELECT (doc || '{"list": [1, null, 3], "float": "float"}')::text FROM docs"""
+    assert_holds(db, "out", wanted, "doc::text")
+
+
 @on_sqlite
 def test_the_library_has_no_way_out(site, db, items):
     absent = "io package debug require load loadfile dofile collectgarbage string.dump ('').dump"
@@ -317,6 +336,14 @@ def test_the_library_has_no_way_out(site, db, items):
     wanted = dict.fromkeys(absent.split(), "nil")
     wanted["pcall(setmetatable, {}, {__gc = print})"] = "false"
     assert answers(site, wanted) == wanted
+
+
+@on_sqlite
+def test_a_list_takes_no_finalizer(site, db, items):
+    body = """getmetatable(json.list()).__gc = function() finalized = true end
+    for i = 1, 20000 do json.list() json.decode('[]') end
+    return {finalized = finalized or false}"""
+    assert {row["finalized"] for row in previewed(site, scripted(body))} == {"f"}
 
 
 @on_sqlite
@@ -356,6 +383,7 @@ MISDEEDS = {
     "local t = {} while t do t[#t + 1] = ('x'):rep(1 << 16) end": "line 3 of the script: it needs",
     "local t, s = {}, ('x'):rep(1 << 20) for i = 1, 99 do t[i] = {s = s} end return t": "rows need",
     "return 1": "transform returned a number",
+    "return row, row": "transform returned a table after its first result",
     "return {row, 1}": "item 2 of its list is a number",
     "row.f = print": 'no column can hold the function in "f"',
     "row.self = row": "nested deeper",
@@ -398,6 +426,15 @@ def test_limits_count_for_each_row_and_not_for_a_batch(site, db):
     return {wide = row.label:rep(20000)}"""
     site.once(scripted(body, timeout="100ms", memory="2MiB"))
     assert_holds(db, "out", "SELECT id, length(label) * 20000 FROM items", "id, length(wide)")
+
+
+@on_sqlite
+def test_what_earlier_rows_left_in_globals_costs_no_row(site, db):
+    create_items(db, 8)
+    body = "seen = seen or {} seen[#seen + 1] = ('x'):rep(3 << 19)\n" + DOUBLED
+    site.once(scripted(body, top={"error_policy": "dead_letter"}, memory="4MiB"))
+    assert reasons(site) == []
+    assert_holds(db, "out", DOUBLED_ITEMS)
 
 
 @pytest.mark.threads

@@ -19,7 +19,7 @@ typedef struct {
 
 Eval *child_fresh_eval(void) {
     static Arena arena;
-    static Eval eval = {&arena};
+    static Eval eval = {&arena, .keeps_digits = true};
     arena_reset(&arena);
     buffer_clear(&eval.text);
     eval.steps = 0;
@@ -31,6 +31,15 @@ Datum child_check(lua_State *lua, const Eval *eval, Datum datum) {
     if (eval->excess != NULL || datum_failed(datum))
         luaL_error(lua, "%s", eval->excess ? eval->excess : datum.data);
     return datum;
+}
+
+/* A script can reach the metatable, and must not get a finalizer by way of it. */
+static void mark_list(lua_State *lua) {
+    luaL_getmetatable(lua, LIST_MARK);
+    lua_pushliteral(lua, "__gc");
+    lua_pushnil(lua);
+    lua_rawset(lua, -3);
+    lua_setmetatable(lua, -2);
 }
 
 static void push_object(lua_State *lua, Eval *eval, const Dict *dict) {
@@ -80,7 +89,7 @@ void child_push_datum(lua_State *lua, Eval *eval, Datum datum) {
         break;
     case KIND_LIST:
         lua_createtable(lua, (int)datum.size, 0);
-        luaL_setmetatable(lua, LIST_MARK);
+        mark_list(lua);
         for (uint32_t i = 0; i < datum.size; i++) {
             child_push_datum(lua, eval, datum.items[i]);
             lua_rawseti(lua, -2, i + 1);
@@ -125,6 +134,18 @@ static void read_members(lua_State *lua, Eval *eval, int table, int other, int d
     }
 }
 
+/* Of members that are sorted by their places. A gap is null. */
+static Datum list_of(lua_State *lua, Eval *eval, const Member *members, size_t count) {
+    size_t size = (size_t)members[count - 1].key.integer;
+    if (!eval_spend(eval, size - count, 0))
+        return child_check(lua, eval, eval_exceeded(eval));
+    Datum *items = arena_alloc(eval->arena, size * sizeof *items);
+    for (size_t i = 0; i < size; i++)
+        items[i] = members->key.integer == (int64_t)i + 1 ? (members++)->value
+                                                          : (Datum){.kind = KIND_NULL};
+    return datum_list(items, size);
+}
+
 static Datum read_table(lua_State *lua, Eval *eval, int index, int depth) {
     Member *members = NULL;
     size_t count = 0;
@@ -143,13 +164,10 @@ static Datum read_table(lua_State *lua, Eval *eval, int index, int depth) {
         return datum_list(NULL, 0);
     if (count > 0)
         qsort(members, count, sizeof *members, compare_members);
-    if (count > 0 && members[count - 1].key.kind == KIND_INT && members[0].key.integer == 1 &&
-        members[count - 1].key.integer == (int64_t)count) {
-        Datum *items = arena_alloc(eval->arena, count * sizeof *items);
-        for (size_t i = 0; i < count; i++)
-            items[i] = members[i].value;
-        return datum_list(items, count);
-    }
+    if (count > 0 && members[0].key.kind == KIND_INT && members[count - 1].key.kind == KIND_INT &&
+        members[0].key.integer >= 1 &&
+        (is_marked || members[count - 1].key.integer == (int64_t)count))
+        return list_of(lua, eval, members, count);
     Dict *dict = dict_new(eval, count);
     for (size_t i = 0; dict != NULL && i < count; i++)
         dict_put(eval, dict, members[i].key, members[i].value);
@@ -215,7 +233,7 @@ static int decode(lua_State *lua) {
 
 static int make_list(lua_State *lua) {
     lua_newtable(lua);
-    luaL_setmetatable(lua, LIST_MARK);
+    mark_list(lua);
     return 1;
 }
 

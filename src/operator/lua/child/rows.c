@@ -266,6 +266,20 @@ static uint32_t add_result(Calls *calls) {
     return 1;
 }
 
+/* Leaves the first result. A further table would be a row that is lost. */
+static void call_transform(lua_State *lua) {
+    int first = lua_gettop(lua) + 1;
+    lua_pushvalue(lua, AT_TRANSFORM);
+    lua_pushvalue(lua, AT_ROW);
+    lua_call(lua, 1, LUA_MULTRET);
+    bool has_more = false;
+    for (int i = lua_gettop(lua); i > first; i--)
+        has_more |= lua_istable(lua, i);
+    lua_settop(lua, first);
+    if (has_more)
+        luaL_error(lua, "transform returned a table after its first result; put rows in one list");
+}
+
 void child_transform_rows(lua_State *lua, const Table *input, Scanner *request, Buffer *reply,
                           size_t most_bytes) {
     int count = (int)input->column_count;
@@ -293,9 +307,7 @@ void child_transform_rows(lua_State *lua, const Table *input, Scanner *request, 
     for (uint32_t row = 0; row < row_count; row++) {
         child_watch_row(row);
         push_row(&calls, request);
-        lua_pushvalue(lua, AT_TRANSFORM);
-        lua_pushvalue(lua, AT_ROW);
-        lua_call(lua, 1, 1);
+        call_transform(lua);
         uint32_t returned = add_result(&calls);
         total += returned;
         has_lists |= returned > 1;
