@@ -44,6 +44,19 @@ static bool check_columns(const Import *import, const Table *existing, Error *er
     return true;
 }
 
+static void warn_of_generated(const Import *import, const TableFacts *facts) {
+    Findings *warnings = &import->result->warnings;
+    for (size_t i = 0; i < facts->table.column_count; i++) {
+        const char *name = facts->table.columns[i].name;
+        if (!facts->columns[i].is_generated || table_find_column(&import->table, name) < 0)
+            continue;
+        findings_add(warnings, FINDING_WARNING,
+                     "the column \"%s\" of %s is generated, so its values in %s are ignored", name,
+                     import->request->table, import->table.label);
+        findings_hint(warnings, "To keep them, import them into an ordinary column.");
+    }
+}
+
 static bool set_key(Import *import, Error *err) {
     size_t count = json_array_size(import->request->key);
     size_t *key = ARENA_NEW(import->arena, size_t, count);
@@ -75,8 +88,13 @@ static bool describe(Import *import, const ReaderSetup *setup, Error *err) {
     import->result->table = read;
     import->result->made_table = !facts.exists;
     import->table = (Table){.name = read->name, .label = read->label};
-    for (size_t i = 0; i < read->column_count; i++)
-        table_add_column(import->arena, &import->table, read->columns[i]);
+    for (size_t i = 0; i < read->column_count; i++) {
+        Column column = read->columns[i];
+        if (import->db.kind == DB_SQLITE && !facts.exists)
+            column.declared = csv_sqlite_type(column.kind);
+        table_add_column(import->arena, &import->table, column);
+    }
+    warn_of_generated(import, &facts);
     return check_columns(import, destination.table, err) && set_key(import, err);
 }
 

@@ -256,6 +256,28 @@ static bool to_moment(Cast *cast, TypeKind wanted) {
     return true;
 }
 
+/* As people write it: perhaps with one digit for the hour, no seconds, or AM or PM. */
+static bool read_time(Cast *cast) {
+    const int64_t hour_us = CALENDAR_DAY_US / 24;
+    Slice text = trimmed_text(cast);
+    const char *half = text.data + (text.size_bytes > 2 ? text.size_bytes - 2 : 0);
+    bool is_late = strcasecmp(half, "pm") == 0, has_half = is_late || strcasecmp(half, "am") == 0;
+    const char *colon = strchr(text.data, ':');
+    if (colon == NULL)
+        return false;
+    if (has_half)
+        text.size_bytes -= half[-1] == ' ' ? 3 : 2;
+    const char *full =
+        arena_printf(cast->arena, "%s%.*s%s", colon == text.data + 1 ? "0" : "",
+                     (int)text.size_bytes, text.data, strchr(colon + 1, ':') ? "" : ":00");
+    int64_t us;
+    if (!calendar_parse(TYPE_TIME, slice_of(full), &us) || (has_half && us >= 13 * hour_us))
+        return false;
+    if (has_half)
+        us = us % (12 * hour_us) + (is_late ? 12 * hour_us : 0);
+    return become(cast, TYPE_TIME, (Value){.integer = us});
+}
+
 static bool to_boolean(Cast *cast) {
     static const char *const words[] = {"false", "true", "f", "t", "no", "yes", "off", "on"};
     const char *text = is_text(cast->kind) ? trimmed_text(cast).data : "";
@@ -291,6 +313,8 @@ static bool convert(Cast *cast, const Column *to) {
         return true;
     if (is_moment(to->kind))
         return to_moment(cast, to->kind);
+    if (to->kind == TYPE_TIME && is_text(cast->kind))
+        return read_time(cast);
     if (to->kind == TYPE_BOOL)
         return to_boolean(cast);
     if (is_json(to->kind))

@@ -79,18 +79,38 @@ static const char *final_name(const CsvSource *source, const CsvFile *file, size
     return unique;
 }
 
-/* SQLite keeps dates and decimals in TEXT columns, so those say nothing of their values. */
+/* SQLite holds these as text. Each name has that affinity, and tells a later import the kind. */
+static const struct {
+    TypeKind kind;
+    const char *declared;
+} HELD_AS_TEXT[] = {
+    {TYPE_DECIMAL, "DECIMAL_TEXT"},
+    {TYPE_DATE, "DATE_TEXT"},
+    {TYPE_TIMESTAMP, "TIMESTAMP_TEXT"},
+    {TYPE_TIMESTAMPTZ, "TIMESTAMPTZ_TEXT"},
+};
+
+const char *csv_sqlite_type(TypeKind kind) {
+    for (size_t i = 0; i < COUNT_OF(HELD_AS_TEXT); i++)
+        if (HELD_AS_TEXT[i].kind == kind)
+            return HELD_AS_TEXT[i].declared;
+    return NULL;
+}
+
+static TypeKind kind_held_in(const Column *column) {
+    for (size_t i = 0; column->declared != NULL && i < COUNT_OF(HELD_AS_TEXT); i++)
+        if (strcasecmp(HELD_AS_TEXT[i].declared, column->declared) == 0)
+            return HELD_AS_TEXT[i].kind;
+    return column->kind;
+}
+
 static bool adopt_kind(const CsvSource *source, Column *column) {
     const Table *existing = csv_existing_table(source);
     int found = existing ? table_find_column(existing, column->name) : -1;
-    if (found < 0)
+    if (found < 0 || existing->columns[found].is_loose)
         return false;
-    TypeKind kind = existing->columns[found].kind;
-    if (existing->columns[found].is_loose ||
-        (source->destination->kind == DB_SQLITE && kind == TYPE_TEXT))
-        return false;
+    TypeKind kind = kind_held_in(&existing->columns[found]);
     column->kind = kind == TYPE_INT16 || kind == TYPE_INT32  ? TYPE_INT64
-                   : kind == TYPE_FLOAT32                    ? TYPE_FLOAT64
                    : csv_family_of_kind(kind) == FAMILY_NONE ? TYPE_TEXT
                                                              : kind;
     return true;

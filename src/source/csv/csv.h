@@ -31,5 +31,7 @@ const Table *csv_describe(const ReaderSetup *setup, const CsvDestination *destin
                           Error *err);
 /* The column of just that name, else one whose name a header could stand for; or -1. */
 int csv_find_column(const Table *table, const char *name);
+/* What to declare in SQLite, so that a destination lends that kind; NULL for the usual type. */
+const char *csv_sqlite_type(TypeKind kind);
 /* Lists the table's columns as the hint. Gives false. */
 bool csv_hint_columns(const Table *table, Error *err);

@@ -117,13 +117,6 @@ static void explain_text(const CsvSource *source, const Column *column, const Ve
              "To have such rows refused instead, give the column a type in \"types\" (--types).");
 }
 
-/* SQLite's TEXT may stand for dates or decimals, but not for booleans. */
-static bool is_kept_as_text(const CsvSource *source, const Column *column) {
-    const Table *existing = csv_existing_table(source);
-    int found = existing ? table_find_column(existing, column->name) : -1;
-    return column->kind == TYPE_BOOL && found >= 0 && !existing->columns[found].is_loose;
-}
-
 static Verdict *weigh_columns(const CsvSource *source) {
     const CsvFile *end = source->files + source->file_count;
     Verdict *verdicts = ARENA_NEW(source->arena, Verdict, source->table.column_count);
@@ -161,8 +154,6 @@ bool csv_guess(CsvSource *source, Error *err) {
         if (source->choices[i] != CHOICE_GUESSED)
             continue;
         table->columns[i].kind = kind_of(source, &verdicts[i]);
-        if (is_kept_as_text(source, &table->columns[i]))
-            table->columns[i].kind = TYPE_TEXT;
         explain_text(source, &table->columns[i], &verdicts[i]);
     }
     return true;

@@ -5,6 +5,12 @@
 
 #include "base/text.h"
 
+#define GZIP_MARK "\x1f\x8b"
+
+static bool starts_with(Slice bytes, const char *mark) {
+    return bytes.size_bytes >= strlen(mark) && memcmp(bytes.data, mark, strlen(mark)) == 0;
+}
+
 static bool open_converter(const char *encoding, iconv_t *converter) {
     *converter = iconv_open(CSV_UTF8, encoding);
     return (intptr_t)*converter != -1;
@@ -17,10 +23,42 @@ bool csv_encoding_is_known(const char *encoding) {
            open_converter(encoding, &converter) && iconv_close(converter) == 0;
 }
 
+static bool read_plain(CsvInput *input, Buffer *out, size_t size_bytes, Error *err) {
+    out->size_bytes += fread(buffer_reserve(out, size_bytes), 1, size_bytes, input->file);
+    return !ferror(input->file) ||
+           error_set(err, ERR_CONFIG, "cannot read %s: %s", input->path, strerror(errno));
+}
+
+/* Leaves the stream with no input only at the end of the file. */
+static bool read_ahead(CsvInput *input, Error *err) {
+    enum { AHEAD_BYTES = 16 * 1024 };
+    if (input->stream.avail_in > 0)
+        return true;
+    buffer_clear(&input->ahead);
+    if (!read_plain(input, &input->ahead, AHEAD_BYTES, err))
+        return false;
+    input->stream.next_in = (Bytef *)input->ahead.data;
+    input->stream.avail_in = (uInt)input->ahead.size_bytes;
+    return true;
+}
+
+static bool detect_gzip(CsvInput *input, Error *err) {
+    enum { GZIP_ONLY = 16 };
+    if (!read_ahead(input, err))
+        return false;
+    if (!starts_with(buffer_slice(&input->ahead), GZIP_MARK))
+        return true;
+    input->is_gzip = inflateInit2(&input->stream, GZIP_ONLY + MAX_WBITS) == Z_OK;
+    return input->is_gzip ||
+           error_set(err, ERR_CONFIG, "cannot read %s: zlib does not start", input->path);
+}
+
 bool csv_input_open(CsvInput *input, const char *path, const char *encoding, Error *err) {
-    *input = (CsvInput){path, gzopen(path, "rbe")};
+    *input = (CsvInput){path, fopen(path, "rbe")};
     if (input->file == NULL)
         return error_set(err, ERR_CONFIG, "cannot read %s: %s", path, strerror(errno));
+    if (!detect_gzip(input, err))
+        return false;
     if (strcasecmp(encoding, CSV_UTF8) == 0)
         return true;
     input->unit_bytes = strcasestr(encoding, "UTF-16") != NULL ? 2 : 1;
@@ -31,21 +69,74 @@ bool csv_input_open(CsvInput *input, const char *path, const char *encoding, Err
 
 void csv_input_close(CsvInput *input) {
     if (input->file != NULL)
-        gzclose(input->file);
+        fclose(input->file);
+    if (input->is_gzip)
+        inflateEnd(&input->stream);
+    buffer_free(&input->ahead);
     if (input->converts)
         iconv_close(input->converter);
     buffer_free(&input->raw);
 }
 
-static bool read_bytes(CsvInput *input, Buffer *out, size_t size_bytes, Error *err) {
-    int found = gzread(input->file, buffer_reserve(out, size_bytes), (unsigned)size_bytes), code;
-    const char *why = gzerror(input->file, &code); /* it starts with the path */
-    if (found < 0 || code != Z_OK) {
-        error_set(err, ERR_CONFIG, "cannot read %s", why);
-        return error_hint(err, "%s", code == Z_ERRNO ? "" : "The file is damaged, or cut short.");
+/* Passes over zeros, which pad a file to a block. Finds no member at the end of the file. */
+static bool find_member(CsvInput *input, Error *err) {
+    z_stream *stream = &input->stream;
+    for (;; stream->next_in++, stream->avail_in--) {
+        if (!read_ahead(input, err))
+            return false;
+        if (stream->avail_in == 0)
+            return true;
+        if (*stream->next_in != 0)
+            break;
     }
-    out->size_bytes += (size_t)found;
-    input->has_ended = (size_t)found < size_bytes;
+    if (*stream->next_in != (Bytef)GZIP_MARK[0]) {
+        error_set(err, ERR_CONFIG, "cannot read %s: other bytes follow its gzip stream",
+                  input->path);
+        return error_hint(err, "If they are rows, compress them too, or give them their own file.");
+    }
+    inflateReset(stream);
+    input->is_in_member = true;
+    return true;
+}
+
+/* gzread would take whatever follows the last member for the end of the file. */
+static bool read_gzip(CsvInput *input, Buffer *out, size_t size_bytes, Error *err) {
+    z_stream *stream = &input->stream;
+    stream->next_out = (Bytef *)buffer_reserve(out, size_bytes);
+    stream->avail_out = (uInt)size_bytes;
+    while (stream->avail_out > 0) {
+        if (!(input->is_in_member ? read_ahead(input, err) : find_member(input, err)))
+            return false;
+        if (!input->is_in_member)
+            break;
+        int code = inflate(stream, Z_NO_FLUSH);
+        if (code != Z_OK && code != Z_STREAM_END) {
+            error_set(err, ERR_CONFIG, "cannot read %s: %s", input->path,
+                      code == Z_BUF_ERROR   ? "unexpected end of file"
+                      : stream->msg != NULL ? stream->msg
+                                            : zError(code));
+            return error_hint(err, "The file is damaged, or cut short.");
+        }
+        input->is_in_member = code == Z_OK;
+    }
+    out->size_bytes += size_bytes - stream->avail_out;
+    return true;
+}
+
+static bool read_uncompressed(CsvInput *input, Buffer *out, size_t size_bytes, Error *err) {
+    z_stream *stream = &input->stream;
+    size_t held_bytes = stream->avail_in < size_bytes ? stream->avail_in : size_bytes;
+    buffer_add(out, stream->next_in, held_bytes);
+    stream->next_in += held_bytes;
+    stream->avail_in -= (uInt)held_bytes;
+    return read_plain(input, out, size_bytes - held_bytes, err);
+}
+
+static bool read_bytes(CsvInput *input, Buffer *out, size_t size_bytes, Error *err) {
+    size_t before_bytes = out->size_bytes;
+    if (!(input->is_gzip ? read_gzip : read_uncompressed)(input, out, size_bytes, err))
+        return false;
+    input->has_ended = out->size_bytes - before_bytes < size_bytes;
     return true;
 }
 
@@ -86,10 +177,6 @@ bool csv_input_read(CsvInput *input, Buffer *out, size_t size_bytes, Error *err)
     if (input->converts && input->has_ended)
         finish_converting(input, out);
     return true;
-}
-
-static bool starts_with(Slice bytes, const char *mark) {
-    return bytes.size_bytes >= strlen(mark) && memcmp(bytes.data, mark, strlen(mark)) == 0;
 }
 
 /* By a byte order mark, or by the NULs that UTF-16 has beside each delimiter and digit. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <iconv.h>
+#include <stdio.h>
 #include <zlib.h>
 
 #include "base/buffer.h"
@@ -12,7 +13,10 @@
 
 typedef struct {
     const char *path;
-    gzFile file;
+    FILE *file;
+    Buffer ahead;    /* the last piece read of the file */
+    z_stream stream; /* its input is the rest of that piece, even if the file is plain */
+    bool is_gzip, is_in_member;
     bool converts;
     iconv_t converter;
     size_t unit_bytes; /* of the encoding */

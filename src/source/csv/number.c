@@ -168,7 +168,8 @@ bool csv_number_real(const CsvNumber *number, double *real) {
     }
     char text[CSV_NUMBER_BYTES];
     *real = strtod(csv_number_text(number, text).data, NULL);
-    return is_word || isfinite(*real);
+    /* A number too small for a double comes back as zero. */
+    return is_word || (isfinite(*real) && (*real != 0 || strpbrk(text, "123456789") == NULL));
 }
 
 bool csv_number_suits_double(const CsvNumber *number) {

@@ -19,6 +19,13 @@ static Value text_of(Arena *arena, const CsvField *field, Slice text) {
     return (Value){.blob = blob};
 }
 
+static bool narrow_to_float(double *real) {
+    float narrow = (float)*real;
+    bool fits = (narrow != 0 || *real == 0) && (!isinf(narrow) || isinf(*real));
+    *real = narrow;
+    return fits;
+}
+
 static bool read_number(Arena *arena, TypeKind kind, int reading, Slice text, Value *value) {
     CsvNumber number;
     char digits[CSV_NUMBER_BYTES];
@@ -29,7 +36,7 @@ static bool read_number(Arena *arena, TypeKind kind, int reading, Slice text, Va
         return csv_number_integer(&number, &value->integer);
     if (kind == TYPE_DECIMAL)
         *value = value_of_bytes(arena, csv_number_text(&number, digits));
-    else if (csv_number_real(&number, &real))
+    else if (csv_number_real(&number, &real) && (kind != TYPE_FLOAT32 || narrow_to_float(&real)))
         *value = value_of_real(real);
     else
         return false;
@@ -79,6 +86,13 @@ static const char *name_of(TypeKind kind) {
     }
 }
 
+static const char *name_of_wanted(TypeKind kind, const CsvSlot *slot, Slice text) {
+    CsvNumber number;
+    bool is_real = kind == TYPE_FLOAT32 || kind == TYPE_FLOAT64;
+    return is_real && csv_number_scan(text, slot->reading, &number) ? "within the range of its type"
+                                                                    : name_of(kind);
+}
+
 static bool set_cell(const CsvSource *source, const CsvSlot *slot, const CsvField *field,
                      Batch *batch, size_t row, Error *err) {
     const Column *column = &source->table.columns[slot->column];
@@ -96,7 +110,7 @@ static bool set_cell(const CsvSource *source, const CsvSlot *slot, const CsvFiel
         vector->values[row] = text_of(batch->arena, field, text);
     return is_text || read_value(batch->arena, column, slot, field, text, &vector->values[row]) ||
            error_set(err, ERR_DATA, "\"%s\" is not %s", csv_excerpt(batch->arena, text),
-                     name_of(column->kind));
+                     name_of_wanted(column->kind, slot, text));
 }
 
 static bool locate(const CsvFile *file, const CsvRecord *record, size_t field, Error *err) {

@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 import signal
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
 import pytest
@@ -64,6 +64,8 @@ SAVED = {
     "utf-16-be-unmarked": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "gzip-padded": gzip.compress(CLEAN.encode()) + bytes(40_000),
+    "gzip-members": b"".join(gzip.compress(part.encode()) for part in (CLEAN[:30], "", CLEAN[30:])),
     "returns": CLEAN.replace("\n", "\r").rstrip(),
     "blank-rows": CLEAN.replace("\n", "\n\r\n  \n,,,\n"),
     "titles": "Orders\nExported by,Ann,on 2026-03-01\n\n" + CLEAN,
@@ -104,7 +106,7 @@ def test_a_real_sensors_readings_keep_every_digit(site, db):
     file = SHARED / "data" / "machine-temperature.csv"
     site.program.run("import", str(file), "t")
     assert list(db.columns("t").values()) == (
-        ["timestamp without time zone", "numeric"] if db.is_postgres else ["TEXT", "REAL"]
+        ["timestamp without time zone", "numeric"] if db.is_postgres else ["TIMESTAMP_TEXT", "REAL"]
     )
     assert [list(map(str, row)) for row in rows(db)] == list(csv.reader(file.open()))[1:]
 
@@ -231,6 +233,9 @@ def test_layouts(site, db, text, flags, names, expected):
         empty=("\n", [], 1, "in.csv is empty"),
         workbook=(b"PK\3\4....", [], 1, "Save it as CSV"),
         cut_short=(gzip.compress(numbered(999).encode())[:-20], [], 1, "cut short"),
+        after_gzip=(gzip.compress(b"a,b\n1,2\n") + b"3,4\n", SKIP, 1, "follow its gzip stream"),
+        after_padding=(gzip.compress(b"a\n1\n") + bytes(40_000) + b"2", [], 1, "follow its gzip"),
+        half_a_member=(gzip.compress(b"a\n1\n") + b"\x1f", [], 1, "cut short"),
         too_wide=("a," * 1600 + "a\n", [], 1, "1601 columns, and the limit is 1600"),
         short_rows=("a,b,c\n1,2\n3,4\n", [], 1, "in.csv:2: column 3 (c): the row ends"),
         long_rows=("a,b\n1,2,3,4\n5,6,7,8\n", [], 1, "in.csv:2: column 3: the row has more"),
@@ -291,10 +296,62 @@ def test_many_warnings_of_one_kind_hide_no_other(site):
 
 
 @on_sqlite
-def test_a_text_column_keeps_words_that_could_be_booleans(site, db):
-    db.execute("CREATE TABLE t (answer text, day text)")
-    load(site, "answer,day\nTRUE,25.01.2026\n")
-    assert rows(db) == [("TRUE", "2026-01-25")]
+def test_a_text_column_gets_its_fields_as_written(site, db):
+    db.execute("CREATE TABLE t (answer text, day text, phone varchar(20), n text, doubt text)")
+    fields = ("TRUE", "25.01.2026", "555 123 456", "1.5e-3", "03/04/2026")
+    text = "answer,day,phone,n,doubt\n" + ",".join(fields)
+    load(site, text)
+    load(site, text, "--types=day=date")
+    assert rows(db) == [fields, ("TRUE", "2026-01-25", *fields[2:])]
+
+
+@on_sqlite
+def test_a_second_file_is_read_as_the_first_was(site, db):
+    header = "n;day;at;zoned;phone\n"
+    load(site, header + "1234.50;2026-01-25;2026-01-25 00:00;2026-01-25 00:00Z;555 CALL\n")
+    load(site, header + "1.234,50;25.01.2026;25.01.2026;25.01.2026;555 123 456\n")
+    same = ("1234.50", "2026-01-25", "2026-01-25 00:00:00", "2026-01-25 00:00:00+00:00")
+    assert rows(db) == [(*same, "555 CALL"), (*same, "555 123 456")]
+    assert '"soon" is not a date' in load(site, "n,day\n1,soon\n", status=1).stderr
+
+
+def test_a_number_too_small_for_a_double_is_refused(site, db):
+    text = f"n\n1e-400\n-0.{'0' * 330}1\n0e-400\n5e-324\n"
+    run = load(site, text, "--types=n=number", *SKIP)
+    assert 'in.csv:2: column 1 (n): "1e-400" is not within the range' in run.stderr
+    load(site, text, *SKIP)
+    assert rows(db) == [(0,), (5e-324,)] * 2
+
+
+@on_postgres
+def test_a_number_beyond_a_real_is_refused(site, db):
+    db.execute("CREATE TABLE t (n real)")
+    run = load(site, "n\n1e-50\n1e+50\n0\n0.1\n-Infinity\n", *SKIP)
+    assert run.stderr.count("is not within the range") == 2
+    assert rows(db) == [(0,), (0.1,), (float("-inf"),)]
+
+
+def test_values_for_a_generated_column_are_pointed_out(site, db):
+    db.execute("CREATE TABLE t (n int, twice int GENERATED ALWAYS AS (2 * n) STORED)")
+    assert '"twice" of t is generated' in load(site, "n,Twice\n1,5\n").stderr
+    assert load(site, "n\n2\n").stderr == ""
+    assert rows(db) == [(1, 2), (2, 4)]
+
+
+@on_postgres
+def test_a_time_column_takes_times_as_people_write_them(site, db):
+    db.execute("CREATE TABLE t (id int, at time)")
+    good = {
+        "12:30": time(12, 30),
+        "9:05": time(9, 5),
+        "9:05:01.25": time(9, 5, 1, 250000),
+        "1:05 PM": time(13, 5),
+        "12:00am": time(0),
+        "12:00:01 pm": time(12, 0, 1),
+    }
+    bad = ["12", "12:", "12:60", "24:01", "13:00 PM", "12:30.5", "PM", ":pm"]
+    load(site, "id,at\n" + "".join(f"1,{text}\n" for text in [*good, *bad]), *SKIP)
+    assert [at for _, at in rows(db)] == list(good.values())
 
 
 @on_sqlite
