@@ -12,10 +12,12 @@ enum { BLOCK_BYTES = 0 };
 #else
 enum { BLOCK_BYTES = 64 * 1024 };
 #endif
+/* Most arenas hold little, and a daemon has thousands. */
+enum { SMALL_BLOCK_BYTES = BLOCK_BYTES / 32, SMALL_ARENA_BYTES = BLOCK_BYTES / 4 };
 
 struct ArenaBlock {
     ArenaBlock *next;
-    size_t is_ordinary; /* and not one allocation's own; a whole word, which aligns the data */
+    size_t is_ordinary; /* of BLOCK_BYTES; a whole word, which aligns the data */
     char data[];
 };
 
@@ -26,17 +28,19 @@ static ArenaBlock *block_new(size_t size_bytes, bool is_ordinary) {
 }
 
 void *arena_alloc_slow(Arena *arena, size_t size_bytes) {
+    bool is_small = arena->spare == NULL && arena->used_bytes <= SMALL_ARENA_BYTES;
+    size_t block_bytes = is_small ? SMALL_BLOCK_BYTES : BLOCK_BYTES;
     ArenaBlock *block;
-    if (size_bytes >= BLOCK_BYTES / 8 + 1) {
+    if (size_bytes >= block_bytes / 8 + 1) {
         block = block_new(size_bytes, false);
     } else {
         block = arena->spare;
         if (block != NULL)
             arena->spare = block->next;
         else
-            block = block_new(BLOCK_BYTES, true);
+            block = block_new(block_bytes, !is_small);
         arena->at = block->data + size_bytes;
-        arena->end = block->data + BLOCK_BYTES;
+        arena->end = block->data + block_bytes;
     }
     block->next = arena->blocks;
     arena->blocks = block;

@@ -36,7 +36,13 @@ static size_t utf8_size(const uint8_t *at, size_t left) {
 }
 
 bool text_is_utf8(Slice text) {
-    for (size_t at = 0, size; at < text.size_bytes; at += size) {
+    size_t at = 0;
+    for (uint64_t word; at + sizeof word <= text.size_bytes; at += sizeof word) {
+        memcpy(&word, text.data + at, sizeof word);
+        if ((word & 0x8080808080808080U) != 0)
+            break;
+    }
+    for (size_t size; at < text.size_bytes; at += size) {
         size = utf8_size((const uint8_t *)text.data + at, text.size_bytes - at);
         if (size == 0)
             return false;

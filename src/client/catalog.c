@@ -208,10 +208,14 @@ static const char SQLITE_UNIQUES_SQL[] =
 static bool describe_sqlite(Db *db, Arena *arena, TableFacts *facts, Error *err) {
     Params name = PARAMS(param_text(facts->table.name));
     Rows found, columns, uniques;
-    if (!db_query(db, arena,
-                  "SELECT name, type = 'table' AND rootpage > 0, NOT EXISTS (SELECT 1"
-                  " FROM pragma_index_info($1)) FROM sqlite_schema"
-                  " WHERE name = $1 COLLATE NOCASE AND type IN ('table', 'view')",
+    const char *schema;
+    if (!sqlite_schema_of(&db->sqlite, arena, facts->table.name, &schema, err) ||
+        !db_query(db, arena,
+                  arena_printf(arena,
+                               "SELECT name, type = 'table' AND rootpage > 0, NOT EXISTS (SELECT 1"
+                               " FROM pragma_index_info($1)) FROM %s"
+                               " WHERE name = $1 COLLATE NOCASE AND type IN ('table', 'view')",
+                               schema),
                   name, &found, err))
         return false;
     facts->exists = found.count > 0;
@@ -256,13 +260,16 @@ bool catalog_describe(Db *db, Arena *arena, const char *name, TableFacts *facts,
 bool catalog_stamp(Db *db, Arena *arena, const char *name, const char **stamp, Error *err) {
     Rows rows;
     bool is_pg = db->kind == DB_POSTGRES;
-    if (!db_query(db, arena,
+    const char *table = (is_pg ? catalog_sql_name : catalog_bare_name)(arena, db->kind, name),
+               *schema = NULL;
+    if ((!is_pg && !sqlite_schema_of(&db->sqlite, arena, table, &schema, err)) ||
+        !db_query(db, arena,
                   is_pg ? "SELECT " CATALOG_PG_STAMP " FROM pg_class c WHERE oid = to_regclass($1)"
-                        : "SELECT group_concat(sql) FROM sqlite_schema"
-                          " WHERE tbl_name = $1 COLLATE NOCASE AND type <> 'trigger'",
-                  PARAMS(param_text(
-                      (is_pg ? catalog_sql_name : catalog_bare_name)(arena, db->kind, name))),
-                  &rows, err))
+                        : arena_printf(arena,
+                                       "SELECT group_concat(sql) FROM %s"
+                                       " WHERE tbl_name = $1 COLLATE NOCASE AND type <> 'trigger'",
+                                       schema),
+                  PARAMS(param_text(table)), &rows, err))
         return false;
     *stamp = rows_text(&rows, 0, 0);
     return true;

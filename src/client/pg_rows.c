@@ -27,40 +27,59 @@ static bool skip_header(Scanner *in) {
     return known && flags >> 16 == 0 && !in->failed;
 }
 
+void pg_rows_release(PgRows *rows) {
+    PQfreemem((void *)rows->message.data);
+    rows->message.data = NULL;
+}
+
+static bool refuse_row(Error *err) {
+    return error_set(err, ERR_SCHEMA, "a row is not of the table's types");
+}
+
 /* The server sends each row as one message. */
-static bool decode_row(Scanner *in, Batch *batch, Version version) {
-    uint16_t field_count = scan_be16(in);
-    if (field_count == UINT16_MAX)
-        return scanner_done(in);
-    if (field_count != batch->table->column_count)
-        return false;
+bool pg_rows_next(PgRows *rows, Slice *fields, size_t count, bool *done, Error *err) {
+    for (;;) {
+        pg_rows_release(rows);
+        if (!pg_copy_read(rows->pg, &rows->message, err))
+            return false;
+        *done = rows->message.data == NULL;
+        if (*done)
+            return true;
+        Scanner in = scanner_of(rows->message);
+        if (!rows->header_read && !skip_header(&in))
+            return refuse_row(err);
+        rows->header_read = true;
+        uint16_t field_count = scan_be16(&in);
+        if (field_count == UINT16_MAX && scanner_done(&in))
+            continue;
+        for (size_t i = 0; i < count; i++) {
+            uint32_t size_bytes = scan_be32(&in);
+            fields[i] = size_bytes == UINT32_MAX ? (Slice){NULL, 0} : scan_bytes(&in, size_bytes);
+        }
+        return (field_count == count && scanner_done(&in)) || refuse_row(err);
+    }
+}
+
+static bool add_row(const Slice *fields, Batch *batch, Version version) {
     size_t row = batch_add_row(batch, OP_SNAPSHOT, version, 0);
-    for (size_t i = 0; i < field_count; i++) {
-        uint32_t size_bytes = scan_be32(in);
+    for (size_t i = 0; i < batch->table->column_count; i++) {
         Vector *vector = &batch->after[i];
-        vector->states[row] = size_bytes == UINT32_MAX ? CELL_NULL : CELL_PRESENT;
-        if (size_bytes != UINT32_MAX &&
-            !pg_value_decode(batch->arena, batch->table->columns[i].kind,
-                             scan_bytes(in, size_bytes), &vector->values[row]))
+        vector->states[row] = fields[i].data ? CELL_PRESENT : CELL_NULL;
+        if (fields[i].data != NULL && !pg_value_decode(batch->arena, batch->table->columns[i].kind,
+                                                       fields[i], &vector->values[row]))
             return false;
     }
-    return scanner_done(in);
+    return true;
 }
 
 bool pg_rows_read(PgRows *rows, Batch *batch, Version version, bool *done, Error *err) {
-    do {
-        Slice message;
-        if (!pg_copy_read(rows->pg, &message, err))
-            return false;
-        *done = message.data == NULL;
-        if (*done)
-            return true;
-        Scanner in = scanner_of(message);
-        bool valid = (rows->header_read || skip_header(&in)) && decode_row(&in, batch, version);
-        rows->header_read = true;
-        PQfreemem((void *)message.data);
-        if (!valid)
-            return error_set(err, ERR_SCHEMA, "a row is not of the table's types");
-    } while (!batch_is_full(batch));
-    return true;
+    size_t count = batch->table->column_count;
+    Slice *fields = ARENA_NEW(batch->arena, Slice, count);
+    bool going;
+    do
+        going = pg_rows_next(rows, fields, count, done, err) &&
+                (*done || add_row(fields, batch, version) || refuse_row(err));
+    while (going && !*done && !batch_is_full(batch));
+    pg_rows_release(rows);
+    return going;
 }

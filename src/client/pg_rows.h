@@ -7,10 +7,15 @@
 typedef struct {
     Pg *pg;
     bool header_read;
+    Slice message;
 } PgRows;
 
 /* What to select so that a column arrives in the binary form of its kind. */
 const char *pg_select_item(Arena *arena, const char *name, TypeKind kind);
 MUST_USE bool pg_rows_start(PgRows *rows, Pg *pg, Arena *arena, const char *select, Error *err);
+/* Gives the next row's fields, which last until the next call, or *done. NULL has no data. */
+MUST_USE bool pg_rows_next(PgRows *rows, Slice *fields, size_t count, bool *done, Error *err);
+/* Frees those fields. */
+void pg_rows_release(PgRows *rows);
 /* Adds rows until the batch is full, or *done. */
 MUST_USE bool pg_rows_read(PgRows *rows, Batch *batch, Version version, bool *done, Error *err);

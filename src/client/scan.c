@@ -17,22 +17,21 @@ const char *sqlite_row_id_name(const Table *table) {
     return "NULL";
 }
 
-static CellState read_cell(Arena *arena, sqlite3_stmt *statement, int index, TypeKind kind,
+static CellState read_cell(Arena *arena, sqlite3_value *cell, int storage, TypeKind kind,
                            Value *value) {
-    int storage = sqlite3_column_type(statement, index);
     bool is_real = kind == TYPE_FLOAT32 || kind == TYPE_FLOAT64;
     if (storage == SQLITE_NULL)
         return CELL_NULL;
     if (storage == SQLITE_INTEGER && kind <= TYPE_INT64) {
-        value->integer = sqlite3_column_int64(statement, index);
+        value->integer = sqlite3_value_int64(cell);
         return CELL_PRESENT;
     }
     if (storage == SQLITE_INTEGER || storage == SQLITE_FLOAT) {
-        value->real = sqlite3_column_double(statement, index) + 0.0;
+        value->real = sqlite3_value_double(cell) + 0.0;
         return is_real ? CELL_PRESENT : CELL_UNSENT;
     }
-    const char *data = sqlite3_column_blob(statement, index);
-    Slice bytes = {data ? data : "", (size_t)sqlite3_column_bytes(statement, index)};
+    const char *data = sqlite3_value_blob(cell);
+    Slice bytes = {data ? data : "", (size_t)sqlite3_value_bytes(cell)};
     if ((storage == SQLITE_BLOB) != (kind == TYPE_BYTES) || kind <= TYPE_INT64 ||
         (is_real && !slice_is(bytes, "NaN")))
         return CELL_UNSENT;
@@ -54,10 +53,13 @@ void scan_sqlite_row(sqlite3_stmt *statement, Batch *batch, size_t row) {
         const Column *column = &batch->table->columns[i];
         Value *value = &batch->after[i].values[row];
         TypeKind kind = column->kind;
+        /* That needs no lock, since one thread has the connection. */
+        sqlite3_value *cell = sqlite3_column_value(statement, (int)i);
+        int storage = sqlite3_value_type(cell);
         /* A column that is declared as JSON stores a lone number as a number. */
         if (kind == TYPE_JSON)
-            kind = kind_of_storage(sqlite3_column_type(statement, (int)i));
-        CellState state = read_cell(batch->arena, statement, (int)i, kind, value);
+            kind = kind_of_storage(storage);
+        CellState state = read_cell(batch->arena, cell, storage, kind, value);
         if (state == CELL_PRESENT && column->kind == TYPE_JSON &&
             (column->is_loose || kind != TYPE_TEXT))
             *value = loose_wrap(batch->arena, kind, *value);

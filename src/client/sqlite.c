@@ -106,7 +106,8 @@ bool sqlite_use_wal(Sqlite *sqlite, Error *err) {
 
 void sqlite_close(Sqlite *sqlite) {
     sqlite3_close_v2(sqlite->db);
-    sqlite->db = NULL;
+    free(sqlite->directory.rows);
+    *sqlite = (Sqlite){.stop = sqlite->stop};
 }
 
 static void bind_params(sqlite3_stmt *statement, Params params) {

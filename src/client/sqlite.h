@@ -7,9 +7,16 @@
 #include "client/address.h"
 #include "client/sql.h"
 
+typedef struct SchemaRow SchemaRow;
+
 typedef struct {
     sqlite3 *db;
     const Event *stop; /* may be NULL */
+    struct {
+        int64_t version; /* 0 if there is none */
+        SchemaRow *rows;
+        size_t count;
+    } directory; /* see sqlite_schema_of */
 } Sqlite;
 
 bool sqlite_is_address(const char *text);
@@ -26,3 +33,8 @@ MUST_USE bool sqlite_query(Sqlite *sqlite, Arena *arena, const char *sql, Params
                            Error *err);
 /* Fills err from the connection's last error. Returns false. */
 bool sqlite_fail(const Sqlite *sqlite, Error *err);
+
+/* What to select from in place of sqlite_schema, which has no index, for the rows of one tbl_name.
+ * It may have others too. */
+MUST_USE bool sqlite_schema_of(Sqlite *sqlite, Arena *arena, const char *table, const char **from,
+                               Error *err);

@@ -68,7 +68,7 @@ typedef struct {
 
 enum { SERVE_WORKERS = 4 };
 
-MUST_USE bool control_serve(const Store *store, const ServeOptions *options, Error *err);
+MUST_USE bool control_serve(Store *store, const ServeOptions *options, Error *err);
 
 /* release.c */
 /* Stops the owner, and removes all but the destination's tables. With force, it goes on if the

@@ -11,7 +11,7 @@
 enum {
     MIN_POLL_MS = 200,
     MAX_POLL_MS = 800,
-    POLL_REST = 300, /* the pause after reading the roster, as a multiple of what that took */
+    POLL_REST = 600, /* the pause after reading the roster, as a multiple of what that took */
     CLAIM_MS = 200,  /* leases are taken for so long, and then all else gets its turn */
     REPORT_MS = 1000,
     MIN_REPORT_MS = 100,
@@ -213,6 +213,7 @@ static bool poll_registry(Daemon *daemon, Error *err) {
     daemon->poll_ms = start_ms + (rest_ms < MIN_POLL_MS ? MIN_POLL_MS
                                   : rest_ms > most_ms   ? most_ms
                                                         : rest_ms);
+    crew_expect(daemon->place.crew, roster.listing_count);
     review_all(daemon, &roster);
     return daemon->options->once || even_out(daemon, &roster, err);
 }
@@ -360,8 +361,7 @@ static bool serve(Daemon *daemon, Error *err) {
 static void leave(Daemon *daemon) {
     Error ignored;
     Store *store = daemon->place.store;
-    db_close(&store->db); /* that connection ends its waits at the stop */
-    store->stop = NULL;
+    store_disconnect(store, NULL);
     for (size_t i = 0; i < daemon->duty_count; i++)
         duty_stop(daemon->duties[i], false);
     for (tend(daemon, true); daemon->duty_count > 0; tend(daemon, true)) {
@@ -372,10 +372,11 @@ static void leave(Daemon *daemon) {
     crew_stop(daemon->place.crew);
 }
 
-bool control_serve(const Store *store, const ServeOptions *options, Error *err) {
+bool control_serve(Store *store, const ServeOptions *options, Error *err) {
     Daemon daemon = {options, .standing_by = json_object()};
     Store *own = store_clone(store, options->lease_ttl_ms / 2);
     own->stop = options->stop;
+    store_disconnect(store, store->stop);
     event_init(&daemon.news);
     bool served = holder_open(store, &daemon.arena, options->lease_ttl_ms, &daemon.holder, err);
     if (served) {

@@ -126,6 +126,13 @@ static bool read_moment(Cast *cast) {
            become(cast, TYPE_TIMESTAMPTZ, value);
 }
 
+/* No text is both, so the likelier is tried first. */
+static bool read_number_or_moment(Cast *cast) {
+    Slice text = value_bytes(TYPE_TEXT, &cast->value);
+    return text.size_bytes > 4 && text.data[4] == '-' ? read_moment(cast) || read_number(cast)
+                                                      : read_number(cast) || read_moment(cast);
+}
+
 static bool is_infinite_moment(const Cast *cast) {
     int64_t most = cast->kind == TYPE_DATE ? INT32_MAX : INT64_MAX;
     return cast->value.integer == most || cast->value.integer == -most - 1;
@@ -171,14 +178,17 @@ static bool number_to_real(Cast *cast, TypeKind wanted) {
         real = strtod(text_of(cast), NULL);
         is_same =
             parts.whole.size_bytes + without_trailing_zeros(parts.fraction).size_bytes <= DBL_DIG;
-        if (isinf(real) && parts.class == DECIMAL_FINITE)
+        bool is_zero = without_trailing_zeros(parts.whole).size_bytes +
+                           without_trailing_zeros(parts.fraction).size_bytes ==
+                       0;
+        if (parts.class == DECIMAL_FINITE && (isinf(real) || (real == 0 && !is_zero)))
             return false;
     } else if (cast->kind != TYPE_FLOAT64) {
         real = (double)cast->value.integer;
         is_same = real < 0x1p63 && (int64_t)real == cast->value.integer;
     }
     if (wanted == TYPE_FLOAT32 && isfinite(real)) {
-        if (fabs(real) > FLT_MAX)
+        if (fabs(real) > FLT_MAX || (real != 0 && (float)real == 0))
             return false;
         is_same &= !cast->is_exact || value_widen_float((float)real) == real;
         real = (float)real;
@@ -221,7 +231,7 @@ static bool number_to_decimal(Cast *cast, const Column *to) {
 }
 
 static bool to_number(Cast *cast, const Column *to) {
-    if ((is_text(cast->kind) && !read_number(cast) && !read_moment(cast)) ||
+    if ((is_text(cast->kind) && !read_number_or_moment(cast)) ||
         (is_moment(cast->kind) && !moment_to_milliseconds(cast, to->kind)) ||
         (!is_number(cast->kind) && cast->kind != TYPE_BOOL))
         return false;
@@ -244,7 +254,7 @@ static bool milliseconds_to_moment(Cast *cast) {
 }
 
 static bool to_moment(Cast *cast, TypeKind wanted) {
-    if ((is_text(cast->kind) && !read_moment(cast) && !read_number(cast)) ||
+    if ((is_text(cast->kind) && !read_number_or_moment(cast)) ||
         (is_number(cast->kind) && !milliseconds_to_moment(cast)) || !is_moment(cast->kind) ||
         (cast->kind == TYPE_DATE && !date_to_timestamp(cast)))
         return false;

@@ -20,7 +20,23 @@ static void add_string(Buffer *out, Slice text) {
     buffer_add_char(out, '"');
 }
 
+static bool is_plain(Slice text) {
+    bool escapes = false;
+    for (size_t i = 0; i < text.size_bytes; i++)
+        escapes |= needs_escape(text.data[i]);
+    return !escapes;
+}
+
+static Value quote(Arena *arena, Slice text) {
+    Blob *blob = blob_new(arena, text.size_bytes + 2);
+    blob->data[0] = blob->data[text.size_bytes + 1] = '"';
+    memcpy(blob->data + 1, text.data, text.size_bytes);
+    return (Value){.blob = blob};
+}
+
 Value loose_wrap(Arena *arena, TypeKind kind, Value value) {
+    if (kind == TYPE_TEXT && is_plain(value_bytes(kind, &value)))
+        return quote(arena, value_bytes(kind, &value));
     Buffer text = {0}, json = {0};
     bool is_real = kind == TYPE_FLOAT32 || kind == TYPE_FLOAT64;
     value_format(&text, kind, value);

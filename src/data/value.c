@@ -98,8 +98,37 @@ void value_format(Buffer *out, TypeKind kind, Value value) {
     }
 }
 
+/* Both are exact as doubles, so their quotient is rounded just once. */
+double value_scale_digits(uint64_t digits, size_t places) {
+    static const double powers[DBL_DIG + 1] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                               1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    return (double)digits / powers[places];
+}
+
+static bool parse_short_real(Slice text, double *real) {
+    Scanner in = scanner_of(text);
+    bool is_negative = scan_if(&in, '-');
+    const char *point = NULL;
+    uint64_t digits = 0;
+    if (scanner_left(&in) == 0 || scanner_left(&in) > DBL_DIG || in.end[-1] == '.')
+        return false;
+    for (; in.at < in.end; in.at++) {
+        if (*in.at == '.' && point == NULL)
+            point = in.at;
+        else if (*in.at >= '0' && *in.at <= '9')
+            digits = digits * 10 + (uint64_t)(*in.at - '0');
+        else
+            return false;
+    }
+    *real = value_scale_digits(digits, point ? (size_t)(in.end - point - 1) : 0);
+    *real = is_negative ? -*real : *real;
+    return true;
+}
+
 static bool parse_real(TypeKind kind, Slice text, Value *value) {
     char copy[REAL_TEXT_BYTES], *end;
+    if (kind == TYPE_FLOAT64 && parse_short_real(text, &value->real))
+        return true;
     if (text.size_bytes == 0 || text.size_bytes >= sizeof copy)
         return false;
     memcpy(copy, text.data, text.size_bytes);

@@ -60,3 +60,5 @@ void value_format_positional(Buffer *out, TypeKind kind, double real);
 MUST_USE bool value_parse(Arena *arena, TypeKind kind, Slice text, Value *value);
 /* The double that a float's shortest decimal form stands for: 0.1f gives 0.1. */
 double value_widen_float(double real);
+/* The double that is nearest to up to DBL_DIG digits, of which so many follow the point. */
+double value_scale_digits(uint64_t digits, size_t places);

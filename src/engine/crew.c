@@ -17,6 +17,8 @@ enum {
     CHECK_MS_PER_CHARGE = 1000,
     MIN_CHECK_MS = 3000,
     MAX_CHECK_MS = 600000,
+    MIN_PATIENCE_MS = 10,
+    PATIENCE_MS_PER_PIPELINE = 5,
 };
 
 struct Worker {
@@ -31,16 +33,18 @@ struct Worker {
     } flows[FLOWS_PER_WORKER];
     uint64_t pass_count, build_count;
     int64_t used_ms;
+    int64_t busy_since_ms; /* NEVER while it is idle */
 };
 
 struct Crew {
-    const Store *store;
+    Store *store;
     bool once;
     Event *news;
     pthread_mutex_t lock;
     pthread_cond_t has_work[LANE_COUNT];
     bool is_stopping;
     atomic_bool is_announced;
+    atomic_size_t expected_count;
     int64_t tidy_ms;
     Worker *workers;
     size_t worker_count;
@@ -139,17 +143,47 @@ static Lane lane_of(const Post *post) {
     return track_role(&post->track) == ROLE_HOOK ? LANE_HOOKS : LANE_ROWS;
 }
 
+/* A SQLite store has one writer, and each connection to it holds the whole schema. So a worker
+ * leaves the writing there to those before it, unless all of them have been held up for a time that
+ * grows with the schema. */
+static int64_t may_write_store_ms(const Worker *worker, int64_t now_ms) {
+    const Crew *crew = worker->crew;
+    int64_t since_ms = 0;
+    if (crew->store->kind != DB_SQLITE || worker->lane != LANE_ROWS || worker == crew->workers)
+        return 0;
+    for (const Worker *other = crew->workers; other < worker; other++) {
+        int64_t busy_ms = other->busy_since_ms == NEVER ? now_ms : other->busy_since_ms;
+        since_ms = busy_ms > since_ms ? busy_ms : since_ms;
+    }
+    return since_ms + MIN_PATIENCE_MS +
+           PATIENCE_MS_PER_PIPELINE * (int64_t)atomic_load(&crew->expected_count);
+}
+
+static int64_t later_of(int64_t a_ms, int64_t b_ms) {
+    return a_ms > b_ms ? a_ms : b_ms;
+}
+
 /* The one that has waited longest. A blueprint runs on one worker of each lane at a time. */
-static Post *find_next(const Crew *crew, Lane lane, Charge **owner, int64_t *next_ms) {
+static Post *find_next(const Worker *worker, int64_t now_ms, Charge **owner, int64_t *next_ms) {
+    const Crew *crew = worker->crew;
+    Lane lane = worker->lane;
+    int64_t local_ms = may_write_store_ms(worker, now_ms);
     Post *next = NULL;
+    *next_ms = lane == LANE_ROWS ? later_of(crew->tidy_ms, local_ms) : NEVER;
     for (size_t i = 0; i < crew->charge_count; i++) {
         Charge *charge = crew->charges[i];
         for (size_t j = 0;
              charge->running[lane] == NULL && !charge->is_stopping && j < charge->post_count; j++) {
-            if (lane_of(&charge->posts[j]) != lane || post_next_ms(&charge->posts[j]) >= *next_ms)
+            Post *post = &charge->posts[j];
+            int64_t due_ms = post_next_ms(post);
+            if (due_ms >= *next_ms || lane_of(post) != lane)
                 continue;
-            next = &charge->posts[j];
-            *next_ms = post_next_ms(next);
+            if (local_ms > now_ms && track_is_local(&post->track))
+                due_ms = later_of(due_ms, local_ms);
+            if (due_ms >= *next_ms)
+                continue;
+            next = post;
+            *next_ms = due_ms;
             *owner = charge;
         }
     }
@@ -167,9 +201,8 @@ static void work(void *argument) {
     pthread_mutex_lock(&crew->lock);
     while (!crew->is_stopping) {
         Charge *charge = NULL;
-        int64_t now_ms = clock_monotonic_ms(),
-                next_ms = worker->lane == LANE_ROWS ? crew->tidy_ms : NEVER;
-        Post *post = find_next(crew, worker->lane, &charge, &next_ms);
+        int64_t now_ms = clock_monotonic_ms(), next_ms;
+        Post *post = find_next(worker, now_ms, &charge, &next_ms);
         if (next_ms > now_ms) {
             if (now_ms - worker->used_ms >= IDLE_CONNECTION_MS)
                 disconnect(worker);
@@ -178,14 +211,22 @@ static void work(void *argument) {
                                                              : now_ms + IDLE_CONNECTION_MS);
             continue;
         }
+        worker->busy_since_ms = now_ms;
         if (post != NULL)
             run_post(worker, charge, post, now_ms);
         else
             tidy(worker);
+        worker->busy_since_ms = NEVER;
         worker->used_ms = clock_monotonic_ms();
     }
     pthread_mutex_unlock(&crew->lock);
     disconnect(worker);
+}
+
+/* Not every worker of a SQLite store may take every post. */
+static void call_worker(Crew *crew, Lane lane) {
+    (crew->store->kind == DB_SQLITE ? pthread_cond_broadcast
+                                    : pthread_cond_signal)(&crew->has_work[lane]);
 }
 
 static void wake_post(Charge *charge, Post *post, int64_t now_ms) {
@@ -193,7 +234,7 @@ static void wake_post(Charge *charge, Post *post, int64_t now_ms) {
         post->due_ms = now_ms;
     /* Its worker looks again by itself. */
     if (charge->running[lane_of(post)] == NULL)
-        pthread_cond_signal(&charge->crew->has_work[lane_of(post)]);
+        call_worker(charge->crew, lane_of(post));
 }
 
 static void alarm_raised(void *context, uint64_t topic) {
@@ -216,8 +257,8 @@ static Lookout *lookout_for(Crew *crew, const Address *address, uint64_t realm) 
         if (lookout_is_for(crew->lookouts[i], address, realm))
             return crew->lookouts[i];
     crew->lookouts = memory_resize(crew->lookouts, (crew->lookout_count + 1) * sizeof(Lookout *));
-    crew->lookouts[crew->lookout_count] =
-        lookout_start(address, realm, crew->lookout_count == 0, alarm_raised, crew);
+    crew->lookouts[crew->lookout_count] = lookout_start(
+        address, realm, crew->lookout_count == 0 ? crew->store : NULL, alarm_raised, crew);
     return crew->lookouts[crew->lookout_count++];
 }
 
@@ -226,13 +267,14 @@ static void add_workers(Crew *crew, Lane lane, size_t count) {
         Worker *worker = &crew->workers[crew->worker_count++];
         worker->crew = crew;
         worker->lane = lane;
+        worker->busy_since_ms = NEVER;
         worker->links.stop = &worker->abort;
         event_init(&worker->abort);
         thread_start(&worker->thread, "worker", work, worker);
     }
 }
 
-Crew *crew_start(const Store *store, size_t worker_count, bool once, Event *news) {
+Crew *crew_start(Store *store, size_t worker_count, bool once, Event *news) {
     Crew *crew = memory_zeroed(sizeof *crew);
     *crew = (Crew){store, once, news, .tidy_ms = once ? NEVER : 0,
                    .workers = memory_zeroed((worker_count + HOOK_WORKERS) * sizeof(Worker))};
@@ -246,6 +288,10 @@ Crew *crew_start(const Store *store, size_t worker_count, bool once, Event *news
     add_workers(crew, LANE_ROWS, worker_count);
     pthread_mutex_unlock(&crew->lock);
     return crew;
+}
+
+void crew_expect(Crew *crew, size_t count) {
+    atomic_store(&crew->expected_count, count);
 }
 
 void crew_stop(Crew *crew) {
@@ -278,7 +324,7 @@ bool crew_take_announcement(Crew *crew) {
 void crew_tidy(Crew *crew) {
     pthread_mutex_lock(&crew->lock);
     crew->tidy_ms = 0;
-    pthread_cond_signal(&crew->has_work[LANE_ROWS]);
+    call_worker(crew, LANE_ROWS);
     pthread_mutex_unlock(&crew->lock);
 }
 
@@ -307,7 +353,7 @@ Charge *crew_add(Crew *crew, const Job *job) {
         add_workers(crew, LANE_HOOKS, HOOK_WORKERS);
     }
     for (Lane lane = 0; lane < LANE_COUNT; lane++)
-        pthread_cond_signal(&crew->has_work[lane]);
+        call_worker(crew, lane);
     pthread_mutex_unlock(&crew->lock);
     return charge;
 }

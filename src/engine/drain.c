@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/json.h"
+#include "base/thread.h"
 #include "data/row_json.h"
 #include "engine/pass.h"
 
@@ -9,19 +10,54 @@ static bool deliver_survivors(void *context, Batch *batch, Error *err) {
     return deliver_rows(context, ROWS_SURVIVING, batch, err);
 }
 
+typedef struct {
+    Pass *pass;
+    Window *window;
+    Arena arena;
+    Batch *batch; /* NULL if it is yet to be read */
+    bool is_read;
+    Error err;
+} Page;
+
+static void read_page(void *argument) {
+    Page *page = argument;
+    const Feed *feed = &page->pass->flow->feed;
+    arena_reset(&page->arena);
+    page->batch = batch_new(&page->arena, &feed->table);
+    page->is_read = feed_read(page->pass->reader, feed, page->window, page->batch, &page->err);
+}
+
+/* The next page is read meanwhile, unless a refused row or onStart may need the reader. */
+static bool deliver_page(Pass *pass, Page *page, Page *next, Error *err) {
+    if (page->batch == NULL)
+        read_page(page);
+    if (!page->is_read) {
+        *err = page->err;
+        return false;
+    }
+    fault_point("batch_built");
+    Thread thread;
+    bool reads_ahead = next != NULL && !window_is_done(page->window) && !pass->memory->is_careful &&
+                       (pass->has_started || !pass->flow->has_cues);
+    if (reads_ahead)
+        thread_start(&thread, "page", read_page, next);
+    bool delivered = deliver_rows(pass, ROWS_CHANGED, page->batch, err);
+    if (reads_ahead)
+        thread_join(&thread);
+    page->batch = NULL;
+    return delivered;
+}
+
 bool drain_window(Pass *pass, Window *window, size_t most_pages, Error *err) {
     const Feed *feed = &pass->flow->feed;
-    Arena arena = {0};
+    Page pages[] = {{pass, window}, {pass, window}};
     bool going = true;
-    for (size_t page = 0; going && page < most_pages && !window_is_done(window); page++) {
-        arena_reset(&arena);
-        Batch *batch = batch_new(&arena, &feed->table);
-        going = feed_read(pass->reader, feed, window, batch, err);
-        if (going)
-            fault_point("batch_built");
-        going = going && deliver_rows(pass, ROWS_CHANGED, batch, err);
-    }
-    arena_free(&arena);
+    for (size_t i = 0; going && i < most_pages && (pages[i % 2].batch || !window_is_done(window));
+         i++)
+        going =
+            deliver_page(pass, &pages[i % 2], i + 1 < most_pages ? &pages[(i + 1) % 2] : NULL, err);
+    arena_free(&pages[0].arena);
+    arena_free(&pages[1].arena);
     return going && (!deliver_is_wanted(pass->flow, ROWS_SURVIVING) ||
                      feed_scan_survivors(pass->reader, feed, window, deliver_survivors, pass, err));
 }

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "engine/pass.h"
 
-enum { PAGES_PER_PASS = 8, TRIM_MS = 1000, SAMPLE_ROWS = 1000 };
+enum { PAGES_PER_PASS = 16, TRIM_MS = 1000, TRIM_BEHIND_MS = 10000, SAMPLE_ROWS = 1000 };
 
 typedef struct {
     Pass *pass;
@@ -308,13 +308,24 @@ bool follow_feed(Pass *pass, Error *err) {
     return succeeded;
 }
 
+/* A backlog is delivered first, for a while, since a feed that has all been passed goes at a
+ * stroke. */
+static bool is_time_to_trim(const Pass *pass) {
+    TrackMemory *memory = pass->memory;
+    int64_t now_ms = clock_monotonic_ms();
+    if (pass->has_more && memory->backlog_since_ms == 0)
+        memory->backlog_since_ms = now_ms;
+    return now_ms >= memory->trim_due_ms &&
+           (!pass->has_more || now_ms - memory->backlog_since_ms >= TRIM_BEHIND_MS);
+}
+
 /* A feed that cannot be trimmed now is trimmed after its next entry. */
 void follow_trim(Pass *pass) {
     TrackMemory *memory = pass->memory;
     const Feed *feed = &pass->flow->feed;
     bool is_last = pass->job->once && pass->has_reached_goal, has_more = false;
     memory->is_trimmed |= track_role(pass->track) != ROLE_TRIGGER;
-    if (memory->is_trimmed || (!is_last && clock_monotonic_ms() < memory->trim_due_ms))
+    if (memory->is_trimmed || (!is_last && !is_time_to_trim(pass)))
         return;
     Error ignored;
     const char **cursors;
@@ -329,6 +340,7 @@ void follow_trim(Pass *pass) {
         going = going && feed_trim(db, feed, cursors, count, &has_more, &ignored);
     while (going && has_more && is_last);
     memory->is_trimmed = !going || !has_more;
+    memory->backlog_since_ms = memory->is_trimmed ? 0 : memory->backlog_since_ms;
     memory->trim_due_ms = clock_monotonic_ms() + (has_more ? 0 : TRIM_MS);
     links_roll_back(pass->links);
 }

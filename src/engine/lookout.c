@@ -8,15 +8,14 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "source/feed/feed.h"
-#include "store/store.h"
 
-enum { RECONNECT_MS = 500, MAX_REST_MS = 30000 };
+enum { RECONNECT_MS = 500, MAX_REST_MS = 30000, QUIET_MS = 5000 };
 
 /* The rest after a poll is a multiple of what it took, so that many tables cost no more than few.
  */
 static const struct {
-    int poll_ms, rest;
-} PACE[] = {[DB_POSTGRES] = {250, 100}, [DB_SQLITE] = {25, 20}};
+    int poll_ms, quiet_poll_ms, rest;
+} PACE[] = {[DB_POSTGRES] = {250, 250, 100}, [DB_SQLITE] = {25, 100, 20}};
 
 /* If we freeze, the server must not keep notifications for us until its queue is full. */
 static const char LISTEN_SQL[] =
@@ -27,7 +26,7 @@ struct Lookout {
     DbKind kind;
     char *secret;
     uint64_t realm;
-    bool is_store;
+    Store *store;
     LookoutAlarm *alarm;
     void *context;
     Event stop;
@@ -36,6 +35,7 @@ struct Lookout {
     Db db;
     json_t *tokens; /* by table, as last seen */
     uint64_t beat;
+    int64_t poll_began_ms, changed_ms;
 };
 
 static uint64_t topic_of(const Lookout *lookout, const char *bare_name) {
@@ -61,17 +61,21 @@ static Pulse *list_tables(Lookout *lookout, Arena *arena, size_t *count) {
     return pulses;
 }
 
-static bool poll_tables(Lookout *lookout, Error *err) {
+/* Beats of different connections cannot be compared. */
+static bool poll_tables(Lookout *lookout, Db *db, uint64_t connection, Error *err) {
     uint64_t beat;
-    if (!feed_heartbeat(&lookout->db, &beat, err))
+    lookout->poll_began_ms = clock_monotonic_ms();
+    if (!feed_heartbeat(db, &beat, err))
         return false;
+    beat += connection;
     if (beat == lookout->beat)
         return true;
     lookout->beat = beat;
+    lookout->changed_ms = clock_monotonic_ms();
     Arena arena = {0};
     size_t count;
     Pulse *pulses = list_tables(lookout, &arena, &count);
-    bool taken = feed_take_pulses(&lookout->db, lookout->realm, pulses, count, err);
+    bool taken = feed_take_pulses(db, lookout->realm, pulses, count, err);
     json_t *tokens = json_object();
     for (size_t i = 0; taken && i < count; i++) {
         json_object_set_new(tokens, pulses[i].name, json_integer((json_int_t)pulses[i].token));
@@ -82,6 +86,21 @@ static bool poll_tables(Lookout *lookout, Error *err) {
     lookout->tokens = tokens;
     arena_free(&arena);
     return taken;
+}
+
+/* Another connection to a SQLite store would hold another copy of its schema. */
+static bool shares_store(const Lookout *lookout) {
+    return lookout->store != NULL && lookout->kind == DB_SQLITE;
+}
+
+static bool poll_database(Lookout *lookout, Error *err) {
+    Store *store = lookout->store;
+    if (!shares_store(lookout))
+        return poll_tables(lookout, &lookout->db, 0, err);
+    if (!store_borrow(store, err))
+        return false;
+    bool polled = poll_tables(lookout, &store->db, store->connection_count, err);
+    return store_give_back(store, polled, err);
 }
 
 static bool listen_until(Lookout *lookout, int64_t due_ms, Error *err) {
@@ -101,7 +120,7 @@ static bool listen_until(Lookout *lookout, int64_t due_ms, Error *err) {
 
 static bool is_needed(Lookout *lookout) {
     pthread_mutex_lock(&lookout->lock);
-    bool needed = lookout->is_store || json_object_size(lookout->watchers) > 0;
+    bool needed = lookout->store != NULL || json_object_size(lookout->watchers) > 0;
     pthread_mutex_unlock(&lookout->lock);
     return needed;
 }
@@ -109,18 +128,21 @@ static bool is_needed(Lookout *lookout) {
 static void keep_watch(Lookout *lookout) {
     Error err; /* the runs report a database that cannot be reached */
     Db *db = &lookout->db;
-    bool going = db_open(db, lookout->kind, lookout->secret, &lookout->stop, &err) &&
+    bool going = (shares_store(lookout) ||
+                  db_open(db, lookout->kind, lookout->secret, &lookout->stop, &err)) &&
                  (lookout->kind != DB_POSTGRES || db_exec(db, LISTEN_SQL, NO_PARAMS, &err));
     if (going && lookout->kind == DB_POSTGRES)
         pg_keep_plans(&db->pg);
     lookout->beat = 0;
     while (going && is_needed(lookout)) {
-        int64_t start_ms = clock_monotonic_ms();
-        going = poll_tables(lookout, &err);
-        int64_t rest_ms = (clock_monotonic_ms() - start_ms - 1) * PACE[lookout->kind].rest;
-        rest_ms = rest_ms > MAX_REST_MS ? MAX_REST_MS : rest_ms;
-        rest_ms = rest_ms < PACE[lookout->kind].poll_ms ? PACE[lookout->kind].poll_ms : rest_ms;
-        going = going && listen_until(lookout, clock_monotonic_ms() + rest_ms, &err);
+        going = poll_database(lookout, &err);
+        int64_t now_ms = clock_monotonic_ms();
+        int64_t least_ms = now_ms - lookout->changed_ms < QUIET_MS
+                               ? PACE[lookout->kind].poll_ms
+                               : PACE[lookout->kind].quiet_poll_ms;
+        int64_t rest_ms = (now_ms - lookout->poll_began_ms - 1) * PACE[lookout->kind].rest;
+        rest_ms = rest_ms > MAX_REST_MS ? MAX_REST_MS : rest_ms < least_ms ? least_ms : rest_ms;
+        going = going && listen_until(lookout, now_ms + rest_ms, &err);
     }
     db_close(db);
 }
@@ -133,13 +155,13 @@ static void run(void *argument) {
     while (!event_wait(&lookout->stop, NULL, RECONNECT_MS));
 }
 
-Lookout *lookout_start(const Address *address, uint64_t realm, bool is_store, LookoutAlarm *alarm,
+Lookout *lookout_start(const Address *address, uint64_t realm, Store *store, LookoutAlarm *alarm,
                        void *context) {
     Lookout *lookout = memory_zeroed(sizeof *lookout);
     *lookout = (Lookout){.kind = db_kind_of(address->identity),
                          .secret = memory_strdup(address->secret),
                          .realm = realm,
-                         .is_store = is_store,
+                         .store = store,
                          .alarm = alarm,
                          .context = context,
                          .watchers = json_object()};

@@ -2,17 +2,16 @@
  * by polling, since a notification is only a hint. */
 #pragma once
 
-#include "client/address.h"
-#include "client/db.h"
+#include "store/store.h"
 
 typedef struct Lookout Lookout;
 
 /* Called on the lookout's thread, with a lookout_topic. */
 typedef void LookoutAlarm(void *context, uint64_t topic);
 
-/* It copies the address. Only that of the store stays connected while it has
- * no tables, and tells of STORE_ANNOUNCEMENT too. */
-Lookout *lookout_start(const Address *address, uint64_t realm, bool is_store, LookoutAlarm *alarm,
+/* It copies the address. store is NULL for any other database. Only that of the store stays
+ * connected while it has no tables, and tells of STORE_ANNOUNCEMENT too. */
+Lookout *lookout_start(const Address *address, uint64_t realm, Store *store, LookoutAlarm *alarm,
                        void *context);
 void lookout_stop(Lookout *lookout);
 bool lookout_is_for(const Lookout *lookout, const Address *address, uint64_t realm);

@@ -3,6 +3,7 @@
 #include "base/fault.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "store/memos.h"
 
 enum { MAX_TRIES = 8 };
 
@@ -110,7 +111,8 @@ static bool connect_ends(Pass *pass, Error *err) {
                        : pass->home;
     pass->writer = pass->reader ? links_get(pass->links, track->to, LINK_WRITER, err) : NULL;
     pass->books = (Books){pass->writer, track_is_local(track), track->plan->name,
-                          track_writer_name(&pass->arena, track->store, track->plan->name)};
+                          track_writer_name(&pass->arena, track->store, track->plan->name),
+                          memos_start_censuses(&pass->arena)};
     return pass->writer != NULL && (pass->memory->has_taken_over || take_over(pass, err));
 }
 

@@ -50,6 +50,7 @@ typedef struct {
     int64_t goal;
     bool is_trimmed;
     int64_t trim_due_ms;
+    int64_t backlog_since_ms; /* 0 if there has been none since the feed was trimmed */
     atomic_bool is_copying;
     atomic_int_fast64_t epoch, rows_copied, changes, refused;
 } TrackMemory;

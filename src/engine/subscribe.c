@@ -73,13 +73,15 @@ json_t *track_describe_source(const Feed *feed, const FeedState *state) {
 static bool start_at_head(const Track *track, Links *links, Arena *arena, const Feed *feed,
                           const Subscription *subscription, Db *home, Error *err) {
     Db *reader = links_get(links, track->from, LINK_READER, err);
-    FeedState state;
+    FeedState state = {0};
     Window window;
-    if (reader == NULL || !feed_begin(reader, NULL, "", err) ||
-        !feed_look(reader, arena, feed, &state, err) ||
-        (state.is_attached && !feed_open_window(reader, arena, feed, NULL, &window, err)) ||
-        !db_commit(reader, err))
-        return false;
+    /* A snapshot from just before the feed was cleared does not find it. */
+    for (int tries = 0; !state.is_attached && tries < 2; tries++)
+        if (reader == NULL || !feed_begin(reader, NULL, "", err) ||
+            !feed_look(reader, arena, feed, &state, err) ||
+            (state.is_attached && !feed_open_window(reader, arena, feed, NULL, &window, err)) ||
+            !db_commit(reader, err))
+            return false;
     if (!state.is_attached)
         return true;
     Cursor cursor = cursor_make(1, feed_cursor(arena, feed, &window),

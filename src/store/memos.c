@@ -3,6 +3,20 @@
 #include "client/bulk.h"
 
 enum { KEY_COLUMNS = 3, ALL_COLUMNS = 6, FEW_KEYS = 256 };
+enum { CENSUS_BITS = 1 << 18, CENSUS_MOST_KEYS = 16384 };
+
+/* A bit for each key that an owner has or has had, so that no rollback can make it wrong. */
+struct Census {
+    int64_t owner;
+    bool is_taken, is_complete;
+    uint8_t bits[CENSUS_BITS / 8];
+};
+
+struct Censuses {
+    Arena *arena;
+    Census **items;
+    size_t count;
+};
 
 #define NUMBER                                                                                     \
     { .kind = TYPE_INT64, .sql_type = "bigint" }
@@ -18,13 +32,39 @@ static int64_t pipeline_of(const Books *books) {
     return (int64_t)hash64(slice_of(books->writer), 0);
 }
 
+Censuses *memos_start_censuses(Arena *arena) {
+    Censuses *all = ARENA_NEW(arena, Censuses, 1);
+    all->arena = arena;
+    return all;
+}
+
+static Census *census_of(Censuses *all, int64_t owner) {
+    for (size_t i = 0; i < all->count; i++)
+        if (all->items[i]->owner == owner)
+            return all->items[i];
+    Census *census = ARENA_NEW(all->arena, Census, 1);
+    census->owner = owner;
+    ARENA_PUSH(all->arena, all->items, all->count, census);
+    return census;
+}
+
+static void census_add(Census *census, uint64_t key) {
+    census->bits[key % CENSUS_BITS / 8] |= (uint8_t)(1U << key % 8);
+}
+
+static bool census_may_have(const Census *census, uint64_t key) {
+    return !census->is_complete || (census->bits[key % CENSUS_BITS / 8] >> key % 8 & 1) != 0;
+}
+
 Memos memos_new(Arena *arena, const Books *books, uint64_t name, size_t most) {
     size_t slot_count = 4;
     while (slot_count < 2 * most)
         slot_count *= 2;
+    int64_t owner = (int64_t)hash64(slice_of(books->writer), name);
     return (Memos){arena,
                    books,
-                   (int64_t)hash64(slice_of(books->writer), name),
+                   owner,
+                   census_of(books->censuses, owner),
                    arena_alloc(arena, most * sizeof(Memo)),
                    .slots = ARENA_NEW(arena, uint32_t, slot_count),
                    .mask = slot_count - 1};
@@ -55,25 +95,30 @@ static void add_row(const Memos *memos, Batch *batch, const Memo *memo, int64_t 
         vector_set(&batch->after[i], row, (Value){.integer = numbers[i]});
 }
 
-/* If the owner has far fewer memos than are wanted, reading them all is cheaper. */
+static bool take_census(Memos *memos, Error *err) {
+    Rows keys;
+    if (!db_query(memos->books->db, memos->arena,
+                  arena_printf(memos->arena, "SELECT low FROM %s WHERE owner = $1 LIMIT %d",
+                               table_of(memos->books), CENSUS_MOST_KEYS),
+                  PARAMS(param_int(memos->owner)), &keys, err))
+        return false;
+    for (size_t i = 0; i < keys.count; i++)
+        census_add(memos->census, (uint64_t)rows_int(&keys, i, 0));
+    memos->census->is_taken = true;
+    memos->census->is_complete = keys.count < CENSUS_MOST_KEYS;
+    return true;
+}
+
 static bool read_rows(Memos *memos, Rows *rows, Error *err) {
     Db *db = memos->books->db;
     const char *table = table_of(memos->books);
-    size_t wanted = memos->count - memos->loaded_count, limit = wanted / 4;
-    if (wanted > FEW_KEYS) {
-        if (!db_query(
-                db, memos->arena,
-                arena_printf(memos->arena,
-                             "SELECT high, low, first, second FROM %s WHERE owner = $1 LIMIT $2",
-                             table),
-                PARAMS(param_int(memos->owner), param_int((int64_t)limit)), rows, err))
-            return false;
-        if (rows->count < limit)
-            return true;
-    }
+    if (memos->count - memos->loaded_count > FEW_KEYS && !memos->census->is_taken &&
+        !take_census(memos, err))
+        return false;
     Batch *keys = batch_new(memos->arena, &KEYS);
     for (size_t i = memos->loaded_count; i < memos->count; i++)
-        add_row(memos, keys, &memos->items[i], 0);
+        if (census_may_have(memos->census, (uint64_t)memos->items[i].key))
+            add_row(memos, keys, &memos->items[i], 0);
     return bulk_run(db, "SELECT high, low, first, second FROM (", keys,
                     arena_printf(memos->arena,
                                  ") wanted JOIN %s ON owner = c1 AND high = c2 AND low = c3",
@@ -104,9 +149,12 @@ bool memos_save(Memos *memos, Error *err) {
     const char *table = table_of(memos->books);
     int64_t pipeline = pipeline_of(memos->books);
     Batch *kept = batch_new(arena, &WHOLE), *gone = batch_new(arena, &KEYS);
-    for (const Memo *memo = memos->items; memo < memos->items + memos->count; memo++)
-        if (memo->first != memo->stored_first || memo->second != memo->stored_second)
-            add_row(memos, memo->first || memo->second ? kept : gone, memo, pipeline);
+    for (const Memo *memo = memos->items; memo < memos->items + memos->count; memo++) {
+        if (memo->first == memo->stored_first && memo->second == memo->stored_second)
+            continue;
+        census_add(memos->census, (uint64_t)memo->key);
+        add_row(memos, memo->first || memo->second ? kept : gone, memo, pipeline);
+    }
     return bulk_run(db, arena_printf(arena, "INSERT INTO %s", table), kept,
                     "WHERE true ON CONFLICT (owner, high, low) DO UPDATE SET first = "
                     "excluded.first, second = excluded.second",

@@ -11,16 +11,22 @@ typedef struct {
     int64_t stored_first, stored_second;
 } Memo;
 
+typedef struct Census Census;
+
 typedef struct {
     Arena *arena;
     const Books *books;
     int64_t owner;
+    Census *census;
     Memo *items;
     size_t count, loaded_count;
     uint32_t *slots; /* each is an item's index plus one */
     size_t mask;
 } Memos;
 
+/* Remembers which keys may have memos, so that others need no look-up. It holds for as long as
+ * memos are saved through no other books. */
+Censuses *memos_start_censuses(Arena *arena);
 /* For up to most keys. name tells these from the pipeline's other memos. */
 Memos memos_new(Arena *arena, const Books *books, uint64_t name, size_t most);
 /* Its numbers are there after the next load. It stays where it is. */

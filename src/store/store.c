@@ -61,6 +61,7 @@ static bool connect_store(Store *store, Error *err) {
     Db *db = &store->db;
     if (db_is_open(db))
         return true;
+    store->connection_count++;
     if (!db_open(db, store->kind, store->address.secret, store->stop, err))
         return false;
     /* A process that is frozen in a transaction must not hold its lease's row for ever. */
@@ -71,7 +72,7 @@ static bool connect_store(Store *store, Error *err) {
 }
 
 /* Closing is the one way to roll back that works in every state. */
-static bool leave(Store *store, bool succeeded, Error *err) {
+bool store_give_back(Store *store, bool succeeded, Error *err) {
     if (!succeeded)
         db_close(&store->db);
     pthread_mutex_unlock(&store->lock);
@@ -80,20 +81,31 @@ static bool leave(Store *store, bool succeeded, Error *err) {
     return error_wrap(err, "the store %s", store->address.shown);
 }
 
-bool store_begin(Store *store, Error *err) {
+bool store_borrow(Store *store, Error *err) {
     pthread_mutex_lock(&store->lock);
-    return (connect_store(store, err) && db_begin(&store->db, err)) || leave(store, false, err);
+    return connect_store(store, err) || store_give_back(store, false, err);
+}
+
+void store_disconnect(Store *store, const Event *stop) {
+    pthread_mutex_lock(&store->lock);
+    db_close(&store->db);
+    store->stop = stop;
+    pthread_mutex_unlock(&store->lock);
+}
+
+bool store_begin(Store *store, Error *err) {
+    return store_borrow(store, err) &&
+           (db_begin(&store->db, err) || store_give_back(store, false, err));
 }
 
 bool store_end(Store *store, bool succeeded, Error *err) {
-    return leave(store, succeeded && db_commit(&store->db, err), err);
+    return store_give_back(store, succeeded && db_commit(&store->db, err), err);
 }
 
 bool store_query(Store *store, Arena *arena, const char *sql, Params params, Rows *rows,
                  Error *err) {
-    pthread_mutex_lock(&store->lock);
-    bool done = connect_store(store, err) && db_query(&store->db, arena, sql, params, rows, err);
-    return leave(store, done, err);
+    return store_borrow(store, err) &&
+           store_give_back(store, db_query(&store->db, arena, sql, params, rows, err), err);
 }
 
 static bool prepare(Store *store, bool may_create, bool *exists, Error *err) {
@@ -111,7 +123,7 @@ static bool prepare(Store *store, bool may_create, bool *exists, Error *err) {
         (!*exists ||
          db_query(&store->db, &store->arena, "SELECT id FROM x_store", NO_PARAMS, &id, err));
     store->id = *exists ? rows_text(&id, 0, 0) : NULL;
-    return leave(store, prepared, err);
+    return store_give_back(store, prepared, err);
 }
 
 static Store *new_store(int patience_ms) {

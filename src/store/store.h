@@ -16,6 +16,7 @@ typedef struct {
     const Event *stop;  /* may be set before a clone's first use */
     pthread_mutex_t lock;
     Db db;
+    uint64_t connection_count; /* so far */
 } Store;
 
 /* address is a PostgreSQL address, a SQLite path, or NULL for TAILRACE_DB and then the default
@@ -34,6 +35,11 @@ void store_close(Store *store);
 MUST_USE bool store_begin(Store *store, Error *err);
 /* Commits if succeeded, else rolls back. Gives whether it committed. */
 MUST_USE bool store_end(Store *store, bool succeeded, Error *err);
+/* The same two without a transaction. */
+MUST_USE bool store_borrow(Store *store, Error *err);
+MUST_USE bool store_give_back(Store *store, bool succeeded, Error *err);
+/* It connects again when it is next used, and then has its waits cut short by that event. */
+void store_disconnect(Store *store, const Event *stop);
 /* One statement, outside a transaction. */
 MUST_USE bool store_query(Store *store, Arena *arena, const char *sql, Params params, Rows *rows,
                           Error *err);

@@ -157,12 +157,10 @@ bool csv_number_integer(const CsvNumber *number, int64_t *integer) {
 }
 
 bool csv_number_real(const CsvNumber *number, double *real) {
-    static const double powers[DBL_DIG + 1] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                               1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
     bool is_word = number->traits & TRAIT_WORD;
-    /* Both are exact as doubles, so their quotient is rounded just once. */
+
     if (!is_word && number->exponent == 0 && number->digit_count <= DBL_DIG) {
-        *real = (double)number->digits / powers[number->fraction.size_bytes];
+        *real = value_scale_digits(number->digits, number->fraction.size_bytes);
         *real = number->is_negative ? -*real : *real;
         return true;
     }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "client/catalog.h"
+
 #include "data/batch.h"
 #include "plan/driver.h"
 
@@ -38,6 +39,8 @@ typedef struct {
     bool is_new;                /* it reaches to this snapshot */
     bool has_deletes;           /* among those that have been read */
     const char *layout;         /* that of the oldest entries */
+
+    size_t entry_bytes; /* on average, in the last page; 0 before the first */
 } Window;
 
 /* What can be told of a table from afar. */

@@ -6,10 +6,13 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "client/pg_rows.h"
 #include "data/keys.h"
 #include "source/feed/dialect.h"
 
 enum { PULSES_PER_QUERY = 200 }; /* each takes a lock */
+enum { FIRST_ENTRIES = 256, LARGE_FEED_BYTES = 4 << 20 };
+enum { SEQ, TRAIL, OLD, NEW, ENTRY_FIELDS };
 
 static bool parse_cursor(Arena *arena, const char *cursor, Window *window) {
     const char *words[4];
@@ -63,13 +66,18 @@ static bool open_window(Db *db, Arena *arena, const Feed *feed, const char *curs
     return rows_bool(&rows, 0, 1) || feed_refuse_cursor(err);
 }
 
+/* Few are asked for until their size is known. */
+static size_t entries_to_ask_for(const Window *window) {
+    size_t fitting =
+        window->entry_bytes ? FEED_PAGE_BYTES / window->entry_bytes + 1 : FIRST_ENTRIES;
+    return fitting < FEED_PAGE_ENTRIES ? fitting : FEED_PAGE_ENTRIES;
+}
+
+/* The snapshots have only digits and punctuation. */
 static const char PAGE_SQL[] =
-    "SELECT seq, trail, old, new FROM (SELECT *,"
-    " sum(coalesce(octet_length(old), 0) + coalesce(octet_length(new), 0)) OVER (ORDER BY seq"
-    " ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before FROM (SELECT seq, trail, old, new"
-    " FROM %s WHERE seq > $1 AND seq <= $2 AND NOT pg_visible_in_snapshot(xid, $3)"
-    " AND pg_visible_in_snapshot(xid, $4) ORDER BY seq LIMIT %d) page) sized"
-    " WHERE coalesce(before, 0) < %d ORDER BY seq";
+    "SELECT seq, trail, old, new FROM %s WHERE seq > %" PRId64 " AND seq <= %" PRId64
+    " AND NOT pg_visible_in_snapshot(xid, '%s') AND pg_visible_in_snapshot(xid, '%s')"
+    " ORDER BY seq LIMIT %zu";
 
 static void drop_last_but_one(Batch *batch) {
     size_t last = --batch->row_count;
@@ -83,11 +91,12 @@ static void drop_last_but_one(Batch *batch) {
     }
 }
 
-static bool add_entry(RecordReader *reader, const Rows *page, size_t i, Batch *batch) {
+static bool add_entry(RecordReader *reader, const Slice *fields, int64_t number, Batch *batch) {
     const Table *table = batch->table;
-    Slice old = rows_cell(page, i, 2), new = rows_cell(page, i, 3);
-    Version version = version_make(0, (Position)rows_int(page, i, 0), 1);
-    uint32_t trail = (uint32_t)rows_int(page, i, 1);
+    Slice old = fields[OLD], new = fields[NEW];
+    Version version = version_make(0, (Position)number, 1);
+    int64_t given = 0;
+    uint32_t trail = fields[TRAIL].data && text_to_int(fields[TRAIL], &given) ? (uint32_t)given : 0;
     if (old.data != NULL && !record_read(reader, old, table->key_count > 0, batch,
                                          batch_add_row(batch, OP_DELETE, version, trail)))
         return false;
@@ -103,22 +112,34 @@ static bool add_entry(RecordReader *reader, const Rows *page, size_t i, Batch *b
     return true;
 }
 
+/* What does not fit is passed over, and asked for again. */
 static bool read_page(Db *db, Arena *arena, const Feed *feed, Window *window, Batch *batch,
                       Error *err) {
-    Rows page;
-    if (!db_query(db, arena,
-                  arena_printf(arena, PAGE_SQL, feed->sql_name, FEED_PAGE_ENTRIES, FEED_PAGE_BYTES),
-                  PARAMS(param_int(window->after), param_int(window->last),
-                         param_text(window->from), param_text(window->to)),
-                  &page, err))
-        return false;
     RecordReader *reader = record_reader_new(arena, feed, window->layout);
-    for (size_t i = 0; i < page.count; i++)
-        if (!add_entry(reader, &page, i, batch))
-            return error_set(err, ERR_DIVERGED,
-                             "its feed holds changes from before its columns changed");
-    window->after = page.count > 0 ? rows_int(&page, page.count - 1, 0) : window->last;
-    return true;
+    size_t most = entries_to_ask_for(window), count = 0, size_bytes = 0;
+    PgRows rows;
+    Slice fields[ENTRY_FIELDS];
+    bool done = false, is_known = true;
+    bool going = pg_rows_start(&rows, &db->pg, arena,
+                               arena_printf(arena, PAGE_SQL, feed->sql_name, window->after,
+                                            window->last, window->from, window->to, most),
+                               err);
+    while (going && (going = pg_rows_next(&rows, fields, ENTRY_FIELDS, &done, err)) && !done) {
+        if (size_bytes >= FEED_PAGE_BYTES || !is_known)
+            continue;
+        Scanner number = scanner_of(fields[SEQ]);
+        window->after = (int64_t)scan_be64(&number);
+        size_bytes += rows.message.size_bytes;
+        count++;
+        is_known = add_entry(reader, fields, window->after, batch);
+    }
+    pg_rows_release(&rows);
+    if (count < most && size_bytes < FEED_PAGE_BYTES)
+        window->after = window->last;
+    window->entry_bytes = count ? size_bytes / count : 0;
+    return going &&
+           (is_known ||
+            error_set(err, ERR_DIVERGED, "its feed holds changes from before its columns changed"));
 }
 
 static const char *survivors_sql(Arena *arena, const Feed *feed, const Window *window) {
@@ -179,17 +200,57 @@ static const char TRIM_SQL[] =
     "  AND (SELECT count(*) FROM gone) BETWEEN 1 AND %d - 1)"
     " SELECT count(*) FROM gone";
 
+/* Deleting an entry costs more than reading it. So a large feed is truncated instead, if all of it
+ * has been passed and nobody is using it. An older snapshot then finds no header, and looks again.
+ */
+static const char CLEAR_SQL[] =
+    "DECLARE passed pg_snapshot[] := string_to_array(%s, ' '); header record; BEGIN"
+    " LOCK %s NOWAIT;"
+    " IF NOT EXISTS (SELECT FROM %s WHERE xid >="
+    "  (SELECT pg_snapshot_xmax(unnest(passed)) ORDER BY 1 LIMIT 1))"
+    " AND NOT EXISTS (SELECT FROM %s WHERE xid ="
+    "  ANY (ARRAY(SELECT pg_snapshot_xip(unnest(passed))))) THEN"
+    "  SELECT * INTO STRICT header FROM %s WHERE seq = 0; TRUNCATE %s;"
+    "  INSERT INTO %s VALUES (0, NULL, greatest(header.trail::xid8,"
+    "   (SELECT pg_snapshot_xmin(unnest(passed)) ORDER BY 1 LIMIT 1))::text, header.old, "
+    "header.new);"
+    " END IF; EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN END";
+
+/* A feed that is being written to is not worth a lock. */
+static bool clear_if_large(Db *db, Arena *arena, const char *name, const char *snapshots,
+                           Error *err) {
+    Rows large;
+    return db_query(
+               db, arena,
+               arena_printf(arena,
+                            "SELECT WHERE pg_relation_size($1) > %d AND NOT EXISTS (SELECT FROM %s"
+                            " WHERE xid >= (SELECT pg_snapshot_xmax(unnest(string_to_array($2, ' "
+                            "'))::pg_snapshot)"
+                            " ORDER BY 1 LIMIT 1))",
+                            LARGE_FEED_BYTES, name),
+               PARAMS(param_text(name), param_text(snapshots)), &large, err) &&
+           (large.count == 0 ||
+            db_exec(
+                db,
+                arena_printf(
+                    arena, "DO %s",
+                    sql_literal(arena, arena_printf(arena, CLEAR_SQL, sql_literal(arena, snapshots),
+                                                    name, name, name, name, name, name))),
+                NO_PARAMS, err));
+}
+
 static bool trim(Db *db, Arena *arena, const Feed *feed, const char *const *cursors, size_t count,
                  bool *has_more, Error *err) {
     Buffer snapshots = {0};
     for (size_t i = 0; i < count; i++)
         buffer_item(&snapshots, " ", "%.*s", (int)strcspn(cursors[i], " "), cursors[i]);
-    const char *name = feed->sql_name;
+    const char *name = feed->sql_name, *passed = buffer_finish(&snapshots, arena);
     Rows gone = {0};
-    bool trimmed = db_query(
-        db, arena,
-        arena_printf(arena, TRIM_SQL, name, name, name, FEED_TRIM_ENTRIES, name, FEED_TRIM_ENTRIES),
-        PARAMS(param_text(buffer_finish(&snapshots, arena))), &gone, err);
+    bool trimmed = clear_if_large(db, arena, name, passed, err) &&
+                   db_query(db, arena,
+                            arena_printf(arena, TRIM_SQL, name, name, name, FEED_TRIM_ENTRIES, name,
+                                         FEED_TRIM_ENTRIES),
+                            PARAMS(param_text(passed)), &gone, err);
     *has_more = rows_int(&gone, 0, 0) == FEED_TRIM_ENTRIES;
     return trimmed;
 }

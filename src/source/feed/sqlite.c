@@ -7,6 +7,8 @@
 #include "client/scan.h"
 #include "source/feed/dialect.h"
 
+enum { MOST_CLEARED_ENTRIES = 20 * FEED_TRIM_ENTRIES }; /* other writers wait meanwhile */
+
 /* The first test can use an index, and the second tells a from A whatever the index does. */
 #define IS_ENTRYS_ROW "(t.@ IS f.$ AND t.@ IS f.$ COLLATE BINARY)"
 
@@ -93,6 +95,31 @@ static const char *superseded_sql(Arena *arena, const Feed *feed) {
                         feed->name, key, key, feed->name);
 }
 
+/* A DELETE with no condition frees whole pages without a look at their rows, and is quick unless it
+ * has to wipe them. */
+static bool clear(Db *db, Arena *arena, const char *name, int64_t passed, bool *is_cleared,
+                  Error *err) {
+    Rows header = {0};
+    bool going = db_begin(db, err) &&
+                 db_query(db, arena,
+                          arena_printf(arena,
+                                       "SELECT row_id, (SELECT * FROM pragma_secure_delete) FROM %s"
+                                       " WHERE seq = 0 AND (SELECT max(seq) FROM %s) <= $1",
+                                       name, name),
+                          PARAMS(param_int(passed)), &header, err);
+    *is_cleared = header.count > 0;
+    return going &&
+           (!*is_cleared ||
+            db_exec(db,
+                    arena_printf(arena,
+                                 "PRAGMA secure_delete = FAST; DELETE FROM %s;"
+                                 "PRAGMA secure_delete = %s;"
+                                 "INSERT INTO %s (seq, op, row_id) VALUES (0, 'h', $1)",
+                                 name, rows_bool(&header, 0, 1) ? "ON" : "FAST", name),
+                    PARAMS(param_int(rows_int(&header, 0, 0))), err)) &&
+           db_commit(db, err);
+}
+
 static bool trim(Db *db, Arena *arena, const Feed *feed, const char *const *cursors, size_t count,
                  bool *has_more, Error *err) {
     int64_t passed = INT64_MAX, cursor;
@@ -109,8 +136,12 @@ static bool trim(Db *db, Arena *arena, const Feed *feed, const char *const *curs
                   PARAMS(param_int(passed)), &oldest, err))
         return false;
     int64_t last = rows_int(&oldest, 0, 0) + FEED_TRIM_ENTRIES;
-    *has_more = oldest.count > 0 && last < passed;
-    return oldest.count == 0 ||
+    bool is_long = oldest.count > 0 && last < passed, is_cleared = false;
+    if (is_long && passed - last < MOST_CLEARED_ENTRIES &&
+        !clear(db, arena, feed->name, passed, &is_cleared, err))
+        return false;
+    *has_more = is_long && !is_cleared;
+    return oldest.count == 0 || is_cleared ||
            db_exec(db, arena_printf(arena, "DELETE FROM %s WHERE seq BETWEEN 1 AND $1", feed->name),
                    PARAMS(param_int(*has_more ? last : passed)), err);
 }

@@ -149,14 +149,21 @@ static bool find(Db *db, const Triggers *wanted, Found *found, FeedState *state,
     const Feed *feed = wanted->feed;
     Rows tables, header;
     *found = (Found){.is_current = true};
-    if (!db_query(db, arena,
-                  "SELECT name, sql FROM sqlite_schema WHERE type = 'trigger'"
-                  " AND tbl_name = $1 COLLATE NOCASE AND name GLOB $2 || '_*'",
+    const char *schema;
+    if (!sqlite_schema_of(&db->sqlite, arena, feed->table.name, &schema, err) ||
+        !db_query(db, arena,
+                  arena_printf(arena,
+                               "SELECT name, sql FROM %s WHERE type = 'trigger'"
+                               " AND tbl_name = $1 COLLATE NOCASE AND name GLOB $2 || '_*'",
+                               schema),
                   PARAMS(param_text(feed->table.name), param_text(feed->name)), &found->triggers,
                   err) ||
         !db_query(db, arena,
-                  "SELECT rootpage FROM sqlite_schema WHERE type = 'table'"
-                  " AND name IN ($1, $2, '" SQLITE_TRAIL "') ORDER BY name <> $1",
+                  arena_printf(arena,
+                               "SELECT rootpage FROM %s WHERE type = 'table' AND name = $1"
+                               " AND EXISTS (SELECT 1 FROM pragma_table_info($2))"
+                               " AND EXISTS (SELECT 1 FROM pragma_table_info('" SQLITE_TRAIL "'))",
+                               schema),
                   PARAMS(param_text(feed->table.name), param_text(feed->name)), &tables, err))
         return false;
     size_t kept = 0;
@@ -164,7 +171,7 @@ static bool find(Db *db, const Triggers *wanted, Found *found, FeedState *state,
         const char *name = rows_text(&found->triggers, i, 0) + strlen(feed->name);
         kept += text_after(name, "_after_") != NULL || text_equal(name, "_before_delete");
     }
-    if (kept != 3 || tables.count != 3)
+    if (kept != 3 || tables.count != 1)
         return true;
     if (!db_query(db, arena, arena_printf(arena, "SELECT row_id FROM %s WHERE seq = 0", feed->name),
                   NO_PARAMS, &header, err))

@@ -20,8 +20,9 @@ from blueprints.kit import (
     wait_until_holds,
 )
 from kit.reports import assert_explained, lines_with
-from support.blueprints import chain, is_healthy, sink, trigger
+from support.blueprints import chain, is_healthy, node, sink, trigger
 from support.server import HOST, free_port
+from support.sql import series
 
 
 @pytest.mark.threads
@@ -156,6 +157,21 @@ def test_threads_and_connections_follow_the_workers_not_the_blueprints(site, db,
 
 
 @on_sqlite
+@pytest.mark.threads
+def test_a_blueprint_that_is_held_up_holds_up_no_other(site, db, program, items):
+    endless = "SELECT 1 AS g FROM pg_sleep(3600)"
+    if not db.is_postgres:
+        endless = f"SELECT max(g) AS g FROM {series(1, 10**15)}"
+    site.publish(chain("endless", node("QuerySource", sql=endless), sink("never")))
+    with site.serving() as daemon:
+        site.wait_for_state(daemon, "endless", "copying")
+        site.publish(MIRROR)
+        wait_until_holds(daemon, db, "mirrored")
+        change_items(db)
+        wait_until_holds(daemon, db, "mirrored")
+    assert not db.has("never")
+
+
 def test_the_options_are_checked(site, program):
     for flag, value in [
         *(("--lease-ttl", ttl) for ttl in ("1s", "soon")),

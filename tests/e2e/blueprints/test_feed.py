@@ -31,7 +31,7 @@ from kit.reports import assert_explained, lines_with, listed
 from support.background import repeating
 from support.blueprints import Site, chain, graph, sink, trigger
 from support.postgres import TEST_SETTINGS, PostgresServer
-from support.sql import PostgresSql
+from support.sql import PostgresSql, series
 
 # A table's keys, the trigger's `family`, and the mode that follows.
 FAMILIES = {
@@ -417,6 +417,53 @@ def test_entries_are_removed_once_every_cursor_has_passed_them(site, db, program
         wait_until_holds(daemon, db, "mirrored")
         daemon.wait_for(lambda: waiting_entries(db) == 0, "the feed to be trimmed again")
     assert site.epochs() == epochs
+
+
+@pytest.mark.threads
+def test_a_long_feed_is_cleared_but_not_of_what_is_yet_to_be_read(site, db, items):
+    site.once(AUDITED, slow := chain("slow", trigger("items"), sink("slow")))
+    epochs, last = site.epochs(), 140_000
+    (feed,) = feeds(db)
+    db.execute(insert_items(11, last))
+    site.once(AUDITED)
+    assert waiting_entries(db) == last - 10
+    site.once(slow)
+    assert waiting_entries(db) == 0
+    if db.is_postgres:
+        assert db.value(f"SELECT pg_relation_size('{feed}')") < 100_000
+    db.execute(insert_items(last + 1))
+    site.once(AUDITED, slow)
+    assert ledger(db) == ids(db, "slow") == span(1, last + 1)
+    assert site.epochs() == epochs
+
+
+@on_postgres
+def test_a_long_feed_is_not_cleared_under_an_open_or_a_late_transaction(site, db, items):
+    site.once(AUDITED, slow := chain("slow", trigger("items"), sink("slow")))
+    epochs = site.epochs()
+    with db.session() as open_writer, db.session() as late:
+        open_writer.execute(f"BEGIN; {insert_items(11)}")
+        late.execute(f"BEGIN; {insert_items(12)}")
+        db.execute(f"INSERT INTO items SELECT g, repeat('x', 1000) FROM {series(13, 6000)}")
+        site.once(AUDITED, slow)
+        open_writer.execute("COMMIT")
+        site.once(AUDITED)
+        late.execute("COMMIT")
+    site.once(slow)
+    assert waiting_entries(db) == 1
+    site.once(AUDITED)
+    assert ledger(db) == ids(db, "slow") == span(1, 6000)
+    assert site.epochs() == epochs
+
+
+def test_large_rows_among_small_ones_all_arrive_once(site, db, items):
+    site.once(AUDITED)
+    large = "repeat('x', 900000)" if db.is_postgres else "hex(zeroblob(450000))"
+    label = f"CASE WHEN g % 1000 < 4 THEN {large} ELSE 'small' END"
+    db.execute(f"INSERT INTO items SELECT g, {label}, g FROM {series(11, 5001)}")
+    site.once(AUDITED)
+    assert ledger(db) == span(1, 5001)
+    assert_holds(db, "mirrored")
 
 
 def test_the_triggers_enforce_the_highest_feed_limit_while_nothing_runs(site, db, items):

@@ -18,7 +18,7 @@ from blueprints.kit import (
 
 pytestmark = [pytest.mark.fault_points, pytest.mark.sanitized]
 
-RUN_LIMIT = 65_536
+RUN_LIMIT = 131_072
 
 
 @pytest.mark.parametrize("sinks", ["db", "other_postgres", "other_sqlite"])

@@ -168,6 +168,15 @@ def test_values_are_cast_to_the_columns_of_an_existing_table(site, db):
     assert_explained(site.once(blueprint, status=1), "2.5")
 
 
+def test_a_decimal_that_is_too_small_for_a_number_is_not_taken_for_zero(site, db):
+    db.execute("CREATE TABLE t (id integer PRIMARY KEY, v text); INSERT INTO t VALUES (1, '0.00')")
+    blueprint = chain("a", trigger("t"), field_map({"from": "v", "type": "number"}), sink("out"))
+    site.once(blueprint)
+    db.execute(f"INSERT INTO t VALUES (2, '0.{'0' * 400}1')")
+    assert_explained(site.once(blueprint, status=1), "0.000")
+    assert_holds(db, "out", [(1, 0)])
+
+
 def test_a_key_that_a_number_would_round_is_an_error(site, db):
     db.execute("CREATE TABLE t (id bigint PRIMARY KEY)", f"INSERT INTO t VALUES ({2**53})")
     as_number = sink("out", columns=[{"name": "id", "type": "number"}])

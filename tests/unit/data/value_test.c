@@ -1,3 +1,5 @@
+#include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "client/pg_value.h"
@@ -70,6 +72,18 @@ TEST(malformed_text_is_refused) {
     }
 }
 
+TEST(short_numbers_are_read_as_the_c_library_does) {
+    uint64_t seed = 1;
+    for (int i = 0; i < 20000; i++) {
+        char text[32];
+        double real = (double)(next_random(&seed) >> (14 + i % 50)) / pow(10, i % 13);
+        snprintf(text, sizeof text, "%.*f", i % 11, i % 2 ? real : -real);
+        Value value, wanted = {.real = strtod(text, NULL)};
+        assert_true(value_parse(arena, TYPE_FLOAT64, slice_of(text), &value));
+        assert_int_equal(value.integer, wanted.integer);
+    }
+}
+
 TEST(timestamps_agree_with_the_c_library) {
     uint64_t seed = 1;
     for (int i = 0; i < 20000; i++) {
@@ -107,6 +121,7 @@ TEST(versions_order_by_generation_then_commit_then_ordinal) {
 
 RUN_TESTS(cmocka_unit_test(values_survive_text_and_the_binary_form),
           cmocka_unit_test(malformed_text_is_refused),
+          cmocka_unit_test(short_numbers_are_read_as_the_c_library_does),
           cmocka_unit_test(timestamps_agree_with_the_c_library),
           cmocka_unit_test(a_decimal_is_scaled_exactly_or_not_at_all),
           cmocka_unit_test(versions_order_by_generation_then_commit_then_ordinal))
