@@ -101,3 +101,10 @@ static inline uint64_t scan_be64(Scanner *in) {
     scan_into(in, &value, sizeof value);
     return __builtin_bswap64(value);
 }
+
+/* A little-endian integer of up to eight bytes. */
+static inline uint64_t scan_le(Scanner *in, size_t size_bytes) {
+    uint64_t value = 0;
+    scan_into(in, &value, size_bytes);
+    return value;
+}

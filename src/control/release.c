@@ -27,6 +27,8 @@ static bool take_lease(Store *store, Arena *arena, const char *name, const Event
 
 static bool release_source(const Node *node, const Owner *owner, Error *err) {
     const SourceDriver *driver = source_driver_of(node);
+    if (driver->release == NULL)
+        return true;
     if (node->address.secret[0] == '\0')
         return error_set(err, ERR_CONFIG, "without them the source cannot be reached");
     Source *source = driver->open(node, owner, err);
@@ -181,6 +183,8 @@ static void warn_of_kept_slot(const Pipeline *pipeline, const Node *node, const 
     Owner owner = {pipeline->name, pipeline->uid, .has_run = true, .stop = stop};
     Error ignored;
     Retention retention = {0};
+    if (driver->retention == NULL)
+        return;
     Source *source = driver->open(node, &owner, &ignored);
     if (source == NULL || !driver->retention(source, &retention, &ignored) ||
         retention.cap_bytes == 0)

@@ -176,7 +176,8 @@ static bool has_run(Tenure *run, bool *answer, Error *err) {
 static void warn_of_former_source(Tenure *run) {
     const Node *node = plan_node(&run->definition->plan, ROLE_SOURCE);
     json_t *former = json_loads(run->pipeline.definition, 0, NULL);
-    if (!text_equal(control_end_of(former, "from", "identity"), node->address.identity))
+    if (source_driver_of(node)->leftovers != NULL &&
+        !text_equal(control_end_of(former, "from", "identity"), node->address.identity))
         log_warning("the source was %s; if that is another server, %s",
                     control_end_of(former, "from", "address"),
                     source_driver_of(node)->leftovers(&run->arena, run->pipeline.name));

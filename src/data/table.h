@@ -34,9 +34,11 @@ typedef struct {
     const char *fill;       /* as text: its value in rows that are older than it; NULL for NULL */
     const void *detail;     /* the source driver's own */
     const char *declared;   /* its type in SQLite, if that is not the usual one for its kind */
-    const char *born_as;    /* in a graph: its name in the source, if it is from there */
-    int key_part;           /* the part of the source's key that it comes from, from 1; else 0 */
-    bool blurs_key;         /* different values of that part may have become the same */
+    const char
+        *native_type;    /* in MySQL, with any character set and collation, if it is from there */
+    const char *born_as; /* in a graph: its name in the source, if it is from there */
+    int key_part;        /* the part of the source's key that it comes from, from 1; else 0 */
+    bool blurs_key;      /* different values of that part may have become the same */
     bool is_key;
     bool feeds_derived;
     bool is_derived; /* computed from the row's other columns, and absent from the log */
@@ -67,6 +69,7 @@ typedef struct {
     const char *schema, *name;
     const char *label; /* schema.name, for people */
     bool in_default_schema;
+    bool schema_is_database; /* so a destination that has both puts it in its default schema */
     Column *columns;
     size_t column_count;
     size_t *key; /* column indexes. Without any, the table is a multiset of rows */

@@ -57,7 +57,7 @@ void value_format_positional(Buffer *out, TypeKind kind, double real) {
     }
 }
 
-static void format_uuid(Buffer *out, const char *bytes) {
+void value_format_uuid(Buffer *out, const char *bytes) {
     static const size_t groups[] = {4, 2, 2, 2, 6};
     for (size_t i = 0; i < COUNT_OF(groups); bytes += groups[i++]) {
         if (i > 0)
@@ -87,7 +87,7 @@ void value_format(Buffer *out, TypeKind kind, Value value) {
         calendar_format(out, kind, value.integer);
         break;
     case TYPE_UUID:
-        format_uuid(out, value.blob->data);
+        value_format_uuid(out, value.blob->data);
         break;
     case TYPE_BYTES:
         buffer_add_text(out, "\\x");

@@ -54,6 +54,8 @@ static inline Slice value_bytes(TypeKind kind, const Value *value) {
 
 /* Appends the text form: PostgreSQL's in ISO style and UTC, but with the zone as +00:00. */
 void value_format(Buffer *out, TypeKind kind, Value value);
+/* The same, of its 16 bytes. */
+void value_format_uuid(Buffer *out, const char *bytes);
 /* The same digits for a float, but never with an exponent, as a decimal is written. */
 void value_format_positional(Buffer *out, TypeKind kind, double real);
 /* Reads the text form, with any zone offset. False if it is malformed. */

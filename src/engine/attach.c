@@ -132,7 +132,7 @@ static bool any_in_phase(const Session *session, Phase phase) {
 static bool consider_waiting(Session *session, Error *err) {
     const char *obstacle = NULL;
     bool is_lasting = false;
-    if (session_needs_snapshot(session) &&
+    if (session_needs_snapshot(session) && session->source_driver->snapshot_obstacle != NULL &&
         !of_source(
             session->source_driver->snapshot_obstacle(session->source, &obstacle, &is_lasting, err),
             err))
@@ -194,5 +194,7 @@ bool session_attach(Session *session, Error *err) {
     /* The source comes last, because its attach mends the very things that show a gap. */
     return take_requests(session, err) && check_continuity(session, err) &&
            consider_waiting(session, err) && save_decisions(session, err) &&
-           of_source(session->source_driver->attach(session->source, &session->survey, err), err);
+           of_source(session->source_driver->attach == NULL ||
+                         session->source_driver->attach(session->source, &session->survey, err),
+                     err);
 }

@@ -51,10 +51,12 @@ static bool rehearse(Session *session, Error *err) {
         return false;
     if (log.gap != NULL)
         session_copy_all_again(session, log.gap);
-    if (!of_source(source->attach(session->source, &session->survey, err) &&
-                       (!session_needs_snapshot(session) ||
-                        source->snapshot(session->source, log.gap != NULL, &snapshot, err)),
-                   err))
+    if (source->attach != NULL &&
+        !of_source(
+            source->attach(session->source, &session->survey, err) &&
+                (!session_needs_snapshot(session) ||
+                 source->snapshot(session->source, NULL, 0, log.gap != NULL, &snapshot, err)),
+            err))
         return false;
     EACH_TABLE(session, carried)
         add_comment(session, carried->table->label,

@@ -43,6 +43,7 @@ struct Copy {
     atomic_bool has_void_table;
     Throttle throttle;
     Position live_from;
+    bool knows_live_from;
 };
 
 static bool open_loader(Worker *worker, Error *err) {
@@ -184,7 +185,8 @@ static bool do_tasks(Worker *worker, Error *err) {
         worker->copier = session->source_driver->copier_open(session->source, err);
         if (!of_source(worker->copier != NULL, err))
             return false;
-        if (atomic_fetch_sub(&copy->unopened_count, 1) == 1)
+        if (atomic_fetch_sub(&copy->unopened_count, 1) == 1 &&
+            session->source_driver->snapshot_done != NULL)
             session->source_driver->snapshot_done(session->source);
     }
     if (!of_sink(open_loader(worker, err), err))
@@ -262,6 +264,7 @@ bool copy_prepare(Session *session, Error *err) {
     copy->worker_count = count < copy->task_count ? count : copy->task_count;
     copy->workers = ARENA_NEW(&session->arena, Worker, copy->worker_count);
     copy->has_snapshot = needs_snapshot;
+    copy->knows_live_from = !session->source_driver->copies_loosely;
     copy->unopened_count = copy->working_count = copy->worker_count;
     copy->is_careful = session->lessons->copies_carefully;
     throttle_init(&copy->throttle, &session->job->plan->settings);
@@ -281,9 +284,20 @@ void copy_start(Session *session) {
     }
 }
 
-bool copy_is_ready(const Session *session, Position position) {
+bool copy_is_ready(Session *session, Position position, bool *is_ready, Error *err) {
     Copy *copy = session->copy;
-    return copy != NULL && atomic_load(&copy->unsealed_count) == 0 && position >= copy->live_from;
+    *is_ready = false;
+    if (copy == NULL || atomic_load(&copy->unsealed_count) > 0)
+        return true;
+    if (!copy->knows_live_from) {
+        Position head;
+        if (!of_source(session->source_driver->head(session->source, &head, err), err))
+            return false;
+        copy->live_from = head > copy->live_from ? head : copy->live_from;
+        copy->knows_live_from = true;
+    }
+    *is_ready = position >= copy->live_from;
+    return true;
 }
 
 void copy_close(Session *session) {

@@ -86,6 +86,7 @@ static void match_tables(Session *session) {
         carried->target->table = carried->table = &session->survey.tables[i];
         carried->target->state = carried->state = &state->tables[ids[i]];
         carried->origin = carried->table->origin;
+        carried->target->copy_is_loose = session->source_driver->copies_loosely;
         if (carried->state->phase == PHASE_REMOVED) {
             carried->state->phase = PHASE_PENDING;
             session->found_news = true;
@@ -138,7 +139,9 @@ static bool follow_drift(Session *session, Carried *carried, Error *err) {
     if (drift < DRIFT_STORAGE && session->lessons->has_misfit &&
         session->lessons->misfit_id == state->id)
         session_copy_again(session, carried,
-                           "the log has changes in columns or partitions that are gone");
+                           session->lessons->misfit_reason
+                               ? session->lessons->misfit_reason
+                               : "the log has changes in columns or partitions that are gone");
     carried->has_new_shape = drift == DRIFT_SHAPE;
     if (carried->has_new_shape && state->logged_until == 0)
         state->logged_origin = state->origin;
@@ -174,12 +177,13 @@ static void follow_shape(Session *session, Carried *carried) {
 bool session_examine_source(Session *session, Store *store, Error *err) {
     const SourceDriver *driver = session->source_driver;
     const Node *node = plan_node(session->job->plan, ROLE_SOURCE);
-    session->state.checkpoint = (Checkpoint){.log_id = "", .destination = ""};
+    session->state.checkpoint = (Checkpoint){.log_id = "", .destination = "", .bookmark = ""};
     if (store != NULL &&
         !state_load(store, &session->arena, session->owner.pipeline, &session->state, err))
         return false;
     session->owner.has_run = state_has_run(&session->state);
     session->owner.is_settled &= session->owner.has_run;
+    session->owner.state = &session->state;
     session->source = driver->open(node, &session->owner, err);
     if (session->source == NULL)
         return error_wrap(err, "the source %s", node->address.shown);

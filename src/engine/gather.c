@@ -21,6 +21,7 @@ typedef struct {
 
 typedef struct {
     Session *session;
+    Store *store;
     Tally *tally;
     Sighting *sightings;
     Piece *pieces;
@@ -153,6 +154,7 @@ static bool watch_changes(void *context, Error *err) {
         going = going && event_check_stop(gathering->session->abort, err) &&
                 note_changes(context, &changes, err) &&
                 ((event == STREAM_BOUNDARY && ++count % TRANSACTIONS_PER_ACKNOWLEDGEMENT != 0) ||
+                 driver->stream_acknowledge == NULL ||
                  driver->stream_acknowledge(gathering->stream, place.position, err));
         atomic_store(&gathering->watched, place.position);
         if (going && event == STREAM_DRY)
@@ -165,9 +167,9 @@ static bool watch_changes(void *context, Error *err) {
 static bool start_stream(Gathering *gathering, bool is_running, Error *err) {
     Session *session = gathering->session;
     const SourceDriver *driver = session->source_driver;
-    Retention retention;
+    Retention retention = {.exists = session->state.checkpoint.position != 0};
     StreamPlace from = {0};
-    if (!driver->retention(session->source, &retention, err))
+    if (driver->retention != NULL && !driver->retention(session->source, &retention, err))
         return false;
     if (!retention.exists || retention.is_lost)
         return !is_running || error_set(err, ERR_OUTDATED, "the pipeline has no slot");
@@ -197,14 +199,14 @@ static bool await_backlog(Gathering *gathering, const Event *stop, Error *err) {
            !atomic_load(&gathering->has_backlog))
         if (!wait_a_moment(gathering, stop, err))
             return false;
-    Retention retention = {0};
+    Position delivered = 0;
     for (int64_t moved_ms = clock_monotonic_ms(); atomic_load(&gathering->has_backlog);) {
-        Position before = retention.acknowledged;
-        if (!of_source(session->source_driver->retention(session->source, &retention, err), err))
+        Position before = delivered;
+        if (!state_load_position(gathering->store, session->owner.pipeline, &delivered, err))
             return false;
-        if (retention.acknowledged >= gathering->start)
+        if (delivered >= gathering->start)
             return true;
-        moved_ms = retention.acknowledged != before ? clock_monotonic_ms() : moved_ms;
+        moved_ms = delivered != before ? clock_monotonic_ms() : moved_ms;
         if (clock_monotonic_ms() - moved_ms > CATCH_UP_PATIENCE_MS) {
             error_set(err, ERR_CONFIG, "the pipeline is behind, and has not moved for a minute");
             return error_hint(err, "See tailrace status.");
@@ -262,9 +264,10 @@ static bool read_both(Gathering *gathering, bool is_running, const Event *stop, 
     return await_helpers(gathering, 0, stop, err);
 }
 
-bool gather_rows(Session *session, Tally *tally, Sighting *sightings, bool is_running,
+bool gather_rows(Session *session, Store *store, Tally *tally, Sighting *sightings, bool is_running,
                  const Event *stop, Error *err) {
-    Gathering *gathering = &(Gathering){.session = session, .tally = tally, .sightings = sightings};
+    Gathering *gathering =
+        &(Gathering){.session = session, .store = store, .tally = tally, .sightings = sightings};
     size_t most = (size_t)config_int(&session->job->plan->settings, "copy_workers") + 2;
     Helper **helpers = ARENA_NEW(&session->arena, Helper *, most);
     bool read = read_both(gathering, is_running, stop, helpers, err);

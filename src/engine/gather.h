@@ -13,5 +13,5 @@ typedef struct {
 
 /* The session is examined, and is of no use after a failure. sightings is by Table.index. If a
  * process runs the pipeline, it is first given time to catch up. */
-MUST_USE bool gather_rows(Session *session, Tally *tally, Sighting *sightings, bool is_running,
-                          const Event *stop, Error *err);
+MUST_USE bool gather_rows(Session *session, Store *store, Tally *tally, Sighting *sightings,
+                          bool is_running, const Event *stop, Error *err);

@@ -144,6 +144,8 @@ static void run(void *argument) {
 
 Guard *guard_start(const Job *job, Report *report, bool look_first, Interrupt *interrupt,
                    void *context) {
+    if (source_driver_of(plan_node(job->plan, ROLE_SOURCE))->retention == NULL)
+        return NULL;
     Guard *guard = memory_zeroed(sizeof *guard);
     *guard = (Guard){
         job,

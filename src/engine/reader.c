@@ -41,8 +41,9 @@ struct Reader {
 static bool keep_alive(Reader *reader, Error *err) {
     const Session *session = reader->session;
     return event_check_stop(session->abort, err) &&
-           session->source_driver->stream_acknowledge(reader->stream, atomic_load(&reader->durable),
-                                                      err);
+           (session->source_driver->stream_acknowledge == NULL ||
+            session->source_driver->stream_acknowledge(reader->stream,
+                                                       atomic_load(&reader->durable), err));
 }
 
 static bool start_parcel(Reader *reader, Error *err) {
@@ -66,6 +67,10 @@ static bool start_parcel(Reader *reader, Error *err) {
 static bool send_parcel(Reader *reader, Error *err) {
     reader->sent_a_part = reader->place.in_transaction;
     reader->filling->place = reader->place;
+    const SourceDriver *driver = reader->session->source_driver;
+    buffer_clear(&reader->filling->bookmark);
+    if (driver->stream_bookmark != NULL && !reader->place.in_transaction)
+        driver->stream_bookmark(reader->stream, &reader->filling->bookmark);
     reader->sent_position = reader->place.position;
     reader->sent_ms = clock_monotonic_ms();
     pthread_mutex_lock(&reader->lock);
@@ -139,6 +144,7 @@ static void run(void *argument) {
         return;
     if (reader->place.misfit != NULL) {
         session->lessons->has_misfit = true;
+        session->lessons->misfit_reason = reader->place.misfit_reason;
         session->lessons->misfit_id = session->tables[reader->place.misfit->index].state->id;
     }
     session_fail(session, &err);
@@ -170,8 +176,10 @@ void reader_close(Reader *reader) {
         return;
     thread_join(&reader->thread);
     reader->session->source_driver->stream_close(reader->stream, atomic_load(&reader->durable));
-    for (size_t i = 0; i < PARCEL_COUNT; i++)
+    for (size_t i = 0; i < PARCEL_COUNT; i++) {
         changes_free(&reader->parcels[i].changes);
+        buffer_free(&reader->parcels[i].bookmark);
+    }
     pthread_mutex_destroy(&reader->lock);
     event_destroy(&reader->wake);
     free(reader);

@@ -8,6 +8,7 @@ typedef struct {
     Changes changes;
 
     StreamPlace place; /* where it ends */
+    Buffer bookmark;   /* of that, outside a transaction */
     int64_t oldest_us; /* when its first change was committed; 0 if it has none */
 } Parcel;
 

@@ -91,12 +91,18 @@ static bool deliver(Runner *runner, Session *session, Error *err) {
     return done;
 }
 
+static void count_substitution(void *context, const Table *table, const char *column,
+                               const char *what) {
+    target_count_substitution(&((Session *)context)->targets[table->index], column, what);
+}
+
 static bool run_session(Runner *runner, bool *started, Error *err) {
     const Job *job = &runner->job;
     Session session = {
         .job = job,
         .owner = {job->plan->name, job->uid, job->lease->token, .attempt = runner->attempt,
-                  .stop = &runner->abort, .is_settled = !job->is_changed},
+                  .stop = &runner->abort, .is_settled = !job->is_changed,
+                  .count_substitution = count_substitution, .context = &session},
         .lessons = &runner->lessons,
         .report = runner->report,
         .stopping = &runner->stopping,

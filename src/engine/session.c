@@ -34,6 +34,7 @@ void session_close(Session *session) {
     repair_free(session);
     event_destroy(&session->wake);
     pthread_mutex_destroy(&session->lock);
+    buffer_free(&session->bookmark);
     arena_free(&session->arena);
 }
 
@@ -57,9 +58,13 @@ bool session_setting_is(const Session *session, const char *name, const char *ch
     return text_equal(config_text(&session->job->plan->settings, name), choice);
 }
 
+bool carried_needs_snapshot(const Carried *carried) {
+    return carried->state->phase == PHASE_PENDING || table_state_has_ranges_left(carried->state);
+}
+
 bool session_needs_snapshot(const Session *session) {
     EACH_TABLE(session, carried)
-        if (carried->state->phase == PHASE_PENDING || table_state_has_ranges_left(carried->state))
+        if (carried_needs_snapshot(carried))
             return true;
     return false;
 }

@@ -34,6 +34,7 @@ typedef struct {
     Error divergence; /* of the log */
     bool has_misfit;  /* a table's changes could not be read */
     uint32_t misfit_id;
+    const char *misfit_reason;
     atomic_bool copies_carefully; /* a copy's row was refused */
     int64_t waiting_since_ms;     /* for a snapshot; else 0 */
 } Lessons;
@@ -55,6 +56,7 @@ typedef struct {
     Findings findings;
     Survey survey;
     PipelineState state;
+    Buffer bookmark; /* the checkpoint's, once it has moved */
     Target *targets; /* these two by Table.index */
     Carried *tables;
     const char *why_all_copied;
@@ -88,6 +90,7 @@ void session_fail(Session *session, const Error *err);
 void session_warn(Session *session, const char *message, const char *hint);
 bool session_setting_is(const Session *session, const char *name, const char *choice);
 bool session_needs_snapshot(const Session *session);
+bool carried_needs_snapshot(const Carried *carried);
 /* Whether a snapshot may go on waiting for its obstacle to pass. */
 bool session_may_put_off(const Session *session, bool is_lasting);
 /* What to stream of each table, from a position on. */
@@ -120,8 +123,8 @@ size_t snapshot_copier_count(const Session *session);
 /* Takes a snapshot if one is needed. Sets session->copy if there is anything to copy now. */
 MUST_USE bool copy_prepare(Session *session, Error *err);
 void copy_start(Session *session);
-/* True if every table is sealed, and position is one at which the copy can go live. */
-bool copy_is_ready(const Session *session, Position position);
+/* Whether every table is sealed, and position is one at which the copy can go live. */
+MUST_USE bool copy_is_ready(Session *session, Position position, bool *is_ready, Error *err);
 /* Waits for the workers, which end when they are done or the session is aborted. */
 void copy_close(Session *session);
 

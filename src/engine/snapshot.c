@@ -47,8 +47,14 @@ bool snapshot_take(Session *session, Error *err) {
     const SinkDriver *sink = session->sink_driver;
     bool restart_log = checkpoint->position == 0;
     Position snapshot;
+    const Table **tables = NULL;
+    size_t count = 0;
+    EACH_TABLE(session, carried)
+        if (carried_needs_snapshot(carried))
+            ARENA_PUSH(&session->arena, tables, count, carried->table);
     fault_point("after_publication");
-    if (!of_source(session->source_driver->snapshot(session->source, restart_log, &snapshot, err),
+    if (!of_source(session->source_driver->snapshot(session->source, tables, count, restart_log,
+                                                    &snapshot, err),
                    err) ||
         !session_watch_catalog(session, err))
         return false;
@@ -70,6 +76,9 @@ bool snapshot_take(Session *session, Error *err) {
         checkpoint->position = snapshot;
         checkpoint->delivered = session->sink_position = sink->stores_position ? snapshot : 0;
         checkpoint->witness = (Witness){0};
+        if (session->source_driver->snapshot_bookmark != NULL)
+            session->source_driver->snapshot_bookmark(session->source, &session->bookmark);
+        checkpoint->bookmark = buffer_text(&session->bookmark);
         checkpoint->epoch++;
     }
     return state_save(session->job->lease, &session->state, err);

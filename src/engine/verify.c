@@ -152,7 +152,8 @@ static bool verify(Check *check, const Trial *trial, bool is_running, Error *err
     check->tally = tally_open(err);
     if (check->tally == NULL)
         return false;
-    if (gather_rows(session, check->tally, check->sightings, is_running, trial->stop, err))
+    if (gather_rows(session, trial->store, check->tally, check->sightings, is_running, trial->stop,
+                    err))
         return check_all_read(check, err) && judge(check, err) &&
                (check->verdict->is_equal || check_undisturbed(session, trial->store, err));
     if (err->code == ERR_SCHEMA)

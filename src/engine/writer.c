@@ -20,6 +20,7 @@ enum {
 typedef struct {
     Session *session;
     StreamPlace reached; /* all before it has been written or spooled */
+    Buffer bookmark;     /* of that; empty until it has moved */
     bool in_transaction;
     bool uncommitted;
     Buffer unspooled;
@@ -78,8 +79,11 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
         return false;
     writer->uncommitted |= changes->run_count > 0;
     writer->in_transaction = parcel->place.in_transaction;
-    if (!writer->in_transaction)
+    if (!writer->in_transaction) {
         writer->reached = parcel->place;
+        buffer_clear(&writer->bookmark);
+        buffer_add_slice(&writer->bookmark, buffer_slice(&parcel->bookmark));
+    }
     reader_recycle(session->reader);
     if (!writer->uncommitted)
         reader_note_delivered(session->reader);
@@ -118,6 +122,11 @@ static void move_checkpoint(Writer *writer) {
     checkpoint->position = writer->reached.position;
     checkpoint->witness = writer->reached.witness;
     checkpoint->spool_count = writer->spool_count;
+    if (writer->bookmark.size_bytes == 0)
+        return;
+    buffer_clear(&writer->session->bookmark);
+    buffer_add_slice(&writer->session->bookmark, buffer_slice(&writer->bookmark));
+    checkpoint->bookmark = buffer_text(&writer->session->bookmark);
 }
 
 static void note_checkpoint(Writer *writer) {
@@ -250,7 +259,9 @@ static bool serve_requests(Writer *writer, bool is_urgent, Error *err) {
 /* All that can be done only between the source's transactions. */
 static bool settle(Writer *writer, bool *done, Error *err) {
     Session *session = writer->session;
-    if (copy_is_ready(session, writer->reached.position) && !go_live(writer, err))
+    bool is_ready;
+    if (!copy_is_ready(session, writer->reached.position, &is_ready, err) ||
+        (is_ready && !go_live(writer, err)))
         return false;
     bool stopping = event_is_set(session->stopping);
     bool at_goal =
@@ -298,5 +309,6 @@ bool writer_run(Session *session, Error *err) {
     for (bool done = false; going && !done;)
         going = step(&writer, &done, err);
     buffer_free(&writer.unspooled);
+    buffer_free(&writer.bookmark);
     return going;
 }

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/event.h"
 #include "client/address.h"
+#include "data/table.h"
 #include "plan/option.h"
 
 typedef enum {
@@ -58,6 +59,8 @@ static inline bool node_is_end(const Node *node) {
     return node_takes_rows(node) && !node_gives_rows(node);
 }
 
+typedef struct PipelineState PipelineState;
+
 /* On whose behalf a node is opened. It outlives the node. */
 typedef struct {
     const char *pipeline;
@@ -69,6 +72,14 @@ typedef struct {
     bool
         is_settled; /* it has run with this definition, so what is amiss now has come about since */
     Buffer *script; /* in a dry run: takes the statements that would change something */
+
+    /* For a source. Either may be NULL. */
+    const PipelineState
+        *state; /* as it is stored; to be read only as the source is opened and first surveyed */
+    /* From any thread: it gives another value than its table has. See target_count_substitution. */
+    void (*count_substitution)(void *context, const Table *table, const char *column,
+                               const char *what);
+    void *context;
 } Owner;
 
 /* In a dry run, adds the statement to the script and says so; the caller then leaves it. */

@@ -3,6 +3,13 @@
 
 #include "plan/option.h"
 
+#define SELECTION_OPTIONS                                                                          \
+    {"tables", OPTION_LIST, "LIST", NULL,                                                          \
+     "Tables to carry, as a,s.b,'s.*' (default: all that can be)"},                                \
+    {                                                                                              \
+        "exclude", OPTION_LIST, "LIST", NULL, "Tables to leave out, in the same form"              \
+    }
+
 typedef struct {
     const char *text;
     bool is_pattern; /* unquoted, with a '*' */

@@ -27,6 +27,7 @@ typedef struct {
     const Table *table;
     TableState *state; /* read-only to the sink */
 
+    bool copy_is_loose;     /* see SourceDriver */
     const Reshape *reshape; /* if not NULL, attach is to alter the destination's table to fit */
 
     /* Set by inspect. */

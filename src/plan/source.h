@@ -71,12 +71,16 @@ typedef struct {
     Witness witness;      /* of the position */
     uint32_t transaction; /* the last one before it, or 0 */
     bool in_transaction;
-    int64_t committed_at_us; /* of the latest transaction, by this host's clock; 0 at the head */
-    const Table *misfit;     /* with ERR_SCHEMA: the table whose change could not be read */
+    int64_t committed_at_us;   /* of the latest transaction, by this host's clock; 0 at the head */
+    const Table *misfit;       /* with ERR_SCHEMA: the table whose change could not be read, */
+    const char *misfit_reason; /* and a literal that says why, or NULL */
 } StreamPlace;
 
 struct SourceDriver {
     Driver base;
+    /* A keyed table's copy may show changes from after its snapshot's position, up to its own end.
+     */
+    bool copies_loosely;
 
     Source *(*open)(const Node *node, const Owner *owner, Error *err);
     void (*close)(Source *source);
@@ -92,6 +96,8 @@ struct SourceDriver {
      * position in log_id. */
     bool (*read_log)(Source *source, Position checkpoint, const char *log_id, LogState *log,
                      Error *err);
+
+    /* From here to protect, all are NULL for a source that is not made to keep its log. */
     /* Makes the log carry the survey's tables, and no others. */
     bool (*attach)(Source *source, const Survey *survey, Error *err);
     /* Removes all that attach and snapshot created. */
@@ -105,23 +111,26 @@ struct SourceDriver {
     /* Stops carrying tables whose writes now fail because they are carried. Fails with ERR_OUTDATED
      * if the stream itself does harm. */
     bool (*protect)(Source *source, Error *err);
+
     /* Makes the next stream a bystander's: it starts where the pipeline has acknowledged, and
      * leaves the pipeline's log alone. */
     bool (*fork_log)(Source *source, Position *position, Error *err);
     /* A position behind which is everything that has committed so far. */
     bool (*head)(Source *source, Position *position, Error *err);
 
-    /* Tells why a snapshot beside the stream would fail now (*is_lasting) or wait; or NULL. */
+    /* Tells why a snapshot beside the stream would fail now (*is_lasting) or wait; or NULL. May be
+     * NULL. */
     bool (*snapshot_obstacle)(Source *source, const char **why, bool *is_lasting, Error *err);
-    /* Takes a snapshot that sees exactly what is behind *position. With restart_log, the log is
-     * kept from there on, in place of what was kept before. */
-    bool (*snapshot)(Source *source, bool restart_log, Position *position, Error *err);
+    /* Takes a snapshot of those tables that sees exactly what is behind *position. With
+     * restart_log, the log is kept from there on, in place of what was kept before. */
+    bool (*snapshot)(Source *source, const Table *const *tables, size_t table_count,
+                     bool restart_log, Position *position, Error *err);
     /* Splits a table into ranges, with work for about that many copiers. */
     bool (*plan_ranges)(Source *source, Arena *arena, const Table *table, size_t copier_count,
                         const char ***specs, size_t *count, Error *err);
     /* These two may be called from any thread. Without a snapshot, a copier takes its own. */
     Copier *(*copier_open)(Source *source, Error *err);
-    /* No more copiers will be opened on the snapshot. */
+    /* No more copiers will be opened on the snapshot. May be NULL. */
     void (*snapshot_done)(Source *source);
     /* After ERR_OUTDATED, which says that the ranges are void, the copier can go on to others. */
     bool (*copier_start)(Copier *copier, const Table *table, const char *spec, Error *err);
@@ -135,10 +144,14 @@ struct SourceDriver {
     /* Takes in one message, without waiting. */
     bool (*stream_next)(Stream *stream, Changes *changes, StreamPlace *place, StreamEvent *event,
                         Error *err);
+    /* What a stream needs beside a position to start there. It is stored with the checkpoint. These
+     * add that of the last snapshot, and of a stream outside a transaction. They may be NULL. */
+    void (*snapshot_bookmark)(Source *source, Buffer *out);
+    void (*stream_bookmark)(Stream *stream, Buffer *out);
     /* Waits for input, for wake, or for timeout_ms. */
     bool (*stream_wait)(Stream *stream, const Event *wake, int timeout_ms, Error *err);
     /* Lets the source forget what is behind durable, and keeps the connection alive. To be called
-     * several times a second, whether or not input is being read. */
+     * several times a second, whether or not input is being read. May be NULL. */
     bool (*stream_acknowledge)(Stream *stream, Position durable, Error *err);
     /* Acknowledges once more, as far as that can be done promptly. */
     void (*stream_close)(Stream *stream, Position durable);
@@ -149,7 +162,8 @@ struct SourceDriver {
                          Error *err);
     /* Fills the gaps of a row. They stay if the key is gone: a later change will say so. */
     bool (*lookup_next)(Source *source, Batch *batch, size_t row, bool *found, Error *err);
-    /* Computes the derived columns of each new image that has the columns which feed them. */
+    /* Computes the derived columns of each new image that has the columns which feed them. NULL if
+     * there are none. */
     bool (*derive)(Source *source, Batch *batch, Error *err);
 };
 

@@ -67,7 +67,7 @@ static const char *const MIGRATIONS[] = {
     " witness_time BIGINT NOT NULL DEFAULT 0, track INTEGER NOT NULL DEFAULT 0,"
     " feed TEXT NOT NULL DEFAULT '', feed_limit BIGINT NOT NULL DEFAULT 0,"
     " detail TEXT NOT NULL DEFAULT '', seal BIGINT NOT NULL DEFAULT 0,"
-    " lessons TEXT NOT NULL DEFAULT '{}');"
+    " lessons TEXT NOT NULL DEFAULT '{}', bookmark TEXT NOT NULL DEFAULT '');"
     "CREATE INDEX x_re_cursors_feed ON x_re_cursors (feed);"
 
     "CREATE TABLE x_pipeline_tables ("

@@ -69,7 +69,7 @@ bool state_load(Store *store, Arena *arena, const char *pipeline, PipelineState 
     bool loaded =
         db_query(db, arena,
                  "SELECT cursor, delivered, epoch, spool_count, log_id, destination,"
-                 " witness_commit, witness_time FROM x_re_cursors WHERE key = $1",
+                 " witness_commit, witness_time, bookmark FROM x_re_cursors WHERE key = $1",
                  key, &cursor, err) &&
         db_query(db, arena,
                  "SELECT schema_name, table_name, phase, fill, generation, first_snapshot,"
@@ -90,9 +90,20 @@ bool state_load(Store *store, Arena *arena, const char *pipeline, PipelineState 
                             .log_id = rows_text(&cursor, 0, 4),
                             .destination = rows_text(&cursor, 0, 5),
                             .witness = {(Position)rows_int(&cursor, 0, 6), rows_int(&cursor, 0, 7)},
+                            .bookmark = rows_text(&cursor, 0, 8),
                         }};
     read_tables(arena, &tables, &ranges, state);
     return store_end(store, loaded, err);
+}
+
+bool state_load_position(Store *store, const char *pipeline, Position *position, Error *err) {
+    Arena arena = {0};
+    Rows rows = {0};
+    bool loaded = store_query(store, &arena, "SELECT cursor FROM x_re_cursors WHERE key = $1",
+                              PARAMS(param_text(pipeline)), &rows, err);
+    *position = (Position)rows_int(&rows, 0, 0);
+    arena_free(&arena);
+    return loaded;
 }
 
 bool state_put_checkpoint(const Lease *lease, const Checkpoint *checkpoint, Error *err) {
@@ -101,15 +112,16 @@ bool state_put_checkpoint(const Lease *lease, const Checkpoint *checkpoint, Erro
     return db_exec(
         &lease->store->db,
         "INSERT INTO x_re_cursors (key, pipeline, mode, cursor, delivered, epoch, spool_count,"
-        " log_id, destination, witness_commit, witness_time)"
-        " VALUES ($1, $1, 'log', $2, $3, $4, $5, $6, $7, $8, $9)"
+        " log_id, destination, witness_commit, witness_time, bookmark)"
+        " VALUES ($1, $1, 'log', $2, $3, $4, $5, $6, $7, $8, $9, $10)"
         " ON CONFLICT (key) DO UPDATE SET cursor = $2, delivered = $3, epoch = $4,"
-        " spool_count = $5, log_id = $6, destination = $7, witness_commit = $8, witness_time = $9",
+        " spool_count = $5, log_id = $6, destination = $7, witness_commit = $8, witness_time = $9, "
+        "bookmark = $10",
         PARAMS(param_text(lease->pipeline), param_text(cursor),
                param_int((int64_t)checkpoint->delivered), param_int(checkpoint->epoch),
                param_int(checkpoint->spool_count), param_text(checkpoint->log_id),
                param_text(checkpoint->destination), param_int((int64_t)checkpoint->witness.commit),
-               param_int(checkpoint->witness.time)),
+               param_int(checkpoint->witness.time), param_text(checkpoint->bookmark)),
         err);
 }
 

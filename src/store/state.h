@@ -13,6 +13,7 @@ typedef struct {
     const char *log_id;      /* which log the position is in */
     const char *destination; /* which destination the tables are in */
     Witness witness;
+    const char *bookmark; /* the source's own record of the position, or "" */
 } Checkpoint;
 
 typedef enum {
@@ -48,7 +49,7 @@ typedef struct {
     size_t range_count;
 } TableState;
 
-typedef struct {
+typedef struct PipelineState {
     Checkpoint checkpoint;
     TableState *tables; /* ids count from 0, so this is indexed by them */
     size_t table_count;
@@ -64,6 +65,9 @@ void table_state_publish(TableState *table);
 
 MUST_USE bool state_load(Store *store, Arena *arena, const char *pipeline, PipelineState *state,
                          Error *err);
+/* Only the checkpoint's; 0 if there is none. */
+MUST_USE bool state_load_position(Store *store, const char *pipeline, Position *position,
+                                  Error *err);
 /* Stores all of it at once. Drops the spool's entries from spool_count on, and the requests and
  * dead letters of tables that are to be copied. */
 MUST_USE bool state_save(const Lease *lease, const PipelineState *state, Error *err);

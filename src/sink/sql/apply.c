@@ -16,7 +16,7 @@ static Applier applier_of(SqlSink *sink, const Batch *batch) {
     SqlTable *table = &sink->tables[batch->table->index];
     bool staged = table->target->state->phase == PHASE_COPYING;
     return (Applier){sink, table, staged ? &table->staging : &table->mirror,
-                     staged && target_was_resumed(table->target)};
+                     staged && (table->target->copy_is_loose || target_was_resumed(table->target))};
 }
 
 static bool apply(const Applier *to, StepKind kind, const Image *images, const Image *olds,

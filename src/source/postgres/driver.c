@@ -1,5 +1,6 @@
 #include "base/memory.h"
 #include "client/pg_address.h"
+#include "plan/selection.h"
 #include "source/postgres/postgres.h"
 
 enum { OLDEST_VERSION = 140000 };
@@ -53,9 +54,7 @@ static bool is_shutting_down(const Error *err) {
 }
 
 static const Option OPTIONS[] = {
-    {"tables", OPTION_LIST, "LIST", NULL,
-     "Tables to carry, as a,s.b,'s.*' (default: all that can be)", 0, 0},
-    {"exclude", OPTION_LIST, "LIST", NULL, "Tables to leave out, in the same form", 0, 0},
+    SELECTION_OPTIONS,
     {"publication", OPTION_TEXT, "NAME", NULL,
      "Carry the tables of this ready-made publication, and create none", 0, 0},
     {0},

@@ -160,7 +160,8 @@ bool pg_drop_log(Source *base, int64_t limit_bytes, bool *dropped, Error *err);
 bool pg_fork_log(Source *base, Position *position, Error *err);
 bool pg_head(Source *base, Position *position, Error *err);
 bool pg_snapshot_obstacle(Source *base, const char **why, bool *is_lasting, Error *err);
-bool pg_snapshot(Source *base, bool restart_log, Position *position, Error *err);
+bool pg_snapshot(Source *base, const Table *const *tables, size_t table_count, bool restart_log,
+                 Position *position, Error *err);
 void pg_snapshot_done(Source *base);
 
 /* continuity.c */

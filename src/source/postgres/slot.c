@@ -237,7 +237,9 @@ bool pg_snapshot_obstacle(Source *base, const char **why, bool *is_lasting, Erro
     return read;
 }
 
-bool pg_snapshot(Source *base, bool restart_log, Position *position, Error *err) {
+bool pg_snapshot(Source *base, const Table *const *tables, size_t table_count, bool restart_log,
+                 Position *position, Error *err) {
+    (void)tables, (void)table_count;
     PgSource *source = pg_source(base);
     Arena *arena = &source->arena;
     /* Only creating a slot gives a snapshot with an exact position. */

@@ -1,0 +1,152 @@
+/* The events that tell where in the log they are, and those that hold statements. */
+#include "base/text.h"
+#include "source/mysql/inflate.h"
+#include "source/mysql/log.h"
+
+uint64_t my_event_hash(const MyEvent *event) {
+    return hash64(event->type == EVENT_FORMAT ? slice_of("") : event->body, event->seconds);
+}
+
+/* The low bits that are set in its first byte count the bytes that follow. */
+static uint64_t scan_varint(Scanner *in) {
+    uint8_t first = scan_u8(in);
+    size_t more = (size_t)__builtin_ctz(~(unsigned)first);
+    return more == 8 ? scan_le(in, 8) : (scan_le(in, more) << 8 | first) >> (more + 1);
+}
+
+/* A version, a size and the last field that matters; then fields, each after its number. */
+static void scan_tagged(Scanner *in, GtidRange *gtid) {
+    enum { FIELD_FLAGS, FIELD_UUID, FIELD_NUMBER, FIELD_TAG };
+    for (int i = 0; i < 3; i++)
+        scan_varint(in);
+    in->failed |= scan_varint(in) != FIELD_FLAGS;
+    scan_varint(in);
+    in->failed |= scan_varint(in) != FIELD_UUID;
+    for (size_t i = 0; i < sizeof gtid->uuid; i++)
+        gtid->uuid[i] = (uint8_t)scan_varint(in);
+    in->failed |= scan_varint(in) != FIELD_NUMBER;
+    gtid->last = scan_varint(in) >> 1;
+    in->failed |= scan_varint(in) != FIELD_TAG;
+    uint64_t size_bytes = scan_varint(in);
+    in->failed |= size_bytes >= GTID_TAG_BYTES;
+    scan_into(in, gtid->tag, in->failed ? 0 : size_bytes);
+}
+
+static bool read_gtid(const MyEvent *event, GtidRange *gtid) {
+    Scanner in = scanner_of(event->body);
+    *gtid = (GtidRange){.server = event->server};
+    if (event->type == EVENT_MARIADB_GTID) {
+        gtid->last = scan_le(&in, 8);
+        gtid->domain = (uint32_t)scan_le(&in, 4);
+    } else if (event->type == EVENT_TAGGED_GTID) {
+        scan_tagged(&in, gtid);
+    } else {
+        scan_u8(&in);
+        scan_into(&in, gtid->uuid, sizeof gtid->uuid);
+        gtid->last = scan_le(&in, 8);
+    }
+    gtid->first = gtid->last;
+    return !in.failed && gtid->last <= INT64_MAX;
+}
+
+static bool enter(MyPlace *place, const MyEvent *event, Position *commit, Error *err) {
+    GtidRange gtid;
+    uint64_t total = place->gtids.total;
+    if (!read_gtid(event, &gtid))
+        return my_event_is_malformed(event, err);
+    if (place->kind == LOG_BY_FILE) {
+        place->offset = event->offset;
+        *commit = my_place_position(place);
+        return true;
+    }
+    if (event->type == EVENT_ANONYMOUS_GTID)
+        return error_set(err, ERR_DIVERGED, "the binlog has a transaction without a GTID");
+    if (event->type == EVENT_MARIADB_GTID)
+        gtid_set_advance(&place->gtids, &gtid);
+    else
+        gtid_set_add(&place->gtids, &gtid);
+    *commit = my_place_position(place) - 1;
+    return place->gtids.total > total ||
+           error_set(err, ERR_DIVERGED, "the binlog has a GTID that is out of order");
+}
+
+static bool rotate(MyPlace *place, const MyEvent *event, Error *err) {
+    Scanner in = scanner_of(event->body);
+    uint64_t offset = scan_le(&in, 8);
+    Slice file = scan_bytes(&in, scanner_left(&in));
+    if (in.failed || file.size_bytes >= sizeof place->file || !text_is_utf8(file))
+        return my_event_is_malformed(event, err);
+    if (slice_is(file, place->file))
+        return true;
+    memcpy(place->file, file.data, file.size_bytes);
+    place->file[file.size_bytes] = '\0';
+    place->offset = offset;
+    place->witness_offset = 0;
+    return true;
+}
+
+bool my_place_pass(MyPlace *place, const MyEvent *event, Position *commit, Error *err) {
+    if (event->type == EVENT_ROTATE)
+        return rotate(place, event, err);
+    bool is_gtid = my_event_is_gtid(event);
+    if (is_gtid && !enter(place, event, commit, err))
+        return false;
+    if (is_gtid || (event->type == EVENT_FORMAT && place->witness_offset == 0)) {
+        place->witness_offset = is_gtid ? event->offset : MY_FIRST_OFFSET;
+        place->witness_hash = my_event_hash(event);
+    }
+    place->offset = event->end > place->offset ? event->end : place->offset;
+    return true;
+}
+
+/* Those of utf8mb3 and utf8mb4, in either family. */
+static bool is_utf8_collation(uint64_t id) {
+    return id == 33 || id == 45 || id == 46 || id == 76 || id == 83 || (id >= 192 && id <= 247) ||
+           (id >= 255 && id <= 323) || (id >= 2048 && id < 2560);
+}
+
+/* Of the session's variables, those that come before its character set have a known size. */
+static void scan_session(Scanner *in, uint64_t *sql_mode, bool *is_utf8) {
+    enum { FLAGS, SQL_MODE, AUTO_INCREMENT = 3, CHARSET, CATALOG = 6 };
+    while (scanner_left(in) > 0) {
+        uint8_t code = scan_u8(in);
+        if (code == FLAGS || code == AUTO_INCREMENT) {
+            scan_bytes(in, 4);
+        } else if (code == SQL_MODE) {
+            *sql_mode = scan_le(in, 8);
+        } else if (code == CATALOG) {
+            scan_bytes(in, scan_u8(in));
+        } else {
+            *is_utf8 = code != CHARSET || is_utf8_collation(scan_le(in, 2));
+            return;
+        }
+    }
+}
+
+bool my_event_statement(Arena *arena, const MyEvent *event, MyStatement *statement, Error *err) {
+    enum { LOAD_HEADER_BYTES = 13 };
+    Scanner in = scanner_of(event->body);
+    scan_bytes(&in, 8);
+    size_t schema_bytes = scan_u8(&in);
+    scan_bytes(&in, 2);
+    size_t session_bytes = scan_le(&in, 2);
+    scan_bytes(&in, event->type == EVENT_EXECUTE_LOAD ? LOAD_HEADER_BYTES : 0);
+    Scanner session = scanner_of(scan_bytes(&in, session_bytes));
+    Slice schema = scan_bytes(&in, schema_bytes);
+    scan_u8(&in);
+    Slice text = scan_bytes(&in, scanner_left(&in));
+    /* Every transaction of MySQL has one. */
+    *statement = (MyStatement){STATEMENT_BEGIN, "BEGIN"};
+    if (!in.failed && slice_is(text, "BEGIN"))
+        return true;
+    Buffer inflated = {0};
+    bool is_packed = event->type == EVENT_COMPRESSED_QUERY, is_utf8 = true;
+    bool valid = !in.failed && (!is_packed || my_inflate(text, &inflated));
+    uint64_t sql_mode = 0;
+    scan_session(&session, &sql_mode, &is_utf8);
+    if (valid)
+        *statement = my_statement_parse(arena, is_packed ? buffer_slice(&inflated) : text,
+                                        arena_text(arena, schema), sql_mode, is_utf8);
+    buffer_free(&inflated);
+    return valid || my_event_is_malformed(event, err);
+}

@@ -1,0 +1,40 @@
+/* Reads rows by their keys. The log has whole rows, so only a repair needs that. */
+#include "data/keys.h"
+#include "source/mysql/mysql.h"
+
+bool my_lookup_start(Source *base, const Batch *batch, const uint32_t *rows, size_t count,
+                     Error *err) {
+    (void)rows, (void)count;
+    MySource *source = my_source(base);
+    my_decoder_close(source->lookup_decoder);
+    source->lookup_decoder = my_decoder_open(&source->my, &batch->table, 1, NULL, err);
+    return source->lookup_decoder != NULL;
+}
+
+/* A commit is in the log before it can be seen, so the read waits for the row's lock. A collation
+ * may find a key that is spelt otherwise. */
+bool my_lookup_next(Source *base, Batch *batch, size_t row, bool *found, Error *err) {
+    MySource *source = my_source(base);
+    const Table *table = batch->table;
+    Arena *arena = batch->arena;
+    Image key = batch_new_image(batch, row);
+    Buffer match = {0};
+    for (size_t i = 0; i < table->key_count; i++) {
+        const Column *column = &table->columns[table->key[i]];
+        buffer_item(&match, " AND ", "%s = %s", sql_name(arena, my_column_name(table, column)),
+                    my_column_literal(arena, column, *image_value(key, table->key[i])));
+    }
+    const char *rest =
+        arena_printf(arena, "WHERE %s LOCK IN SHARE MODE", buffer_finish(&match, arena));
+    Batch *answer = batch_new(arena, table);
+    if (!my_select(&source->my, source->lookup_decoder, my_select_sql(arena, table, rest), answer,
+                   err))
+        return false;
+    *found = answer->row_count == 1 && key_equal(table, key, batch_new_image(answer, 0));
+    for (size_t i = 0; *found && i < table->column_count; i++) {
+        batch->after[i].states[row] = answer->after[i].states[0];
+        if (answer->after[i].states[0] == CELL_PRESENT)
+            batch->after[i].values[row] = answer->after[i].values[0];
+    }
+    return true;
+}

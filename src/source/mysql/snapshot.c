@@ -1,0 +1,86 @@
+/* Snapshots cannot be shared, and need not be: the position is read first, each range is read later
+ * as it is then, and the changes in between settle each key. Only a keyless table has to be read
+ * exactly as of the position. */
+#include <mysqld_error.h>
+
+#include "base/text.h"
+#include "source/mysql/log.h"
+
+static const char BEGIN_SQL[] = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
+
+/* MariaDB tells a snapshot's position. */
+static bool take_mariadb(MySource *source, Arena *arena, Error *err) {
+    MyPlace *place = &source->snapshot;
+    Rows status, gtids;
+    if (!my_exec(&source->exact, BEGIN_SQL, err) ||
+        !my_query(&source->exact, arena, "SHOW STATUS LIKE 'binlog_snapshot_%'", NO_PARAMS, &status,
+                  err))
+        return false;
+    *place = (MyPlace){LOG_BY_MARIADB_GTID, .offset = (uint64_t)rows_int(&status, 1, 1)};
+    text_copy(place->server, sizeof place->server, source->server);
+    text_copy(place->file, sizeof place->file, rows_text(&status, 0, 1));
+    return my_query(&source->my, arena, "SELECT BINLOG_GTID_POS($1, $2)",
+                    PARAMS(param_text(place->file), param_int((int64_t)place->offset)), &gtids,
+                    err) &&
+           my_place_take_gtids(place, &gtids, err);
+}
+
+/* Writers queue behind a lock that we wait for, so we wait only briefly; and if we freeze, the
+ * server lets them go on. */
+static bool lock(My *my, Arena *arena, const char *list, Error *err) {
+    if (my_exec(my,
+                arena_printf(arena,
+                             "SET SESSION lock_wait_timeout = 1, wait_timeout = 3; LOCK TABLES %s",
+                             list),
+                err))
+        return true;
+    if (my->error_number == ER_LOCK_WAIT_TIMEOUT)
+        error_set(err, ERR_TRANSIENT,
+                  "the copy is waiting for a transaction that writes to one of its tables");
+    return false;
+}
+
+/* A file's offset may be past commits that cannot be seen yet. A lock waits for those. */
+static bool take_mysql(MySource *source, My *locker, const Table *const *tables, size_t count,
+                       Arena *arena, Error *err) {
+    Buffer keyless = {0};
+    for (size_t i = 0; i < count; i++)
+        if (tables[i]->key_count == 0)
+            buffer_item(&keyless, ", ", "%s READ", my_table(tables[i])->sql_name);
+    const char *list = buffer_finish(&keyless, arena);
+    bool going = (list[0] == '\0' ||
+                  (lock(locker, arena, list, err) && my_exec(&source->exact, BEGIN_SQL, err))) &&
+                 my_read_head(source, locker, &source->snapshot, err);
+    for (size_t i = 0; going && source->log_kind == LOG_BY_FILE && i < count; i++)
+        going =
+            tables[i]->key_count == 0 ||
+            lock(locker, arena, arena_printf(arena, "%s READ", my_table(tables[i])->sql_name), err);
+    return going && my_exec(locker, "UNLOCK TABLES", err);
+}
+
+bool my_snapshot(Source *base, const Table *const *tables, size_t table_count, bool restart_log,
+                 Position *position, Error *err) {
+    MySource *source = my_source(base);
+    MyPlace *place = &source->snapshot;
+    Arena arena = {0};
+    My locker = {0};
+    for (size_t i = 0; i < table_count; i++)
+        source->exact_count += tables[i]->key_count == 0;
+    bool taken =
+        my_source_connect(source, &source->exact, err) &&
+        (source->my.is_mariadb ? take_mariadb(source, &arena, err)
+                               : my_source_connect(source, &locker, err) &&
+                                     take_mysql(source, &locker, tables, table_count, &arena, err));
+    my_close(&locker);
+    source->has_exact = source->exact_count > 0;
+    if (!source->has_exact)
+        my_close(&source->exact);
+    arena_free(&arena);
+    *position = my_place_position(place);
+    if (!taken || !restart_log)
+        return taken;
+    place->witness_offset = MY_FIRST_OFFSET;
+    taken = my_read_witness(source, place, &place->witness_hash, err);
+    my_place_copy(&source->checkpoint, place);
+    return taken;
+}
