@@ -23,7 +23,7 @@ test:
 
 test-all:
 	@$(NEED) test
-	@$(PYTHON) tools/run_tests.py --full --postgres 14 18
+	@$(PYTHON) tools/run_tests.py --full --postgres 14 18 --mysql 9.6
 
 soak:
 	@$(NEED) test

@@ -26,15 +26,11 @@ def _mirroring(work: Callable[[], object], source: Database, target: DatabaseDes
     return Side(work, lambda: workload.check_equal(source, target))
 
 
-def _ours(pipeline: Pipeline, target: DatabaseDestination) -> Side:
-    return _mirroring(pipeline.once, pipeline.source, target)
-
-
 @contextmanager
 def copy_to_postgres(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
     with rig.postgres() as ours, rig.postgres() as theirs, rig.pipeline(source, ours) as pipeline:
         with peers.subscription(source, theirs.database) as peer:
-            yield _ours(pipeline, ours), _mirroring(peer.copy, source, theirs)
+            yield _mirroring(pipeline.once, source, ours), _mirroring(peer.copy, source, theirs)
 
 
 @contextmanager
@@ -43,7 +39,7 @@ def copy_to_clickhouse(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
         with rig.pipeline(source, ours) as pipeline:
             theirs.create_table(describe(source, "public", "orders"))
             peer = _mirroring(lambda: peers.copy_by_table_function(source, theirs), source, theirs)
-            yield _ours(pipeline, ours), peer
+            yield _mirroring(pipeline.once, source, ours), peer
 
 
 @contextmanager
@@ -57,7 +53,9 @@ def backlog_to_postgres(rig: Rig, source: Database, rows: int) -> Iterator[Pair]
                 target.query("VACUUM (FREEZE, ANALYZE) orders")
             workload.churn(source, rows)
             last_id = source.value("SELECT max(id) FROM orders")
-            yield _ours(pipeline, ours), _mirroring(lambda: peer.drain(last_id), source, theirs)
+            yield _mirroring(pipeline.once, source, ours), _mirroring(
+                lambda: peer.drain(last_id), source, theirs
+            )
 
 
 @contextmanager
@@ -67,7 +65,7 @@ def backlog_to_clickhouse(rig: Rig, source: Database, rows: int) -> Iterator[Pai
         peers.create_slot(source)
         workload.churn(source, rows)
         end = source.value("SELECT pg_current_wal_flush_lsn()")
-        yield _ours(pipeline, ours), Side(
+        yield _mirroring(pipeline.once, source, ours), Side(
             lambda: peers.receive_and_discard(source, end),
             lambda: peers.check_received(source, end),
         )

@@ -1,6 +1,8 @@
 """Options and fixtures. Servers are shared within a worker; databases and stores are per test."""
 
 import random
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,12 +12,13 @@ from support.destinations.clickhouse import ClickHouseDestination
 from support.destinations.json_lines import JsonLinesDestination
 from support.destinations.postgres import PostgresDestination
 from support.destinations.sqlite import SqliteDestination
+from support import mysql
 from support.paths import DEFAULT_BINARY
 from support.pipeline import Pipeline
 from support.postgres import TEST_SETTINGS, PostgresServer, find_programs, major_version
 from support.program import Program
 
-pytest.register_assert_rewrite("kit", "faults", "blueprints")
+pytest.register_assert_rewrite("kit", "faults", "blueprints", "mysql")
 
 FAULT_TESTS = Path(__file__).parent / "e2e" / "faults"
 
@@ -23,6 +26,7 @@ FAULT_TESTS = Path(__file__).parent / "e2e" / "faults"
 def pytest_addoption(parser):
     parser.addoption("--binary", type=Path, default=DEFAULT_BINARY, help="the program to test")
     parser.addoption("--postgres", help="a version from conda-forge, in place of Debian's")
+    parser.addoption("--mysql", default=mysql.DEFAULT_MYSQL_VERSION, help="a version of MySQL")
     parser.addoption("--full", action="store_true", help="use full sizes, and run the long tests")
     parser.addoption("--seed", type=int, default=1, help="varies workloads and kill moments")
     parser.addoption("--kills", type=int, help="how many kills the soak tests share")
@@ -86,6 +90,44 @@ def destination_server(postgres_programs):
 def clickhouse_server():
     with ClickHouseServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_program(request):
+    try:
+        return mysql.find_mysql(request.config.getoption("mysql"))
+    except subprocess.CalledProcessError:
+        if shutil.which("micromamba"):
+            raise
+        pytest.skip("MySQL comes from conda-forge, and micromamba is not on PATH")
+
+
+@pytest.fixture(scope="session")
+def mysql_server(mysql_program):
+    with mysql.MySqlServer(mysql_program, **mysql.TEST_SETTINGS) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb_server():
+    with mysql.MySqlServer(mysql.MARIADB, **mysql.TEST_SETTINGS) as server:
+        yield server
+
+
+@pytest.fixture(params=["mariadb", "mysql"])
+def family(request):
+    """Each in turn, unless the test chooses with a mark of mysql.kit."""
+    return request.param
+
+
+@pytest.fixture
+def family_program(request, family):
+    return mysql.MARIADB if family == "mariadb" else request.getfixturevalue("mysql_program")
+
+
+@pytest.fixture
+def family_server(request, family):
+    return request.getfixturevalue(f"{family}_server")
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 # Prints the path of a server that Debian does not package, downloading it on first use.
 # Usage: fetch-server.sh clickhouse          prints the path of libchdb.so
 #        fetch-server.sh postgres VERSION    prints the folder that holds initdb
+#        fetch-server.sh mysql VERSION       prints the folder that holds mysqld
 set -eu
 
 chdb_version=3.4.0
@@ -42,10 +43,11 @@ download_clickhouse() {
         "chdb@$chdb_version"
 }
 
-download_postgres() {
-    need micromamba "PostgreSQL $1 from conda-forge"
-    echo "Downloading PostgreSQL $1 to $target"
-    micromamba create --quiet --yes --prefix "$target" --channel conda-forge "postgresql=$1"
+# The arguments are a name for people and a package with its version.
+download_from_conda_forge() {
+    need micromamba "$1 from conda-forge"
+    echo "Downloading $1 to $target"
+    micromamba create --quiet --yes --prefix "$target" --channel conda-forge "$2"
 }
 
 case ${1:-} in
@@ -56,11 +58,16 @@ clickhouse)
     ;;
 postgres)
     target=$cache/postgresql-$2
-    fetch_once download_postgres "$2"
+    fetch_once download_from_conda_forge "PostgreSQL $2" "postgresql=$2"
+    echo "$target/bin"
+    ;;
+mysql)
+    target=$cache/mysql-$2
+    fetch_once download_from_conda_forge "MySQL $2" "mysql-server=$2"
     echo "$target/bin"
     ;;
 *)
-    echo "usage: $0 clickhouse | postgres VERSION" >&2
+    echo "usage: $0 clickhouse | postgres VERSION | mysql VERSION" >&2
     exit 2
     ;;
 esac

@@ -6,8 +6,10 @@ set -eu
 build="build-essential cmake ninja-build pkg-config libpq-dev libsqlite3-dev
     libcurl4-openssl-dev libjansson-dev libsodium-dev libzstd-dev libxxhash-dev libcmocka-dev
     libpcre2-dev libmicrohttpd-dev liblua5.4-dev libseccomp-dev zlib1g-dev libmariadb-dev tzdata"
-postgres="postgresql python3 python3-psycopg2"
+postgres="postgresql python3 python3-psycopg2 python3-pymysql"
 pytest="python3-pytest python3-pytest-xdist python3-pytest-timeout openssl time pgbouncer sqlite3"
+# The core package has the server without a service. PyMySQL logs in to MySQL with cryptography.
+mariadb="mariadb-server-core mariadb-client python3-cryptography"
 format="clang-format black"
 lint="clang-tidy flake8 mypy python3-typeshed shellcheck"
 
@@ -20,8 +22,8 @@ for group in "$@"; do
     case $group in
     build) wanted="$wanted $build" ;;
     demo) wanted="$wanted $build $postgres" ;;
-    test) wanted="$wanted $build $postgres $npm $pytest" ;;
-    bench) wanted="$wanted $build $postgres $npm time" ;;
+    test) wanted="$wanted $build $postgres $mariadb $npm $pytest" ;;
+    bench) wanted="$wanted $build $postgres $mariadb $npm time pgloader" ;;
     format) wanted="$wanted $format" ;;
     lint) wanted="$wanted $build $format $lint" ;;
     *) echo "error: unknown package group \"$group\"" >&2; exit 2 ;;

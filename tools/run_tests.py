@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -10,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
+from support.mysql import DEFAULT_MYSQL_VERSION
 from support.paths import ROOT, fetched_server
 
 RESULTS = ROOT / "build" / "test-results"
@@ -96,7 +98,7 @@ def heading(text: str) -> None:
     print(f"\n== {text}", flush=True)
 
 
-def run_all(full: bool, postgres_versions: list[str]) -> Tally:
+def run_all(full: bool, postgres_versions: list[str], mysql_versions: list[str]) -> Tally:
     total = Tally()
     for build in BUILDS:
         heading(f"{build.name}: build")
@@ -110,6 +112,10 @@ def run_all(full: bool, postgres_versions: list[str]) -> Tally:
     for version in postgres_versions:
         heading(f"PostgreSQL {version}: end-to-end tests")
         total += run_end_to_end_tests(every_test, f"postgres-{version}", [f"--postgres={version}"])
+    for version in mysql_versions:
+        heading(f"MySQL {version}: end-to-end tests")
+        options = [f"--mysql={version}", "tests/e2e/mysql"]
+        total += run_end_to_end_tests(every_test, f"mysql-{version}", options)
     return total
 
 
@@ -123,6 +129,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="use full sizes")
     parser.add_argument("--postgres", nargs="+", default=[], help="further server versions")
+    parser.add_argument("--mysql", nargs="+", default=[], help="further versions of MySQL")
     parser.add_argument(
         "--soak", nargs=argparse.REMAINDER, help="run only the soak, with these options for pytest"
     )
@@ -131,13 +138,17 @@ def main() -> int:
     try:
         for version in options.postgres:
             fetched_server("postgres", version)
+        for version in options.mysql:
+            fetched_server("mysql", version)
+        if shutil.which("micromamba"):  # without it, the tests that need MySQL skip
+            fetched_server("mysql", DEFAULT_MYSQL_VERSION)
         fetched_server("clickhouse")
     except subprocess.CalledProcessError:
         return 1  # the script has said why
 
     RESULTS.mkdir(parents=True, exist_ok=True)
     if options.soak is None:
-        total = run_all(options.full, options.postgres)
+        total = run_all(options.full, options.postgres, options.mysql)
     else:
         total = run_soak(options.soak)
     if os.environ.get("CI") == "true":

@@ -1,22 +1,30 @@
 """Compares a destination with its source, as multisets of values.
 
-It shares nothing with the engine: the source is read as text by COPY, mapped by the documented
+It shares nothing with the engine: the source is read as text, mapped by the documented
 type rules, and compared by repr(), which tells 1 from 1.0 and "1", and equates NaN with itself.
 """
 
 from collections import Counter
+from types import ModuleType
 from typing import Iterable, Iterator, Sequence
 
+from support import mysql_tables, tables
 from support.destinations.base import Destination
+from support.mysql import MySqlDatabase
 from support.postgres import Database
-from support.tables import Table, describe, read_rows, table_names
+from support.tables import Table
 
 Row = Sequence[object]
+Source = Database | MySqlDatabase
 
 
-def expected_rows(source: Database, destination: Destination, table: Table) -> Iterator[Row]:
+def _reader(source: Source) -> ModuleType:
+    return mysql_tables if isinstance(source, MySqlDatabase) else tables
+
+
+def expected_rows(source: Source, destination: Destination, table: Table) -> Iterator[Row]:
     converters = [destination.converter(column) for column in table.columns]
-    for row in read_rows(source, table):
+    for row in _reader(source).read_rows(source, table):
         yield [None if text is None else convert(text) for convert, text in zip(converters, row)]
 
 
@@ -44,7 +52,7 @@ def _explain(table: Table, expected: Iterable[Row], found: Iterable[Row]) -> str
     return "\n".join(lines)
 
 
-def difference(source: Database, destination: Destination, table: Table) -> str | None:
+def difference(source: Source, destination: Destination, table: Table) -> str | None:
     if problem := destination.shape_problem(table):
         return problem
     if _digest(expected_rows(source, destination, table)) == _digest(destination.rows(table)):
@@ -52,20 +60,22 @@ def difference(source: Database, destination: Destination, table: Table) -> str 
     return _explain(table, expected_rows(source, destination, table), destination.rows(table))
 
 
-def differences(source: Database, destination: Destination, *names: str) -> list[str]:
+def differences(source: Source, destination: Destination, *names: str) -> list[str]:
     """One entry per table that differs, of those named ("t" or "schema.t") or else of all."""
-    chosen = table_names(source)
+    chosen = _reader(source).table_names(source)
     if names:
         parts = (name.rpartition(".") for name in names)
         chosen = [(schema or "public", name) for schema, _, name in parts]
     if not chosen:
         raise ValueError("the source has no table to compare")
-    tables = [describe(source, schema, name) for schema, name in chosen]
+    described = [_reader(source).describe(source, schema, name) for schema, name in chosen]
     return [
-        f"{table}: {found}" for table in tables if (found := difference(source, destination, table))
+        f"{table}: {found}"
+        for table in described
+        if (found := difference(source, destination, table))
     ]
 
 
-def assert_mirrored(source: Database, destination: Destination, *names: str) -> None:
+def assert_mirrored(source: Source, destination: Destination, *names: str) -> None:
     if found := differences(source, destination, *names):
         raise AssertionError("the destination differs from the source\n" + "\n".join(found))

@@ -8,14 +8,13 @@ from typing import Any, Iterator
 from support import oracle
 from support.destinations.base import Destination
 from support.destinations.json_lines import JsonLinesDestination
-from support.postgres import Database
 from support.program import Program, Run
 
 
 @dataclass
 class Pipeline:
     program: Program
-    source: Database
+    source: oracle.Source
     destination: Destination
     name: str = "mirror"
 

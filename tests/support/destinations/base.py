@@ -1,5 +1,6 @@
 """What the oracle and the tests need from any destination."""
 
+import struct
 from abc import ABC, abstractmethod
 from typing import Any, Callable, Iterator, Sequence
 
@@ -11,7 +12,17 @@ INTEGERS = ("smallint", "integer", "bigint")
 FLOATS = ("real", "double precision")
 
 
+def float32(text: str) -> object:
+    return struct.unpack("f", struct.pack("f", float(text)))[0]
+
+
 class Destination(ABC):
+    # What the source calls the schema that the tests know as "public": in MySQL, its database.
+    default_schema = "public"
+
+    def source_schema(self, schema: str) -> str:
+        return self.default_schema if schema == "public" else schema
+
     @property
     @abstractmethod
     def address(self) -> str:

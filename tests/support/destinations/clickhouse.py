@@ -2,14 +2,13 @@
 
 import json
 import re
-import struct
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Iterator, Sequence
 from urllib.parse import quote
 
 from support.clickhouse import USER, ClickHouseServer, quote_name
-from support.destinations.base import Converter, DatabaseDestination
+from support.destinations.base import Converter, DatabaseDestination, float32
 from support.server import HOST
 from support.tables import Column, Table, split_line
 
@@ -51,10 +50,6 @@ def _microseconds(text: str) -> int:
     return (_moment(text) - _EPOCH) // timedelta(microseconds=1)
 
 
-def _float32(text: str) -> object:
-    return struct.unpack("f", struct.pack("f", float(text)))[0]
-
-
 def _decimal(text: str) -> str | None:
     if text == "NaN":
         return None
@@ -68,7 +63,7 @@ _RULES = {
     "smallint": _Rule("Int16", int, int),
     "integer": _Rule("Int32", int, int),
     "bigint": _Rule("Int64", int, int),
-    "real": _Rule("Float32", _float32, _float32),
+    "real": _Rule("Float32", float32, float32),
     "double precision": _Rule("Float64", float, float),
     "date": _Rule("Date32", _days, int, "toInt32({})"),
     "timestamp without time zone": _TIMESTAMP,
@@ -99,7 +94,7 @@ class ClickHouseDestination(DatabaseDestination):
         return f"clickhouse://{login}@{HOST}:{self.server.port}/{self.database}"
 
     def table_name(self, schema: str, name: str) -> str:
-        return f"{self.prefix}{schema}_{name}"
+        return f"{self.prefix}{self.source_schema(schema)}_{name}"
 
     def relation(self, name: str, schema: str = "public") -> str:
         return quote_name(self.table_name(schema, name))

@@ -53,7 +53,10 @@ class JsonLinesDestination(Destination):
         seen = set()
         for change in self.changes():
             mark = (change["op"], change["lsn"])
-            if (change["schema"], change["table"]) == (table.schema, table.name):
+            if (change["schema"], change["table"]) == (
+                self.source_schema(table.schema),
+                table.name,
+            ):
                 if change["op"] == "snapshot" or mark not in seen:
                     seen.add(mark)
                     yield change

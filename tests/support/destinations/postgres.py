@@ -2,9 +2,12 @@
 
 from typing import Any, Iterator, Sequence
 
-from support.destinations.base import Converter, DatabaseDestination
+from support.destinations.base import Converter, DatabaseDestination, float32
 from support.postgres import Database, quote_name
 from support.tables import Column, Table, describe, read_rows, table_names
+
+# Compared by value, since each server has its own way to print one.
+_FLOATS: dict[str, Converter] = {"real": float32, "double precision": float}
 
 
 class PostgresDestination(DatabaseDestination):
@@ -38,7 +41,11 @@ class PostgresDestination(DatabaseDestination):
         return self.expected_types(describe(self.database, table.schema, table.name))
 
     def converter(self, column: Column) -> Converter:
-        return str
+        return _FLOATS.get(column.kind, str)
 
     def rows(self, table: Table) -> Iterator[Sequence[object]]:
-        return read_rows(self.database, table)
+        converters = [self.converter(column) for column in table.columns]
+        for row in read_rows(self.database, table):
+            yield [
+                None if text is None else convert(text) for convert, text in zip(converters, row)
+            ]
