@@ -8,7 +8,6 @@ from typing import Any, Callable, ContextManager, Iterator
 from bench import peers, workload
 from bench.rig import Rig
 from support.destinations.base import DatabaseDestination
-from support.pipeline import Pipeline
 from support.postgres import Database
 from support.tables import describe
 
@@ -90,7 +89,9 @@ def verify_against_copy(
         with destination(rig) as new, rig.pipeline(source, new) as copied:
             copied.name = "peer"
             verified.once()
-            yield Side(lambda: reports.append(verified.report("verify")), check), _ours(copied, new)
+            yield Side(lambda: reports.append(verified.report("verify")), check), _mirroring(
+                copied.once, source, new
+            )
 
 
 @dataclass(frozen=True)
