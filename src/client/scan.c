@@ -4,6 +4,7 @@
 
 #include "client/pg_rows.h"
 #include "data/loose.h"
+#include "data/relay.h"
 
 const char *sqlite_row_id_name(const Table *table) {
     static const char *const names[] = {"rowid", "_rowid_", "oid"};
@@ -69,20 +70,31 @@ void scan_sqlite_row(sqlite3_stmt *statement, Batch *batch, size_t row) {
     }
 }
 
-static bool scan_sqlite(Sqlite *sqlite, Arena *arena, const Table *table, const char *select,
-                        BatchVisitor *visit, void *context, Error *err) {
+typedef struct {
+    Sqlite *sqlite;
+    const Table *table;
     sqlite3_stmt *statement;
-    bool going = sqlite3_prepare_v2(sqlite->db, select, -1, &statement, NULL) == SQLITE_OK ||
-                 sqlite_fail(sqlite, err);
-    for (int status = SQLITE_ROW; going && status == SQLITE_ROW;) {
-        Batch *batch = batch_for_bulk(arena, table, BATCH_BULK_ROWS);
-        while (!batch_is_full(batch) && (status = sqlite3_step(statement)) == SQLITE_ROW)
-            scan_sqlite_row(statement, batch, batch_add_row(batch, OP_SNAPSHOT, 0, 0));
-        going = (status == SQLITE_ROW || status == SQLITE_DONE || sqlite_fail(sqlite, err)) &&
-                (batch->row_count == 0 || visit(context, batch, err));
-    }
-    sqlite3_finalize(statement);
-    return going;
+} SqliteScan;
+
+static bool read_sqlite(void *context, Arena *arena, Batch **batch, bool *is_last, Error *err) {
+    const SqliteScan *scan = context;
+    int status = SQLITE_ROW;
+    *batch = batch_for_bulk(arena, scan->table, BATCH_BULK_ROWS);
+    while (!batch_is_full(*batch) && (status = sqlite3_step(scan->statement)) == SQLITE_ROW)
+        scan_sqlite_row(scan->statement, *batch, batch_add_row(*batch, OP_SNAPSHOT, 0, 0));
+    *is_last = status == SQLITE_DONE;
+    return status == SQLITE_ROW || *is_last || sqlite_fail(scan->sqlite, err);
+}
+
+static bool scan_sqlite(Sqlite *sqlite, const Table *table, const char *select, BatchVisitor *visit,
+                        void *context, Error *err) {
+    SqliteScan scan = {sqlite, table};
+    bool scanned =
+        (sqlite3_prepare_v2(sqlite->db, select, -1, &scan.statement, NULL) == SQLITE_OK ||
+         sqlite_fail(sqlite, err)) &&
+        relay_batches(read_sqlite, &scan, sqlite->scans_ahead, visit, context, err);
+    sqlite3_finalize(scan.statement);
+    return scanned;
 }
 
 static bool scan_postgres(Pg *pg, Arena *arena, const Table *table, const char *select,
@@ -102,7 +114,7 @@ bool scan_select(Db *db, const Table *table, const char *select, BatchVisitor *v
     Arena arena = {0};
     bool scanned = db->kind == DB_POSTGRES
                        ? scan_postgres(&db->pg, &arena, table, select, visit, context, err)
-                       : scan_sqlite(&db->sqlite, &arena, table, select, visit, context, err);
+                       : scan_sqlite(&db->sqlite, table, select, visit, context, err);
     arena_free(&arena);
     return scanned;
 }

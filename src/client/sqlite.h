@@ -12,6 +12,7 @@ typedef struct SchemaRow SchemaRow;
 typedef struct {
     sqlite3 *db;
     const Event *stop; /* may be NULL */
+    bool scans_ahead;  /* may be set, if no scan's visitor uses the connection; see relay.h */
     struct {
         int64_t version; /* 0 if there is none */
         SchemaRow *rows;

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/json.h"
-#include "base/thread.h"
+#include "data/relay.h"
 #include "data/row_json.h"
 #include "engine/pass.h"
 
@@ -13,51 +13,31 @@ static bool deliver_survivors(void *context, Batch *batch, Error *err) {
 typedef struct {
     Pass *pass;
     Window *window;
-    Arena arena;
-    Batch *batch; /* NULL if it is yet to be read */
-    bool is_read;
-    Error err;
-} Page;
+    size_t left_count;
+} Pages;
 
-static void read_page(void *argument) {
-    Page *page = argument;
-    const Feed *feed = &page->pass->flow->feed;
-    arena_reset(&page->arena);
-    page->batch = batch_new(&page->arena, &feed->table);
-    page->is_read = feed_read(page->pass->reader, feed, page->window, page->batch, &page->err);
+static bool read_page(void *context, Arena *arena, Batch **batch, bool *is_last, Error *err) {
+    Pages *pages = context;
+    const Feed *feed = &pages->pass->flow->feed;
+    arena_reset(arena);
+    *batch = batch_new(arena, &feed->table);
+    bool read = feed_read(pages->pass->reader, feed, pages->window, *batch, err);
+    *is_last = --pages->left_count == 0 || window_is_done(pages->window);
+    return read;
 }
 
-/* The next page is read meanwhile, unless a refused row or onStart may need the reader. */
-static bool deliver_page(Pass *pass, Page *page, Page *next, Error *err) {
-    if (page->batch == NULL)
-        read_page(page);
-    if (!page->is_read) {
-        *err = page->err;
-        return false;
-    }
+static bool deliver_page(void *context, Batch *batch, Error *err) {
     fault_point("batch_built");
-    Thread thread;
-    bool reads_ahead = next != NULL && !window_is_done(page->window) && !pass->memory->is_careful &&
-                       (pass->has_started || !pass->flow->has_cues);
-    if (reads_ahead)
-        thread_start(&thread, "page", read_page, next);
-    bool delivered = deliver_rows(pass, ROWS_CHANGED, page->batch, err);
-    if (reads_ahead)
-        thread_join(&thread);
-    page->batch = NULL;
-    return delivered;
+    return deliver_rows(context, ROWS_CHANGED, batch, err);
 }
 
 bool drain_window(Pass *pass, Window *window, size_t most_pages, Error *err) {
     const Feed *feed = &pass->flow->feed;
-    Page pages[] = {{pass, window}, {pass, window}};
-    bool going = true;
-    for (size_t i = 0; going && i < most_pages && (pages[i % 2].batch || !window_is_done(window));
-         i++)
-        going =
-            deliver_page(pass, &pages[i % 2], i + 1 < most_pages ? &pages[(i + 1) % 2] : NULL, err);
-    arena_free(&pages[0].arena);
-    arena_free(&pages[1].arena);
+    /* A refused row and onStart have questions for the reader. */
+    bool overlaps = !pass->memory->is_careful && !pass->flow->has_cues;
+    bool going =
+        window_is_done(window) || relay_batches(read_page, &(Pages){pass, window, most_pages},
+                                                overlaps, deliver_page, pass, err);
     return going && (!deliver_is_wanted(pass->flow, ROWS_SURVIVING) ||
                      feed_scan_survivors(pass->reader, feed, window, deliver_survivors, pass, err));
 }

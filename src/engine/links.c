@@ -39,6 +39,8 @@ Db *links_get(Links *links, const Address *address, LinkRole role, Error *err) {
     }
     if (kind == DB_POSTGRES)
         pg_keep_plans(&db->pg);
+    else
+        db->sqlite.scans_ahead = role == LINK_READER;
     links->items[i].secret_hash = hash;
     links->items[i].role = role;
     links->count += i == links->count;
