@@ -98,7 +98,8 @@ bool my_plan_ranges(Source *base, Arena *arena, const Table *table, size_t copie
                     const char ***specs, size_t *count, Error *err) {
     Splitter splitter = {my_source(base), arena};
     size_t wanted = count_ranges(table, copier_count);
-    bool planned = wanted == 1 || split(&splitter, table, wanted, err);
+    bool planned = wanted == 1 || !my_column_has_ranges(&table->columns[table->key[0]]) ||
+                   split(&splitter, table, wanted, err);
     my_decoder_close(splitter.decoder);
     *count = splitter.bound_count + 1;
     *specs = ARENA_NEW(arena, const char *, *count);

@@ -19,7 +19,8 @@ static bool prepare(Stream *stream, Error *err) {
         return false;
     stream->clock_offset_us = clock_wall_us() - rows_int(&now, 0, 0);
     stream->decoder = my_decoder_open(&source->my, tables, stream->table_count, source->owner, err);
-    stream->intake = stream->decoder ? my_intake_start(source, &stream->place, err) : NULL;
+    if (stream->decoder != NULL && my_decoder_learn_collations(stream->decoder, &source->my, err))
+        stream->intake = my_intake_start(source, &stream->place, err);
     return stream->intake != NULL;
 }
 

@@ -21,6 +21,8 @@ bool my_type_keeps_values(const char *former, const char *native_type);
 const char *my_column_select(Arena *arena, const Column *column, const char *expression);
 /* SQL that equals the value when it is compared with the column, through an index. */
 const char *my_column_literal(Arena *arena, const Column *column, Value value);
+/* Whether it compares with such literals in the order in which it sorts. */
+bool my_column_has_ranges(const Column *column);
 
 /* What one thread needs to read values. */
 typedef struct MyDecoder MyDecoder;
@@ -29,6 +31,8 @@ typedef struct MyDecoder MyDecoder;
  * counted through the owner, unless it is NULL. */
 MyDecoder *my_decoder_open(My *my, const Table *const *tables, size_t count, const Owner *owner,
                            Error *err);
+/* Readies it for layouts, which know a character set only by the number of a collation. */
+MUST_USE bool my_decoder_learn_collations(MyDecoder *decoder, My *my, Error *err);
 /* Does nothing to NULL. */
 void my_decoder_close(MyDecoder *decoder);
 
