@@ -112,6 +112,7 @@ const Reshape *shape_compare(Arena *arena, const char *shape, const Table *table
         !text_equal(field_text(json, "name"), table->name)) {
         Table *former = ARENA_NEW(arena, Table, 1);
         take_names(arena, json, former);
+        former->schema_is_database = table->schema_is_database;
         reshape->former = former;
         reshape->what = arena_printf(arena, "it was renamed from %s", former->label);
     }

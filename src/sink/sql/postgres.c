@@ -4,7 +4,7 @@
 #include "client/pg_address.h"
 
 static void place(SqlSink *sink, SqlTable *table, const char *prefix) {
-    table->schema = table->table->schema;
+    table->schema = table->table->schema_is_database ? sink->default_schema : table->table->schema;
     table->mirror.name = arena_printf(&sink->arena, "%s%s", prefix, table->table->name);
 }
 
@@ -105,10 +105,20 @@ const SqlDialect sql_dialect_postgres = {
     .close = forget_statements,
 };
 
+static bool find_default_schema(SqlSink *sink, Error *err) {
+    Rows rows;
+    if (!db_query(sink->db, &sink->arena, "SELECT coalesce(current_schema(), 'public')", NO_PARAMS,
+                  &rows, err))
+        return false;
+    sink->default_schema = rows_text(&rows, 0, 0);
+    return true;
+}
+
 static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
     SqlSink *sink = sql_open(&sql_dialect_postgres, node, owner);
     if (db_open(sink->db, DB_POSTGRES, node->address.secret, owner->stop, err) &&
         db_exec(sink->db, "SET plan_cache_mode = force_generic_plan", NO_PARAMS, err) &&
+        find_default_schema(sink, err) &&
         pg_fingerprint(&sink->db->pg, &sink->arena, &sink->base.fingerprint, err))
         return &sink->base;
     sql_close(&sink->base);
@@ -119,5 +129,6 @@ const SinkDriver sink_postgres = {
     .base = {"postgres_sink", ROLE_SINK, "postgres://user:password@host:5432/database",
              sink_naming_options, pg_is_address, pg_resolve_address},
     .open = open_sink,
+    .approximate = pg_sink_approximate,
     SQL_SINK_METHODS,
 };

@@ -28,6 +28,13 @@ const char *pg_sink_span_sql(Arena *arena, const SqlTable *table);
 const char *pg_sink_between_sql(Arena *arena, const SqlTable *table, int64_t lowest,
                                 int64_t highest);
 
+/* postgres_nul.c */
+bool pg_sink_may_get_nul(const Table *table);
+/* Gives an image that has one another, in the arena. Counts that if it is new; fails for a key. */
+MUST_USE bool pg_sink_replace_nul(Arena *arena, const SqlTable *table, Image *image, bool is_new,
+                                  Error *err);
+void pg_sink_approximate(const Sink *sink, Batch *batch);
+
 /* postgres_load.c */
 bool pg_sink_load(Loader *loader, SqlTable *table, const Batch *batch, Error *err);
 bool pg_sink_load_end(Loader *loader, Error *err);

@@ -169,7 +169,7 @@ static bool send_step(SqlSink *sink, const Step *step, const Prepared *prepared,
     return note_sent(sink, sent, step->table, must_match ? step->count : 0, err);
 }
 
-bool pg_sink_apply(SqlSink *sink, const Step *step, Error *err) {
+static bool queue_step(SqlSink *sink, const Step *step, Error *err) {
     enum { MOST_STATEMENTS_PER_STEP = 4, FLUSH_BYTES = 256 * 1024 };
     Pg *pg = &sink->db->pg;
     if (sink->queued == NULL)
@@ -190,6 +190,19 @@ bool pg_sink_apply(SqlSink *sink, const Step *step, Error *err) {
         return true;
     sink->unflushed_bytes = 0;
     return pg_flush(pg, err);
+}
+
+bool pg_sink_apply(SqlSink *sink, const Step *step, Error *err) {
+    if (!pg_sink_may_get_nul(step->table->table))
+        return queue_step(sink, step, err);
+    Step mended = *step;
+    Image *images = arena_alloc(&sink->scratch, step->count * sizeof *images);
+    mended.images = memcpy(images, step->images, step->count * sizeof *images);
+    for (size_t i = 0; i < step->count; i++)
+        if (!pg_sink_replace_nul(&sink->scratch, step->table, &images[i], step->kind != STEP_DELETE,
+                                 err))
+            return false;
+    return queue_step(sink, &mended, err);
 }
 
 static bool read_answer(Pg *pg, const Queued *queued, Error *err) {

@@ -57,9 +57,15 @@ bool pg_sink_load(Loader *loader, SqlTable *table, const Batch *batch, Error *er
         loader->loading = table;
         buffer_add(out, binary_header, binary ? sizeof binary_header : 0);
     }
-    for (size_t row = 0; row < batch->row_count; row++)
-        (binary ? add_binary_row : add_text_row)(out, batch->table, batch_new_image(batch, row));
-    return pg_copy_write(&loader->db.pg, buffer_slice(out), err);
+    Arena replaced = {0};
+    bool going = true, may_get_nul = pg_sink_may_get_nul(batch->table);
+    for (size_t row = 0; going && row < batch->row_count; row++) {
+        Image image = batch_new_image(batch, row);
+        going = !may_get_nul || pg_sink_replace_nul(&replaced, table, &image, true, err);
+        (binary ? add_binary_row : add_text_row)(out, batch->table, image);
+    }
+    arena_free(&replaced);
+    return going && pg_copy_write(&loader->db.pg, buffer_slice(out), err);
 }
 
 bool pg_sink_load_end(Loader *loader, Error *err) {

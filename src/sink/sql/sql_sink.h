@@ -140,7 +140,7 @@ struct SqlSink {
     Db own_db;
     unsigned serial;      /* keeps its prepared statements apart from others on the connection */
     bool skips_unchanged; /* an upsert that changes nothing fires no trigger */
-    const char *books_schema;
+    const char *books_schema, *default_schema;
     const char *pipelines, *copies; /* the books' quoted names */
     SqlTable *tables;
     size_t table_count;
