@@ -78,3 +78,18 @@ Pick selection_pick(Selection *selection, const char *schema, const char *name,
     }
     return selection_excludes(selection, schema, name) ? PICK_NONE : best;
 }
+
+void selection_report_unused(const Selection *selection, Severity severity, SelectorHint *hint,
+                             const void *context, Findings *findings) {
+    for (size_t i = 0; i < selection->included_count; i++) {
+        const Selector *selector = &selection->included[i];
+        if (selector->used)
+            continue;
+        findings_add(findings, severity, "the source has no table %s", selector->text);
+        findings_hint(findings, "%s", hint(findings->arena, selector, context));
+    }
+    for (size_t i = 0; i < selection->excluded_count; i++)
+        if (!selection->excluded[i].used)
+            findings_add(findings, FINDING_WARNING, "--exclude %s matches no table",
+                         selection->excluded[i].text);
+}

@@ -1,6 +1,7 @@
 /* Which tables the options "tables" and "exclude" choose. */
 #pragma once
 
+#include "plan/findings.h"
 #include "plan/option.h"
 
 #define SELECTION_OPTIONS                                                                          \
@@ -36,3 +37,8 @@ bool selection_excludes(Selection *selection, const char *schema, const char *na
  * Marks the selectors that match as used. */
 Pick selection_pick(Selection *selection, const char *schema, const char *name,
                     bool in_default_schema);
+
+typedef const char *SelectorHint(Arena *arena, const Selector *selector, const void *context);
+/* After all tables were picked. severity and hint are for the selectors that include. */
+void selection_report_unused(const Selection *selection, Severity severity, SelectorHint *hint,
+                             const void *context, Findings *findings);

@@ -7,18 +7,16 @@
 #include "source/mysql/statement.h"
 #include "source/mysql/values.h"
 
-typedef struct MyHistory MyHistory;
+typedef struct MyOrigin MyOrigin;
 typedef struct MySurveyor MySurveyor;
 
 /* A Table's detail. */
 typedef struct {
     MyName name; /* in the server; the Table may bear an older one, and so may its columns */
     const char *sql_name;
-    const char *const
-        *column_names; /* by the order in which they were surveyed; see my_column_name */
     bool is_transactional;
     uint64_t size_bytes; /* an estimate */
-    const MyHistory *history;
+    const MyOrigin *origin;
 } MyTable;
 
 typedef struct {
@@ -54,10 +52,10 @@ static inline const MyTable *my_table(const Table *table) {
 
 /* survey.c */
 bool my_survey(Source *base, Survey *survey, Findings *findings, Error *err);
+
+/* origin.c and follow.c */
 /* The name that a column of a surveyed table has in the server, unquoted. */
 const char *my_column_name(const Table *table, const Column *column);
-
-/* origin.c */
 bool my_compare(Source *base, Arena *arena, const char *origin, const Table *table, Drift *drift,
                 const char **what, Error *err);
 /* These three are of a transaction that committed at a position, and may be called from any thread.

@@ -125,25 +125,13 @@ static bool ancestor_is_picked(const Choice *choice, size_t i) {
     return false;
 }
 
-static void report_unused(const Choice *choice) {
-    const Selection *selection = &choice->selection;
-    for (size_t i = 0; i < selection->included_count; i++) {
-        const Selector *selector = &selection->included[i];
-        if (selector->used)
-            continue;
-        findings_add(choice->findings, severity_of_named(choice), "the source has no table %s",
-                     selector->text);
-        findings_hint(choice->findings, "Check --tables. Case matters, and a name without a schema "
-                                        "is looked for in public.");
-        for (size_t j = 0; j < choice->relations.count; j++)
-            if (strcasecmp(rows_text(&choice->relations, j, REL_NAME), selector->name.text) == 0)
-                findings_hint(choice->findings, "Did you mean --tables '%s'?",
-                              rows_text(&choice->relations, j, REL_SQL_NAME));
-    }
-    for (size_t i = 0; i < selection->excluded_count; i++)
-        if (!selection->excluded[i].used)
-            findings_add(choice->findings, FINDING_WARNING, "--exclude %s matches no table",
-                         selection->excluded[i].text);
+static const char *hint_for_unused(Arena *arena, const Selector *selector, const void *context) {
+    const Rows *relations = context;
+    for (size_t i = relations->count; i-- > 0;)
+        if (strcasecmp(rows_text(relations, i, REL_NAME), selector->name.text) == 0)
+            return arena_printf(arena, "Did you mean --tables '%s'?",
+                                rows_text(relations, i, REL_SQL_NAME));
+    return "Check --tables. Case matters, and a name without a schema is looked for in public.";
 }
 
 static void merge_with_ancestor(Choice *choice, size_t i) {
@@ -175,7 +163,8 @@ static void pick_relations(Choice *choice) {
         findings_hint(choice->findings, "To carry one, name it: --tables '*.*,auth.*'");
     }
     buffer_free(&platform_schemas);
-    report_unused(choice);
+    selection_report_unused(&choice->selection, severity_of_named(choice), hint_for_unused,
+                            &choice->relations, choice->findings);
 }
 
 static Table table_of(Arena *arena, const Choice *choice, size_t i) {
