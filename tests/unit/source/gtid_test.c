@@ -5,7 +5,7 @@
 #define A "11111111-1111-1111-1111-111111111111"
 #define B "abcdef00-0000-0000-0000-000000000000"
 
-static const char *formatted(Arena *arena, const GtidSet *set, bool is_mariadb) {
+static const char *printed(Arena *arena, const GtidSet *set, bool is_mariadb) {
     Buffer text = {0};
     gtid_set_format(&text, set, is_mariadb);
     return buffer_finish(&text, arena);
@@ -30,7 +30,7 @@ TEST(sets_are_read_as_servers_print_them) {
         if (gtid_set_parse(&set, cases[i].given, cases[i].is_mariadb) != (cases[i].printed != NULL))
             fail_msg("\"%s\" was misjudged", cases[i].given);
         if (cases[i].printed != NULL) {
-            assert_string_equal(formatted(arena, &set, cases[i].is_mariadb), cases[i].printed);
+            assert_string_equal(printed(arena, &set, cases[i].is_mariadb), cases[i].printed);
             assert_int_equal(set.total, cases[i].total);
         }
         gtid_set_free(&set);
@@ -38,7 +38,8 @@ TEST(sets_are_read_as_servers_print_them) {
 }
 
 static GtidRange random_range(uint64_t *seed, uint64_t *bits) {
-    uint64_t origin = next_random(seed) % 2, first = next_random(seed) % 28 + 1, size = next_random(seed) % 3 + 1;
+    uint64_t origin = next_random(seed) % 2, first = next_random(seed) % 28 + 1,
+             size = next_random(seed) % 3 + 1;
     *bits = ((UINT64_C(1) << size) - 1) << (first + 32 * origin);
     return (GtidRange){{(uint8_t)origin}, .first = first, .last = first + size - 1};
 }
@@ -59,4 +60,5 @@ TEST(a_set_agrees_with_a_word_of_bits) {
     }
 }
 
-RUN_TESTS(cmocka_unit_test(sets_are_read_as_servers_print_them), cmocka_unit_test(a_set_agrees_with_a_word_of_bits))
+RUN_TESTS(cmocka_unit_test(sets_are_read_as_servers_print_them),
+          cmocka_unit_test(a_set_agrees_with_a_word_of_bits))
