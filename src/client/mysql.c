@@ -6,11 +6,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/memory.h"
 #include "base/text.h"
-#include "client/mysql_address.h"
+#include "client/mysql_login.h"
 
-enum { CONNECT_SECONDS = 10, MAX_PACKET_BYTES = 1 << 30, ER_MYSQL_IDLE_TIMEOUT = 4031 };
+enum { ER_MYSQL_IDLE_TIMEOUT = 4031 };
 
 static const char SESSION_SQL[] =
     "SET NAMES utf8mb4; SET SESSION time_zone = '+00:00', autocommit = 1,"
@@ -41,66 +40,6 @@ bool my_fail(My *my, Error *err) {
                      my->error_number ? mysql_error(my->conn) : "the server ended the connection");
 }
 
-static bool connect_failed(My *my, Error *err) {
-    my_fail(my, err);
-    switch (my->error_number) {
-    case ER_ACCESS_DENIED_ERROR:
-        return error_hint(err, "Check the user and password in the address.");
-    case ER_BAD_DB_ERROR:
-    case ER_DBACCESS_DENIED_ERROR:
-        return error_hint(err, "Check the database in the address, and the user's grants on it.");
-    case CR_SSL_CONNECTION_ERROR:
-        return error_hint(err, "Check ssl-mode and ssl-ca in the address.");
-    default:
-        return error_hint(err, "Check the host and port in the address, and that the server runs.");
-    }
-}
-
-static const char *or_null(const char *text) {
-    return text[0] != '\0' ? text : NULL;
-}
-
-static void set_options(MYSQL *conn, const MyAddress *address) {
-    unsigned seconds = CONNECT_SECONDS, protocol = MYSQL_PROTOCOL_TCP, reads_files = 0;
-    size_t packet_bytes = MAX_PACKET_BYTES;
-    my_bool verifies = address->tls == MY_TLS_VERIFY_IDENTITY ? 1 : 0;
-    mysql_optionsv(conn, MYSQL_OPT_CONNECT_TIMEOUT, &seconds);
-    mysql_optionsv(conn, MYSQL_OPT_PROTOCOL, &protocol);
-    mysql_optionsv(conn, MYSQL_OPT_LOCAL_INFILE, &reads_files);
-    mysql_optionsv(conn, MYSQL_OPT_MAX_ALLOWED_PACKET, &packet_bytes);
-    mysql_optionsv(conn, MYSQL_SET_CHARSET_NAME, "utf8mb4");
-    mysql_optionsv(conn, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "tailrace");
-    mysql_optionsv(conn, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
-    if (address->tls != MY_TLS_DISABLED)
-        mysql_ssl_set(conn, or_null(address->key_file), or_null(address->cert_file),
-                      or_null(address->ca_file), NULL, NULL);
-}
-
-static void start_library(void) {
-    mysql_library_init(0, NULL, NULL);
-}
-
-static bool log_in(My *my, Arena *arena, const MyAddress *address, Error *err) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_library);
-    const char *host = address->host;
-    if (host[0] == '[')
-        host = arena_text(arena, (Slice){host + 1, strlen(host) - 2});
-    my->conn = memory_check(mysql_init(NULL));
-    set_options(my->conn, address);
-    if (mysql_real_connect(my->conn, host, address->user, address->password, address->database,
-                           (unsigned)address->port, NULL,
-                           CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) == NULL)
-        return connect_failed(my, err);
-    if (address->tls >= MY_TLS_REQUIRED && mysql_get_ssl_cipher(my->conn) == NULL) {
-        error_set(err, ERR_CONFIG, "the server does not offer TLS");
-        return error_hint(err, "Turn on TLS in the server, or change ssl-mode in the address.");
-    }
-    my->is_mariadb = mariadb_connection(my->conn);
-    my->version = (int)mysql_get_server_version(my->conn);
-    return true;
-}
-
 void my_interrupt(const My *my) {
     shutdown(my->socket, SHUT_RDWR);
 }
@@ -119,7 +58,7 @@ bool my_connect(My *my, const char *secret, const Event *stop, Error *err) {
     MyAddress address;
     *my = (My){.stop = stop, .socket = -1};
     bool ready =
-        my_parse_address(&arena, secret, &address, err) && log_in(my, &arena, &address, err);
+        my_parse_address(&arena, secret, &address, err) && my_log_in(my, &arena, &address, err);
     arena_free(&arena);
     if (ready) {
         /* libmariadb closes its own on an error, and the number may then be another's. */
@@ -237,7 +176,7 @@ bool my_send_command(My *my, uint8_t command, Slice arguments, Error *err) {
 bool my_read_packet(My *my, Slice *packet, Error *err) {
     unsigned long size_bytes = mysql_net_read_packet(my->conn);
     *packet = (Slice){(const char *)my->conn->net.read_pos, size_bytes};
-    return (size_bytes != 0 && size_bytes <= 2UL * MAX_PACKET_BYTES) || my_fail(my, err);
+    return (size_bytes != 0 && size_bytes <= 2UL * MY_MAX_PACKET_BYTES) || my_fail(my, err);
 }
 
 /* The count of columns, and then their descriptions, end in a packet of their own. */

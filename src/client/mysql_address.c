@@ -8,7 +8,8 @@
 
 enum { DEFAULT_PORT = 3306 };
 
-static const char *const TLS_MODES[] = {"DISABLED", "PREFERRED", "REQUIRED", "VERIFY_IDENTITY"};
+static const char *const TLS_MODES[] = {"DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA",
+                                        "VERIFY_IDENTITY"};
 
 bool my_is_address(const char *text) {
     return text_after(text, "mysql://") != NULL || text_after(text, "mariadb://") != NULL;
@@ -21,7 +22,7 @@ static bool take_tls_mode(const char *value, MyAddress *address, Error *err) {
             return true;
     }
     error_set(err, ERR_CONFIG, "the address has an unknown ssl-mode");
-    return error_hint(err, "Write DISABLED, PREFERRED, REQUIRED or VERIFY_IDENTITY.");
+    return error_hint(err, "Write DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY.");
 }
 
 static bool take_parameter(Arena *arena, const UrlParameter *given, MyAddress *address,
@@ -40,6 +41,26 @@ static bool take_parameter(Arena *arena, const UrlParameter *given, MyAddress *a
     return true;
 }
 
+/* A file that is given is never passed over. */
+static bool settle_tls(MyAddress *address, Error *err) {
+    bool has_ca = address->ca_file[0] != '\0', has_cert = address->cert_file[0] != '\0';
+    if (address->key_file[0] != '\0' && !has_cert) {
+        error_set(err, ERR_CONFIG, "the address has ssl-key without ssl-cert");
+        return error_hint(err, "Add ssl-cert with the path of the client's certificate.");
+    }
+    if (address->tls == MY_TLS_DISABLED && (has_ca || has_cert)) {
+        error_set(err, ERR_CONFIG, "the address gives a certificate, and ssl-mode is DISABLED");
+        return error_hint(err, "Remove one or the other.");
+    }
+    if (address->tls == MY_TLS_VERIFY_CA && !has_ca) {
+        error_set(err, ERR_CONFIG, "ssl-mode is VERIFY_CA, and the address has no ssl-ca");
+        return error_hint(err, "Add ssl-ca, or write VERIFY_IDENTITY to trust the system's CAs.");
+    }
+    MyTlsMode least = has_ca ? MY_TLS_VERIFY_CA : has_cert ? MY_TLS_REQUIRED : MY_TLS_DISABLED;
+    address->tls = address->tls > least ? address->tls : least;
+    return true;
+}
+
 bool my_parse_address(Arena *arena, const char *text, MyAddress *address, Error *err) {
     Url url;
     if (!url_parse(arena, text, &url, err))
@@ -51,7 +72,7 @@ bool my_parse_address(Arena *arena, const char *text, MyAddress *address, Error 
         if (!take_parameter(arena, &url.parameters[i], address, err))
             return false;
     if (url.user[0] != '\0' && url.host[0] != '\0' && url.path[0] != '\0')
-        return true;
+        return settle_tls(address, err);
     error_set(err, ERR_CONFIG, "the address names no %s",
               url.user[0] == '\0'   ? "user"
               : url.host[0] == '\0' ? "host"

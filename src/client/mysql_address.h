@@ -8,6 +8,7 @@ typedef enum {
     MY_TLS_DISABLED,
     MY_TLS_PREFERRED,
     MY_TLS_REQUIRED,
+    MY_TLS_VERIFY_CA,
     MY_TLS_VERIFY_IDENTITY
 } MyTlsMode;
 
