@@ -1,6 +1,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "control/control.h"
+#include "plan/source.h"
 
 static bool ask(Invocation *call, const Pipeline *pipeline, const char *verb, const char *cost,
                 Error *err) {
@@ -8,18 +9,33 @@ static bool ask(Invocation *call, const Pipeline *pipeline, const char *verb, co
         call, arena_printf(&call->arena, "%s pipeline %s? %s", verb, pipeline->name, cost), err);
 }
 
+/* MySQL keeps its log by its own rules, and holds nothing for a pipeline. If the definition cannot
+ * be read, the command itself says why. */
+static bool has_slot(Invocation *call, const Pipeline *pipeline) {
+    Definition definition = {0};
+    Error ignored;
+    bool has = pipeline->kind != KIND_BLUEPRINT &&
+               (!control_load(call->store, pipeline, &definition, &ignored) ||
+                source_driver_of(plan_node(&definition.plan, ROLE_SOURCE))->release != NULL);
+    definition_free(&definition);
+    return has;
+}
+
 static bool run_pause(Invocation *call, Error *err) {
     Pipeline pipeline;
     if (!invocation_find_pipeline(call, &pipeline, err))
         return false;
-    bool is_blueprint = pipeline.kind == KIND_BLUEPRINT,
-         keeps = is_blueprint || invocation_has(call, "keep_slot");
+    bool is_slotted = has_slot(call, &pipeline),
+         keeps = !is_slotted || invocation_has(call, "keep_slot");
     if ((!keeps && !ask(call, &pipeline, "Pause",
                         "Without --keep-slot, resuming copies every table again.", err)) ||
         !control_pause(call->store, pipeline.name, keeps, call->stop, err))
         return false;
     log_info("paused pipeline %s, and %s its %s", pipeline.name, keeps ? "kept" : "dropped",
-             is_blueprint ? "feeds" : "slot");
+             is_slotted ? "slot"
+             : pipeline.kind == KIND_BLUEPRINT
+                 ? "feeds"
+                 : "position, which is good until the source purges its binlog");
     return true;
 }
 
@@ -54,9 +70,10 @@ static bool run_delete(Invocation *call, Error *err) {
     Pipeline pipeline;
     if (!invocation_find_pipeline(call, &pipeline, err) ||
         !ask(call, &pipeline, "Delete",
-             pipeline.kind == KIND_BLUEPRINT
-                 ? "Its cursors go, and the tables that it wrote stay."
-                 : "Its slot and publication go, and the destination's tables stay.",
+             pipeline.kind == KIND_BLUEPRINT ? "Its cursors go, and the tables that it wrote stay."
+             : has_slot(call, &pipeline)
+                 ? "Its slot and publication go, and the destination's tables stay."
+                 : "Its position goes, and the destination's tables stay.",
              err) ||
         !control_delete(call->store, pipeline.name, invocation_has(call, "force"), call->stop, err))
         return false;
@@ -66,7 +83,8 @@ static bool run_delete(Invocation *call, Error *err) {
 
 static const Option PAUSE_OPTIONS[] = {
     {"keep_slot", OPTION_SWITCH, NULL, NULL,
-     "Keep the slot, so that resuming needs no copy. The source keeps its log meanwhile", 0, 0},
+     "Keep PostgreSQL's slot, so that resuming needs no copy. The source keeps its log meanwhile",
+     0, 0},
     YES_OPTION,
     {0},
 };
@@ -76,8 +94,9 @@ const Command command_pause = {
     .operands = "ID",
     .fewest_operands = 1,
     .most_operands = 1,
-    .summary = "Stop delivering, and drop the slot so that the source keeps no log",
-    .details = "Examples:\n  tailrace pause shop\n  tailrace pause shop --keep-slot\n",
+    .summary = "Stop delivering, and drop any slot so that the source keeps no log for it",
+    .details = "A pipeline from MySQL has no slot, and always keeps its position.\n\n"
+               "Examples:\n  tailrace pause shop\n  tailrace pause shop --keep-slot\n",
     .options = PAUSE_OPTIONS,
     .run = run_pause,
 };
@@ -89,7 +108,7 @@ const Command command_resume = {
     .operands = "ID",
     .fewest_operands = 1,
     .most_operands = 1,
-    .summary = "Undo a pause. Unless the slot was kept, the tables are copied again",
+    .summary = "Undo a pause. If a slot was dropped or the log is gone, tables are copied again",
     .details = "Example:\n  tailrace resume shop\n",
     .options = PLAIN_OPTIONS,
     .run = run_resume,
@@ -117,7 +136,7 @@ const Command command_delete = {
     .operands = "ID",
     .fewest_operands = 1,
     .most_operands = 1,
-    .summary = "Stop a pipeline and drop its slot and publication, or feeds. What it wrote stays",
+    .summary = "Stop a pipeline and drop any slot, publication or feeds. What it wrote stays",
     .details = "Example:\n  tailrace delete shop --yes\n",
     .options = DELETE_OPTIONS,
     .run = run_delete,

@@ -52,7 +52,7 @@ const Command command_replicate = {
     .summary = "Copy tables, then follow their changes. The same command resumes",
     .details = "Examples:\n"
                "  tailrace replicate postgres://app@db/shop clickhouse://default@warehouse/shop\n"
-               "  tailrace replicate postgres://app@db/shop sqlite:shop.db --once\n"
+               "  tailrace replicate mysql://app@db/shop sqlite:shop.db --once\n"
                "  tailrace replicate postgres://app@db/shop - --tables orders,'billing.*'\n"
                "  tailrace replicate 'postgres://app:${PASSWORD}@db/shop' postgres://copy/shop\n",
     .options = OPTIONS,
