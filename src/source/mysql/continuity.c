@@ -4,12 +4,14 @@
 
 enum { LAG_STEP_MS = 50, LAG_STEPS = 20 };
 
+const char *my_status_sql(const My *my) {
+    return my->is_mariadb || my->version < 80200 ? "SHOW MASTER STATUS" : "SHOW BINARY LOG STATUS";
+}
+
 static bool read_file_place(const MySource *source, My *my, Arena *arena, MyPlace *place,
                             Error *err) {
     Rows rows;
-    const char *sql =
-        my->is_mariadb || my->version < 80200 ? "SHOW MASTER STATUS" : "SHOW BINARY LOG STATUS";
-    if (!my_query(my, arena, sql, NO_PARAMS, &rows, err))
+    if (!my_query(my, arena, my_status_sql(my), NO_PARAMS, &rows, err))
         return false;
     text_copy(place->server, sizeof place->server, source->server);
     text_copy(place->file, sizeof place->file, rows_text(&rows, 0, 0));

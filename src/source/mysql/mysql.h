@@ -72,7 +72,14 @@ const char *my_table_disturbed_by(const MySource *source, const Table *table, Po
 /* inspect.c */
 bool my_inspect(Source *base, const Survey *survey, Findings *findings, Error *err);
 
+/* cascades.c */
+/* Of the foreign keys that the surveyed tables of one database have. */
+MUST_USE bool my_warn_of_cascades(My *my, const Survey *survey, const char *database,
+                                  Findings *findings, Error *err);
+
 /* continuity.c */
+/* Asks for the binlog's present file, its size, and the filters. */
+const char *my_status_sql(const My *my);
 /* In place of what place had. */
 MUST_USE bool my_read_head(const MySource *source, My *my, MyPlace *place, Error *err);
 /* Adds those that a query has given. */
