@@ -11,9 +11,9 @@ enum { HEADER_BYTES = 19, CHECKSUM_BYTES = 4, MAX_EVENT_BYTES = 1 << 30, FLAG_AR
 enum { COMMAND_DUMP = 0x12, COMMAND_DUMP_GTID = 0x1e, DUMP_TO_END = 1, DUMP_BY_GTID = 4 };
 
 static const char GREETING_SQL[] =
-    "SET @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = "
-    "@master_binlog_checksum,"
-    " @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000,"
+    "SET @master_binlog_checksum = @@global.binlog_checksum;"
+" SET @source_binlog_checksum = @master_binlog_checksum,"
+" @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000,"
     " @mariadb_slave_capability = 4; SELECT @master_binlog_checksum <> 'NONE'";
 
 static void add_le(Buffer *out, uint64_t value, size_t size_bytes) {
@@ -131,7 +131,7 @@ static void locate(MyLog *log, MyEvent *event, uint32_t size_bytes, uint32_t end
  * own is not checked, since the server edits it on the way. */
 static bool read_event(MyLog *log, Slice whole, MyEvent *event, Error *err) {
     Scanner in = scanner_of(whole);
-    uint32_t end, size_bytes = scan_header(&in, event, &end), checksum;
+    uint32_t end, size_bytes = scan_header(&in, event, &end);
     bool is_format = event->type == EVENT_FORMAT;
     size_t trailing_bytes = is_format            ? CHECKSUM_BYTES + 1
                             : log->has_checksums ? CHECKSUM_BYTES
@@ -144,11 +144,10 @@ static bool read_event(MyLog *log, Slice whole, MyEvent *event, Error *err) {
         log->has_checksums = scan_u8(&in) == 1;
     if (is_format || !log->has_checksums)
         return true;
-    checksum = (uint32_t)scan_le(&in, CHECKSUM_BYTES);
-    return crc32_z(0, (const Bytef *)whole.data, size_bytes - CHECKSUM_BYTES) == checksum ||
-           error_set(err, ERR_TRANSIENT,
-                     "an event of the binlog fails its checksum, at offset %llu",
-                     (unsigned long long)event->offset);
+    if (crc32_z(0, (const Bytef *)whole.data, size_bytes - CHECKSUM_BYTES) == scan_le(&in, CHECKSUM_BYTES))
+        return true;
+    error_set(err, ERR_TRANSIENT, "an event of the binlog fails its checksum, at offset %llu", (unsigned long long)event->offset);
+    return error_hint(err, "If the file is damaged, run tailrace recopy to go on past it.");
 }
 
 static bool open_payload(MyLog *log, const MyEvent *event, Error *err) {
