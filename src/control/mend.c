@@ -41,6 +41,15 @@ static bool recopy_blueprint(Store *store, Arena *arena, const Pipeline *pipelin
     return loaded && requests_add(store, pipeline->name, requests, *count, err);
 }
 
+/* Of a name without a schema: the only one that has such a table, or else PostgreSQL's default. */
+static const char *implied_schema(const PipelineState *state, const char *name) {
+    const char *schema = NULL;
+    for (size_t i = 0; i < state->table_count; i++)
+        if (state->tables[i].phase != PHASE_REMOVED && text_equal(state->tables[i].name, name))
+            schema = schema == NULL ? state->tables[i].schema : "public";
+    return schema != NULL ? schema : "public";
+}
+
 static bool recopy_mirror(Store *store, Arena *arena, const char *name, const char *table,
                           size_t *count, Error *err) {
     PipelineState state;
@@ -49,7 +58,9 @@ static bool recopy_mirror(Store *store, Arena *arena, const char *name, const ch
     Request *requests = ARENA_NEW(arena, Request, state.table_count);
     *count = request_tables(arena, &state, table, requests);
     if (*count == 0 && table != NULL)
-        *count = request_tables(arena, &state, arena_printf(arena, "public.%s", table), requests);
+        *count = request_tables(arena, &state,
+                                arena_printf(arena, "%s.%s", implied_schema(&state, table), table),
+                                requests);
     return requests_add(store, name, requests, *count, err);
 }
 
