@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-enum { CONNECT_SECONDS = 10, ER_INSECURE_TRANSPORT = 3159 };
+enum { CONNECT_SECONDS = 10, CERTIFICATE_TRIES = 3, ER_INSECURE_TRANSPORT = 3159 };
 
 /* As in client_plugin.h, which includes a header that is not installed. */
 enum { AUTH_PLUGIN_TYPE = 2, AUTH_PLUGIN_VERSION = 0x0101 };
@@ -130,6 +130,24 @@ static bool login_failed(My *my, const MyAddress *address, Error *err) {
            error_hint(err, "Check the host and port in the address, and that the server runs.");
 }
 
+static bool try_once(My *my, const char *host, const MyAddress *address, Error *err) {
+    mysql_close(my->conn);
+    my->conn = memory_check(mysql_init(NULL));
+    set_options(my->conn, address);
+    return mysql_real_connect(my->conn, host, address->user, address->password, address->database,
+                              (unsigned)address->port, NULL,
+                              CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) != NULL ||
+           login_failed(my, address, err);
+}
+
+/* With TLS 1.3, a server that refuses our certificate may seem merely to hang up. One that is going
+ * down does not greet us again. */
+static bool hung_up_on_certificate(const My *my, const MyAddress *address, const Error *err) {
+    return err->code == ERR_TRANSIENT && address->cert_file[0] != '\0' &&
+           my->conn->server_capabilities != 0 &&
+           (my->error_number == CR_SERVER_LOST || my->error_number == CR_SSL_CONNECTION_ERROR);
+}
+
 bool my_log_in(My *my, Arena *arena, const MyAddress *address, Error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_library);
@@ -140,12 +158,13 @@ bool my_log_in(My *my, Arena *arena, const MyAddress *address, Error *err) {
         !check_file("ssl-cert", address->cert_file, err) ||
         !check_file("ssl-key", address->key_file, err))
         return false;
-    my->conn = memory_check(mysql_init(NULL));
-    set_options(my->conn, address);
-    if (mysql_real_connect(my->conn, host, address->user, address->password, address->database,
-                           (unsigned)address->port, NULL,
-                           CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) == NULL)
-        return login_failed(my, address, err);
+    for (int tries = 1; !try_once(my, host, address, err); tries++) {
+        if (!hung_up_on_certificate(my, address, err))
+            return false;
+        if (tries == CERTIFICATE_TRIES)
+            return lasting(err, "The server seems to refuse the client certificate. Check that it "
+                                "trusts the CA of ssl-cert.");
+    }
     my->is_mariadb = mariadb_connection(my->conn);
     my->version = (int)mysql_get_server_version(my->conn);
     return true;

@@ -7,6 +7,8 @@
 enum { SHORT_RETENTION_SECONDS = 24 * 3600, FIRST_TO_SAY_REPLICA = 80022 };
 enum { STATUS_DO_DB = 2, STATUS_IGNORE_DB };
 
+#define NO_SUCH_TABLE "_zb_no_such_table"
+
 static const char SETTINGS_SQL[] =
     "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'server_id', 'binlog_format',"
     " 'binlog_row_image', 'binlog_row_metadata', 'binlog_order_commits', 'log_replica_updates',"
@@ -238,6 +240,18 @@ static bool check_reading(const Inspection *in, const Rows *status, Error *err) 
     return tried;
 }
 
+/* The catalog hides the tables on which a user has no right. */
+static bool check_selecting(const Inspection *in, Error *err) {
+    My *my = &in->source->my;
+    if (in->survey->table_count + in->survey->skipped_count > 0 || in->source->owner->has_run ||
+        my_exec(my, "SELECT 1 FROM " NO_SUCH_TABLE, err))
+        return true;
+    if (my->error_number == ER_TABLEACCESS_DENIED_ERROR)
+        lacks_right(in, "SELECT", backquoted(in->findings->arena, in->source->database),
+                    "see and copy the tables");
+    return err->code == ERR_CONFIG;
+}
+
 static bool has_keyless_table(const Survey *survey, const char *database) {
     for (size_t i = 0; i < survey->table_count; i++)
         if (survey->tables[i].key_count == 0 &&
@@ -256,7 +270,7 @@ static bool check_locking(const Inspection *in, Error *err) {
     for (size_t i = 0; i < in->database_count; i++) {
         const char *database = in->databases[i];
         const char *sql = arena_printf(arena, "LOCK TABLES %s READ; UNLOCK TABLES",
-                                       sql_qualified(arena, database, "_zb_no_such_table"));
+                                       sql_qualified(arena, database, NO_SUCH_TABLE));
         if ((!by_file && !has_keyless_table(in->survey, database)) || my_exec(my, sql, err))
             continue;
         if (my->error_number == ER_DBACCESS_DENIED_ERROR)
@@ -301,7 +315,7 @@ bool my_inspect(Source *base, const Survey *survey, Findings *findings, Error *e
     list_databases(&in);
     check_settings(&in);
     if (!check_replica(&in, err) || !check_status(&in, &status, err) ||
-        !check_reading(&in, &status, err) || !check_locking(&in, err))
+        !check_reading(&in, &status, err) || !check_selecting(&in, err) || !check_locking(&in, err))
         return false;
     warn_of_short_retention(&in);
     advise(&in);
