@@ -49,7 +49,8 @@ class Proxy:
         self.allowance = math.inf  # bytes to pass on, in either direction, before stalling
         self.bytes_per_second = math.inf  # for each connection
         self.stalled = threading.Event()
-        self.requests = bytearray()  # with TLS, all that clients sent, decrypted
+        self.requests = bytearray()  # with TLS or `recording`, all that clients sent
+        self.recording = False
         self.refusing = False  # closes new connections at once
         self.server_port = server_port
         self._tls = tls
@@ -161,7 +162,7 @@ class Proxy:
                     if generation != self._generation:
                         return
                     time.sleep(0.01)
-                if self._tls and sender is client:
+                if (self._tls or self.recording) and sender is client:
                     self.requests += data
                 (server if sender is client else client).sendall(data)
                 time.sleep(len(data) / self.bytes_per_second)

@@ -18,3 +18,18 @@ def self_signed(folder: Path, certified_for: str) -> tuple[ssl.SSLContext, Path]
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
     return context, certificate
+
+
+def issue(folder: Path, name: str, by: Path | None = None, host: str = "") -> Path:
+    """Makes NAME.key and NAME.pem: a CA, or a certificate that such a CA signs."""
+    certificate = folder / f"{name}.pem"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
+    command += ["-subj", f"/CN={name}", "-out", str(certificate)]
+    command += ["-keyout", str(certificate.with_suffix(".key"))]
+    if by:
+        command += ["-CA", str(by), "-CAkey", str(by.with_suffix(".key"))]
+        command += ["-addext", "basicConstraints=CA:FALSE"]
+    if host:
+        command += ["-addext", f"subjectAltName={host}"]
+    subprocess.run(command, check=True, capture_output=True)
+    return certificate

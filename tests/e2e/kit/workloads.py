@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import psycopg2
+import pymysql
 
 from support.background import repeating
 from support.paths import SHARED
 from support.waiting import wait_until
 
 _CONFLICTS = (psycopg2.IntegrityError, psycopg2.extensions.TransactionRollbackError)
+_MYSQL_DEADLOCK = 1213
 
 
 @contextmanager
@@ -35,18 +37,25 @@ def random_writers(source, rng, weighted_statements, writers=2, reconnect=False)
             for statement in rng.choices(statements, weights, k=rng.randint(1, 6)):
                 sql = statement.format(a=key(), b=key(), n=rng.randrange(10**6))
                 if rng.random() < 0.1:
-                    sql = f"SAVEPOINT s; {sql}; {rng.choice(['ROLLBACK TO', 'RELEASE'])} s"
+                    sql = (
+                        f"SAVEPOINT s; {sql}; {rng.choice(['ROLLBACK TO', 'RELEASE SAVEPOINT'])} s"
+                    )
                 if "FROM STDIN" in sql:
                     cursor.copy_expert(sql, io.StringIO("".join(f"{n}\n" for n in range(20))))
                 else:
                     cursor.execute(sql)
+                    while isinstance(cursor, pymysql.cursors.Cursor) and cursor.nextset():
+                        pass
             if rng.random() < 0.05:
                 cursor.execute("ROLLBACK")
             else:
                 cursor.execute("COMMIT")
                 commits.append(True)
-        except _CONFLICTS:
+        except (*_CONFLICTS, pymysql.IntegrityError):
             cursor.execute("ROLLBACK")
+        except pymysql.OperationalError as error:
+            if error.args[0] != _MYSQL_DEADLOCK:
+                raise
 
     def writer(connection, rng):
         cursor = None
