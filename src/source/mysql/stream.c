@@ -271,6 +271,8 @@ bool my_stream_next(Stream *stream, Changes *changes, StreamPlace *place, Stream
         (!is_dry && !take_event(stream, &logged, changes, place, err)))
         return false;
     bool is_between = !is_dry && !place->in_transaction;
+    if (is_between && my_place_position(&stream->place) < place->position)
+        return error_set(err, ERR_DIVERGED, "the binlog was reset");
     if (is_between)
         place->position = my_place_position(&stream->place);
     *event = is_dry ? STREAM_DRY : is_between ? STREAM_BOUNDARY : STREAM_MORE;

@@ -53,6 +53,7 @@ def test_a_statement_that_writes_through_a_view_stops_the_pipeline(source, pipel
     assert_explained(pipeline.once(*WITH_T, status=1), "binlog_format", f"{source.name}.v")
 
 
+@on_mariadb  # with GTIDs, MySQL refuses such a transaction
 def test_rows_that_stay_in_the_log_after_a_rollback_are_not_kept(source, pipeline, mirrored):
     source.execute("ALTER TABLE other ENGINE = MyISAM")
     undone = "SAVEPOINT s; INSERT INTO t VALUES (4, 4); {}; ROLLBACK TO s"

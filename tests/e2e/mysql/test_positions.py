@@ -83,13 +83,18 @@ def test_without_gtids_a_file_and_offset_serve(own_server, program, destination,
 @on_mariadb
 @into("sqlite")
 @pytest.mark.parametrize(
-    "key", ["g", "g * g * 1000", pytest.param("CONCAT(IF(g % 2, 'a', 'B'), g)", id="text")]
+    "key",
+    [
+        "g",
+        pytest.param("g * g * 1000", marks=pytest.mark.full),
+        pytest.param("CONCAT(IF(g % 2, 'a', 'B'), g)", id="text"),
+    ],
 )
 def test_a_killed_copy_keeps_its_finished_ranges(source, pipeline, key):
     of_key = "varchar(20)" if "CONCAT" in key else "bigint"
     source.execute(
         f"CREATE TABLE t (id {of_key} PRIMARY KEY, pad text)",
-        f"INSERT INTO t SELECT {key}, REPEAT('x', 100) FROM {series(1, 20_000)}; ANALYZE TABLE t",
+        f"INSERT INTO t SELECT {key}, REPEAT('x', 30) FROM {series(1, 60_000)}; ANALYZE TABLE t",
     )
     kill_when_a_range_is_kept(pipeline)
     source.execute("DELETE FROM t ORDER BY id LIMIT 5; DELETE FROM t ORDER BY id DESC LIMIT 5")
