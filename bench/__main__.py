@@ -2,23 +2,28 @@
 
 import argparse
 import os
+import subprocess
 import sys
 from pathlib import Path
 from statistics import median, quantiles
 
-from bench import blueprints, buckets, csv_import, lua_step, memory, speed, workload
+from bench import blueprints, buckets, csv_import, lua_step, memory, mysql, speed, workload
 from bench.rig import Rig, start_rig
 from support.memory import LIMIT_MIB
+from support.mysql import MARIADB
 from support.paths import DEFAULT_BINARY
 
 Row = tuple[list[str], bool | None]  # the cells, and whether the target is met, if there is one
 
 PAIRED = speed.CASES | blueprints.CASES | buckets.CASES | csv_import.CASES | lua_step.CASES
+PAIRED |= mysql.CASES
+# The source of each memory case, and how it is measured.
+PEAKS = {"memory": ("PostgreSQL", memory.peak_mib), "mysql-memory": ("MariaDB", mysql.peak_mib)}
 VERDICTS = {True: "yes", False: "**no**", None: "–"}
 
 
 def parse_options() -> argparse.Namespace:
-    cases = [*PAIRED, "memory", "csv-memory", "latency", "idle"]
+    cases = [*PAIRED, *PEAKS, "csv-memory", "latency", "idle"]
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="rows to copy")
     parser.add_argument("--repeats", type=int, default=3, help="pairs of runs per case")
@@ -78,10 +83,11 @@ def idle_row(rig: Rig, store: str, count: int, seconds: float) -> Row:
     )
 
 
-def memory_row(rig: Rig, destination: str, sizes: list[int]) -> Row:
+def memory_row(rig: Rig, case: str, destination: str, sizes: list[int]) -> Row:
+    _, peak_mib = PEAKS[case]
     peaks = []
     for rows in sizes:
-        peaks.append(memory.peak_mib(rig, destination, rows))
+        peaks.append(peak_mib(rig, destination, rows))
         print(f"{rows:,} rows to {destination}: {peaks[-1]:.1f} MiB", file=sys.stderr)
     cells = [destination, *(f"{peak:.1f}" for peak in peaks), str(LIMIT_MIB)]
     return cells, max(peaks) < LIMIT_MIB
@@ -103,7 +109,9 @@ def describe_machine(rig: Rig) -> str:
     postgres = rig.source_server.admin.value("SHOW server_version").split()[0]
     clickhouse = rig.clickhouse_server.execute("SELECT version()").decode().strip()
     cores = len(os.sched_getaffinity(0))
-    return f"PostgreSQL {postgres}, ClickHouse {clickhouse}, all on {cores} cores, fsync on."
+    mariadb = subprocess.check_output([MARIADB, "--version"], text=True).split()[2].split("-")[0]
+    servers = f"PostgreSQL {postgres}, MariaDB {mariadb}, ClickHouse {clickhouse}"
+    return f"{servers}, all on {cores} cores, fsync on."
 
 
 def main() -> int:
@@ -123,10 +131,10 @@ def main() -> int:
                 ["Work", "Peer", "Ours, s", "Peer, s", "Our speed", "Range", "Target"],
                 results,
             )
-        if "memory" in options.cases:
-            peaks = [memory_row(rig, name, options.memory_rows) for name in memory.DESTINATIONS]
+        for case in (name for name in PEAKS if name in options.cases):
+            peaks = [memory_row(rig, case, to, options.memory_rows) for to in memory.DESTINATIONS]
             print_table(
-                "Peak resident memory for one transaction, in MiB.",
+                f"Peak resident memory for one transaction of {PEAKS[case][0]}, in MiB.",
                 ["Destination", *(f"{rows:,} rows" for rows in options.memory_rows), "Limit"],
                 peaks,
             )

@@ -4,6 +4,7 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Callable, Iterator
 
@@ -12,8 +13,10 @@ from support.destinations.base import DatabaseDestination
 from support.destinations.clickhouse import ClickHouseDestination
 from support.destinations.postgres import PostgresDestination
 from support.destinations.sqlite import SqliteDestination
+from support.mysql import MARIADB, MySqlServer
+from support.oracle import Source
 from support.pipeline import Pipeline
-from support.postgres import Database, PostgresServer, find_programs
+from support.postgres import PostgresServer, find_programs
 from support.program import Program
 from support.sql import PostgresSql, SqliteSql
 from support.waiting import wait_until
@@ -25,6 +28,12 @@ SETTINGS = {
     # By default a subscription's worker can wait five seconds to be launched.
     "wal_retrieve_retry_interval": "10ms",
 }
+MARIADB_SETTINGS = {
+    "sync_binlog": "1",
+    "default_time_zone": "+00:00",  # pgloader takes a TIMESTAMP as the server prints it
+    "innodb_buffer_pool_size": "1G",
+    "innodb_log_file_size": "512M",
+}
 
 
 @dataclass
@@ -33,6 +42,12 @@ class Rig:
     source_server: PostgresServer
     destination_server: PostgresServer
     clickhouse_server: ClickHouseServer
+    servers: ExitStack
+
+    @cached_property
+    def mariadb_server(self) -> MySqlServer:
+        """Started by the first case that needs it."""
+        return self.servers.enter_context(MySqlServer(MARIADB, **MARIADB_SETTINGS))
 
     @contextmanager
     def postgres(self) -> Iterator[PostgresDestination]:
@@ -66,7 +81,7 @@ class Rig:
                 yield program
 
     @contextmanager
-    def pipeline(self, source: Database, destination: DatabaseDestination) -> Iterator[Pipeline]:
+    def pipeline(self, source: Source, destination: DatabaseDestination) -> Iterator[Pipeline]:
         with self.program() as program:
             pipeline = Pipeline(program, source, destination)
             yield pipeline
@@ -91,4 +106,5 @@ def start_rig(binary: Path) -> Iterator[Rig]:
             stack.enter_context(PostgresServer(find_programs(), **SETTINGS)),
             stack.enter_context(PostgresServer(find_programs(), **SETTINGS)),
             stack.enter_context(ClickHouseServer()),
+            stack,
         )

@@ -22,7 +22,7 @@ for group in "$@"; do
     case $group in
     build) wanted="$wanted $build" ;;
     demo) wanted="$wanted $build $postgres" ;;
-    test) wanted="$wanted $build $postgres $mariadb $npm $pytest" ;;
+    test) wanted="$wanted $build $postgres $mariadb $npm $pytest pgloader" ;;
     bench) wanted="$wanted $build $postgres $mariadb $npm time pgloader" ;;
     format) wanted="$wanted $format" ;;
     lint) wanted="$wanted $build $format $lint" ;;

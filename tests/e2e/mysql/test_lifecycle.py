@@ -83,7 +83,7 @@ def test_a_running_pipeline(source, destination, program, pipeline):
 
 @pytest.mark.threads
 @on_mariadb_and_mysql_when_full
-@into("postgres", "clickhouse", when_full=["sqlite"])
+@into("clickhouse", when_full=["postgres", "sqlite"])
 def test_verify_and_repair(source, destination, pipeline):
     items = destination.relation("items")
     with pipeline.streaming() as run:
