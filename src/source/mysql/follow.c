@@ -239,6 +239,10 @@ static void check_column(MyFollower *follower, const MyColumnRecord *expected,
     if ((expected->is_nullable && !found->is_nullable) ||
         expected->is_generated != found->is_generated || (found->is_serial && !expected->is_serial))
         note_break(follower, NEW_VALUES);
+    /* The catalog shows '?' in a label for what is beyond utf8mb3. */
+    if ((trail->added != NULL && expected->is_nullable != found->is_nullable) ||
+        (trail->declared_type != NULL && strchr(found->type, '?') != NULL))
+        note_break(follower, NEW_VALUES);
     if (trail->added != NULL || text_equal(expected->type, found->type))
         return;
     if (!my_type_keeps_values(expected->type, found->type))

@@ -124,7 +124,7 @@ static void scan_session(Scanner *in, uint64_t *sql_mode, bool *is_utf8) {
 }
 
 bool my_event_statement(Arena *arena, const MyEvent *event, MyStatement *statement, Error *err) {
-    enum { LOAD_HEADER_BYTES = 13 };
+    enum { LOAD_HEADER_BYTES = 13, USES_TEMPORARY_TABLE = 4 };
     Scanner in = scanner_of(event->body);
     scan_bytes(&in, 8);
     size_t schema_bytes = scan_u8(&in);
@@ -147,6 +147,8 @@ bool my_event_statement(Arena *arena, const MyEvent *event, MyStatement *stateme
     if (valid)
         *statement = my_statement_parse(arena, is_packed ? buffer_slice(&inflated) : text,
                                         arena_text(arena, schema), sql_mode, is_utf8);
+    if ((event->flags & USES_TEMPORARY_TABLE) != 0)
+        my_statement_doubt_truncation(arena, statement);
     buffer_free(&inflated);
     return valid || my_event_is_malformed(event, err);
 }

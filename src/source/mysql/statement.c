@@ -93,10 +93,10 @@ static bool parse_rename(Tokens *tokens, MyStatement *statement) {
     return tokens->kind == TOKEN_END;
 }
 
-static void doubt_truncation(Tokens *tokens, MyStatement *statement) {
+void my_statement_doubt_truncation(Arena *arena, MyStatement *statement) {
     if (statement->truncated.name != NULL)
-        my_add_action(tokens, statement,
-                      (MyAction){ACTION_BREAK, statement->truncated, "it may have been truncated"});
+        ARENA_PUSH(arena, statement->actions, statement->action_count,
+                   ((MyAction){ACTION_BREAK, statement->truncated, "it may have been truncated"}));
     statement->truncated.name = NULL;
 }
 
@@ -106,7 +106,7 @@ static bool parse_truncate(Tokens *tokens, MyStatement *statement) {
     if (!tokens_take_table(tokens, table))
         return false;
     if (text_equal(table->schema, MY_VAGUE_NAME) || text_equal(table->name, MY_VAGUE_NAME))
-        doubt_truncation(tokens, statement);
+        my_statement_doubt_truncation(tokens->arena, statement);
     return true;
 }
 
@@ -206,10 +206,10 @@ static void parse_each_reading(Arena *arena, Slice text, const char *schema, uin
         uint64_t hash = hash_reading(tokens);
         if ((hash == 0 || hash == last) && (count > 0 || reading < READ_SHIFT_JIS))
             continue;
-        doubt_truncation(&tokens, statement);
+        my_statement_doubt_truncation(arena, statement);
         parse(&tokens, statement);
         if (count > 0)
-            doubt_truncation(&tokens, statement);
+            my_statement_doubt_truncation(arena, statement);
         last = hash;
         count++;
     }

@@ -40,3 +40,5 @@ typedef struct {
  * UTF-8 if is_utf8, and else in some other character set. */
 MyStatement my_statement_parse(Arena *arena, Slice text, const char *schema, uint64_t sql_mode,
                                bool is_utf8);
+/* For a TRUNCATE that may be of another table than it seems: makes it call for a copy instead. */
+void my_statement_doubt_truncation(Arena *arena, MyStatement *statement);

@@ -316,6 +316,16 @@ def test_statements_in_other_character_sets(source, pipeline):
 
 
 @into("sqlite")
+def test_truncating_a_temporary_table_of_the_same_name_loses_nothing(source, pipeline):
+    create(source, "items")
+    pipeline.once()
+    source.execute(
+        "SET binlog_format = STATEMENT", "CREATE TEMPORARY TABLE items (x int)", "TRUNCATE items"
+    )
+    pipeline.sync()
+
+
+@into("sqlite")
 @on_mariadb
 def test_ddl_that_the_log_lacks_leads_to_a_copy(source, pipeline):
     create(source, "items")
