@@ -2,6 +2,8 @@
 
 bool db_open(Db *db, DbKind kind, const char *secret, const Event *stop, Error *err) {
     db->kind = kind;
+    if (kind == DB_MYSQL)
+        return my_connect(&db->my, secret, stop, err);
     return kind == DB_POSTGRES ? pg_connect(&db->pg, secret, PG_ORDINARY, stop, err)
                                : sqlite_open(&db->sqlite, secret, stop, err);
 }
@@ -9,13 +11,16 @@ bool db_open(Db *db, DbKind kind, const char *secret, const Event *stop, Error *
 void db_close(Db *db) {
     pg_close(&db->pg);
     sqlite_close(&db->sqlite);
+    my_close(&db->my);
 }
 
 bool db_is_open(const Db *db) {
-    return db->pg.conn != NULL || db->sqlite.db != NULL;
+    return db->pg.conn != NULL || db->sqlite.db != NULL || db->my.conn != NULL;
 }
 
 bool db_query(Db *db, Arena *arena, const char *sql, Params params, Rows *rows, Error *err) {
+    if (db->kind == DB_MYSQL)
+        return my_query(&db->my, arena, sql, params, rows, err);
     return db->kind == DB_POSTGRES ? pg_query(&db->pg, arena, sql, params, rows, err)
                                    : sqlite_query(&db->sqlite, arena, sql, params, rows, err);
 }
@@ -36,10 +41,10 @@ void db_rollback(Db *db) {
     Error ignored;
     if (!db_is_open(db))
         return;
-    bool is_usable = true, is_idle;
+    bool is_usable = true, is_idle = false;
     if (db->kind == DB_SQLITE) {
         is_idle = sqlite3_get_autocommit(db->sqlite.db);
-    } else {
+    } else if (db->kind == DB_POSTGRES) {
         PGTransactionStatusType status = PQtransactionStatus(db->pg.conn);
         is_idle = status == PQTRANS_IDLE;
         is_usable = status != PQTRANS_ACTIVE && status != PQTRANS_UNKNOWN &&

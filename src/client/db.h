@@ -1,18 +1,21 @@
-/* A connection to PostgreSQL or SQLite, for the SQL that both understand. */
+/* A connection to PostgreSQL, SQLite or MySQL, for the SQL that all understand. MySQL is only ever
+ * a pipeline's destination. */
 #pragma once
 
+#include "client/mysql.h"
 #include "client/pg.h"
 #include "client/sqlite.h"
 
-typedef enum { DB_POSTGRES, DB_SQLITE } DbKind;
+typedef enum { DB_POSTGRES, DB_SQLITE, DB_MYSQL } DbKind;
 
 typedef struct {
     DbKind kind;
     Pg pg;
     Sqlite sqlite;
+    My my;
 } Db;
 
-/* Of an Address's identity, or of an address as typed. */
+/* Of a store or a blueprint's connection: its Address's identity, or its address as typed. */
 static inline DbKind db_kind_of(const char *address) {
     return sqlite_is_address(address) ? DB_SQLITE : DB_POSTGRES;
 }

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "client/mysql_login.h"
 
-enum { ER_MYSQL_IDLE_TIMEOUT = 4031 };
+enum { ER_MYSQL_UNKNOWN_SRID = 3548, ER_MYSQL_CHECK_VIOLATED = 3819, ER_MYSQL_IDLE_TIMEOUT = 4031 };
 
 static const char SESSION_SQL[] =
     "SET NAMES utf8mb4; SET SESSION time_zone = '+00:00', autocommit = 1,"
@@ -30,6 +30,13 @@ static ErrorCode classify(unsigned number, const char *sqlstate) {
             return ERR_TRANSIENT;
     if ((number >= CR_MIN_ERROR && number <= CR_MAX_ERROR) || text_after(sqlstate, "08") != NULL)
         return ERR_TRANSIENT;
+    /* These are about a row, though their states do not say so. */
+    static const unsigned refusals[] = {WARN_DATA_TRUNCATED, ER_TRUNCATED_WRONG_VALUE_FOR_FIELD,
+                                        ER_NO_PARTITION_FOR_GIVEN_VALUE, ER_MYSQL_UNKNOWN_SRID,
+                                        ER_MYSQL_CHECK_VIOLATED};
+    for (size_t i = 0; i < COUNT_OF(refusals); i++)
+        if (number == refusals[i])
+            return ERR_DATA;
     return text_after(sqlstate, "22") || text_after(sqlstate, "23") ? ERR_DATA : ERR_CONFIG;
 }
 

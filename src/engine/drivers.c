@@ -13,16 +13,11 @@
 #include "source/schedule/schedule.h"
 
 extern const SourceDriver source_mysql, source_postgres;
-extern const SinkDriver sink_clickhouse, sink_jsonl, sink_postgres, sink_sqlite;
+extern const SinkDriver sink_clickhouse, sink_jsonl, sink_mysql, sink_postgres, sink_sqlite;
 
 const Driver *const engine_drivers[] = {
-    &source_postgres.base,
-    &source_mysql.base,
-    &sink_clickhouse.base,
-    &sink_postgres.base,
-    &sink_sqlite.base,
-    &sink_jsonl.base,
-    NULL,
+    &source_postgres.base, &source_mysql.base, &sink_clickhouse.base, &sink_postgres.base,
+    &sink_mysql.base,      &sink_sqlite.base,  &sink_jsonl.base,      NULL,
 };
 
 extern const OperatorDriver operator_calc, operator_filter, operator_lua, operator_map,

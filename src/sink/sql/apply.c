@@ -192,11 +192,11 @@ bool sql_try_begin(SqlSink *sink, Error *err) {
 
 bool sql_try_end(SqlSink *sink, bool succeeded, Error *err) {
     if (succeeded)
-        return db_exec(sink->db, "RELEASE attempt", NO_PARAMS, err);
+        return db_exec(sink->db, "RELEASE SAVEPOINT attempt", NO_PARAMS, err);
     Error worse;
     if (err->code == ERR_DATA &&
         !(sink->dialect->recover(sink, &worse) &&
-          db_exec(sink->db, "ROLLBACK TO attempt; RELEASE attempt", NO_PARAMS, &worse)))
+          db_exec(sink->db, "ROLLBACK TO attempt; RELEASE SAVEPOINT attempt", NO_PARAMS, &worse)))
         *err = worse;
     return false;
 }

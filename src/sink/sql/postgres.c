@@ -103,6 +103,7 @@ const SqlDialect sql_dialect_postgres = {
     .differs_sql = differs_sql,
     .overriding = "OVERRIDING SYSTEM VALUE ",
     .close = forget_statements,
+    SQL_COMMON_HOOKS,
 };
 
 static bool find_default_schema(SqlSink *sink, Error *err) {

@@ -26,7 +26,7 @@ static const char *clearing_sql(Arena *arena, const SqlTable *table) {
                         sql_each(arena, table->table, key, "staged.@~ = mirror.@~", " AND "));
 }
 
-static const char *filling_sql(SqlSink *sink, const SqlTable *table, const char *condition) {
+const char *sql_fill_sql(SqlSink *sink, const SqlTable *table, const char *condition) {
     Arena *arena = &sink->scratch;
     ColumnList written = sql_columns(arena, table, &table->mirror, COLUMNS_WRITTEN);
     /* SQLite needs the WHERE to tell ON CONFLICT from a join's ON. */
@@ -51,7 +51,7 @@ static bool fill_between(SqlSink *sink, const SqlTable *table, int64_t lowest, i
                          const Refusals *refusals, Error *err) {
     arena_reset(&sink->scratch);
     const char *condition = sink->dialect->between_sql(&sink->scratch, table, lowest, highest);
-    const char *sql = filling_sql(sink, table, condition);
+    const char *sql = sink->dialect->fill_sql(sink, table, condition);
     if (sql_try_begin(sink, err) &&
         sql_try_end(sink, sink->dialect->run_together(sink, &sql, 1, err), err))
         return true;
@@ -108,7 +108,7 @@ static bool refill_existing(SqlSink *sink, const Refusals *refusals, Error *err)
             return false;
         if (kind == FILL_REPLACE)
             ARENA_PUSH(arena, clear, clear_count, clearing_sql(arena, table));
-        ARENA_PUSH(arena, fill, fill_count, filling_sql(sink, table, "true"));
+        ARENA_PUSH(arena, fill, fill_count, sink->dialect->fill_sql(sink, table, "true"));
     }
     if (!sink->dialect->run_together(sink, clear, clear_count, err) || !sql_try_begin(sink, err))
         return false;
@@ -117,14 +117,16 @@ static bool refill_existing(SqlSink *sink, const Refusals *refusals, Error *err)
     return err->code == ERR_DATA && fill_carefully(sink, refusals, err);
 }
 
-static bool retire_staging(SqlSink *sink, const SqlTable *table, Error *err) {
+bool sql_retire(SqlSink *sink, SqlTable *table, Error *err) {
+    return table->target->exists ? sql_discard(sink, table->staging.sql_name, err)
+                                 : sink->dialect->rename(sink, table, err);
+}
+
+static bool retire_staging(SqlSink *sink, SqlTable *table, Error *err) {
     Arena *arena = &sink->scratch;
     Target *target = table->target;
-    bool retired =
-        target->exists
-            ? db_exec(sink->db, arena_printf(arena, "DROP TABLE %s", table->staging.sql_name),
-                      NO_PARAMS, err)
-            : sink->dialect->rename(sink, table, err);
+    bool retired = sink->dialect->retire(sink, table, err);
+    sink->is_unsettled = true;
     target->exists = true;
     target->needs_rebuild = false;
     return retired &&
@@ -142,7 +144,7 @@ bool sql_copy_publish(Sink *base, const Refusals *refusals, Error *err) {
     if (!sql_begin(sink, err) || !refill_existing(sink, refusals, err))
         return false;
     for (size_t i = 0; i < sink->table_count; i++) {
-        const SqlTable *table = &sink->tables[i];
+        SqlTable *table = &sink->tables[i];
         if (table->target->state->phase == PHASE_COPYING && !retire_staging(sink, table, err))
             return error_wrap(err, "publishing %s", table->target->name);
     }

@@ -5,7 +5,8 @@ bool sql_change(SqlSink *sink, const char *sql, Error *err) {
     return owner_rehearses(sink->owner, sql) || db_exec(sink->db, sql, NO_PARAMS, err);
 }
 
-/* Each table's changes are one transaction, which only the present owner can commit. */
+/* Each table's changes are one transaction, which only the present owner can commit. Where each
+ * commits by itself, what a kill leaves half done costs a copy; see target_plan_columns. */
 static bool begin(SqlSink *sink, Error *err) {
     return sink->owner->script != NULL ||
            (db_begin(sink->db, err) && sql_check_token(sink, sink->db, err));
@@ -15,9 +16,18 @@ static bool commit(SqlSink *sink, Error *err) {
     return sink->owner->script != NULL || db_commit(sink->db, err);
 }
 
+/* May be repeated, so it comes before the move, which may commit it and then fail. */
 static bool rename_in_books(SqlSink *sink, const SqlTable *former, const SqlTable *table,
                             Error *err) {
     Param uid = param_text(sink->owner->uid), name = param_text(table->mirror.sql_name);
+    Rows noted;
+    if (!db_query(sink->db, &sink->scratch,
+                  arena_printf(&sink->scratch,
+                               "SELECT 1 FROM %s WHERE uid = $1 AND table_name = $2", sink->copies),
+                  PARAMS(uid, param_text(former->mirror.sql_name)), &noted, err))
+        return false;
+    if (noted.count == 0)
+        return true;
     return db_exec(sink->db,
                    arena_printf(&sink->scratch, "DELETE FROM %s WHERE uid = $1 AND table_name = $2",
                                 sink->copies),
@@ -41,9 +51,9 @@ static bool rename_table(SqlSink *sink, const SqlTable *table, Error *err) {
         return true;
     if (now.count > 0)
         return target_name_is_taken(table->target, err);
-    return begin(sink, err) && sink->dialect->move(sink, &former, table, err) &&
+    return begin(sink, err) &&
            (sink->owner->script != NULL || rename_in_books(sink, &former, table, err)) &&
-           commit(sink, err);
+           sink->dialect->move(sink, &former, table, err) && commit(sink, err);
 }
 
 bool sql_rename_tables(SqlSink *sink, Error *err) {

@@ -82,6 +82,35 @@ bool sql_check_token(const SqlSink *sink, Db *db, Error *err) {
     return current;
 }
 
+const char *sql_books_sql(Arena *arena, const SqlSink *sink, BooksStatement statement) {
+    switch (statement) {
+    case BOOKS_CREATE:
+        return arena_printf(
+            arena,
+            "CREATE TABLE IF NOT EXISTS %s (uid TEXT PRIMARY KEY, pipeline TEXT NOT NULL,"
+            " token BIGINT NOT NULL, position BIGINT NOT NULL);\n"
+            "CREATE TABLE IF NOT EXISTS %s (uid TEXT, table_name TEXT, staging TEXT NOT NULL,"
+            " generation INTEGER NOT NULL, PRIMARY KEY (uid, table_name))",
+            sink->pipelines, sink->copies);
+    case BOOKS_RAISE_TOKEN:
+        return arena_printf(
+            arena,
+            "INSERT INTO %s AS old VALUES ($1, $2, $3, 0) ON CONFLICT (uid)"
+            " DO UPDATE SET token = excluded.token WHERE old.token <= excluded.token"
+            " RETURNING position",
+            sink->pipelines);
+    case BOOKS_PUT_POSITION:
+        return arena_printf(arena,
+                            "UPDATE %s SET position = $3 WHERE uid = $1 AND token = $2 RETURNING 1",
+                            sink->pipelines);
+    default:
+        return arena_printf(arena,
+                            "INSERT INTO %s VALUES ($1, $2, $3, 0) ON CONFLICT"
+                            " (uid, table_name) DO UPDATE SET staging = excluded.staging",
+                            sink->copies);
+    }
+}
+
 static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     if (!sink->dialect->open_books(sink, create, found, err))
         return false;
@@ -89,14 +118,7 @@ static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     sink->copies = sql_qualified(&sink->arena, sink->books_schema, "_zb_tables");
     if (*found || !create)
         return true;
-    const char *sql = arena_printf(
-        &sink->arena,
-        "CREATE TABLE IF NOT EXISTS %s (uid TEXT PRIMARY KEY, pipeline TEXT NOT NULL,"
-        " token BIGINT NOT NULL, position BIGINT NOT NULL);\n"
-        "CREATE TABLE IF NOT EXISTS %s (uid TEXT, table_name TEXT, staging TEXT NOT NULL,"
-        " generation INTEGER NOT NULL, PRIMARY KEY (uid, table_name))",
-        sink->pipelines, sink->copies);
-    if (sql_change(sink, sql, err))
+    if (sql_change(sink, sink->dialect->books_sql(&sink->arena, sink, BOOKS_CREATE), err))
         return true;
     if (err->code == ERR_DATA) /* another pipeline created them at the same moment */
         err->code = ERR_TRANSIENT;
@@ -115,12 +137,7 @@ static bool take_over(SqlSink *sink, Position *position, Error *err) {
         return false;
     if (rows_int(&rows, 0, 0) > owner->token)
         return fenced(sink, err);
-    const char *raise =
-        arena_printf(arena,
-                     "INSERT INTO %s AS old VALUES ($1, $2, $3, 0) ON CONFLICT (uid)"
-                     " DO UPDATE SET token = excluded.token WHERE old.token <= excluded.token "
-                     "RETURNING position",
-                     sink->pipelines);
+    const char *raise = sink->dialect->books_sql(arena, sink, BOOKS_RAISE_TOKEN);
     if (!sink->dialect->evict(sink, err) ||
         !db_query(
             sink->db, arena, raise,
@@ -140,9 +157,9 @@ static bool read_copies(SqlSink *sink, Rows *rows, Error *err) {
                     PARAMS(param_text(sink->owner->uid)), rows, err);
 }
 
-static bool drop_staging(SqlSink *sink, const char *sql_name, Error *err) {
-    return db_exec(sink->db, arena_printf(&sink->arena, "DROP TABLE IF EXISTS %s", sql_name),
-                   NO_PARAMS, err);
+static bool settle(SqlSink *sink, Error *err) {
+    sink->is_unsettled = false;
+    return sink->dialect->settle == NULL || sink->dialect->settle(sink, err);
 }
 
 bool sql_attach(Sink *base, Position *position, Error *err) {
@@ -152,8 +169,8 @@ bool sql_attach(Sink *base, Position *position, Error *err) {
     /* What inspect saw may be older than a predecessor's last commit. */
     Findings repeated = {.arena = &sink->scratch};
     if (!open_books(sink, true, &found, err) || !take_over(sink, position, err) ||
-        !sql_rename_tables(sink, err) || !sink->dialect->inspect(sink, &repeated, err) ||
-        !read_copies(sink, &copies, err))
+        !settle(sink, err) || !sql_rename_tables(sink, err) ||
+        !sink->dialect->inspect(sink, &repeated, err) || !read_copies(sink, &copies, err))
         return false;
     for (size_t row = 0; row < copies.count; row++) {
         Target *target = NULL;
@@ -162,7 +179,7 @@ bool sql_attach(Sink *base, Position *position, Error *err) {
                 target = sink->tables[i].target;
         if (target != NULL)
             target->published_generation = (uint32_t)rows_int(&copies, row, 1);
-        else if (!drop_staging(sink, rows_text(&copies, row, 2), err))
+        else if (!sink->dialect->discard(sink, rows_text(&copies, row, 2), err))
             return false;
     }
     bool altered;
@@ -206,10 +223,10 @@ bool sql_release(Sink *base, Error *err) {
         return false;
     if (!found)
         return true;
-    if (!sink->dialect->evict(sink, err) || !read_copies(sink, &copies, err))
+    if (!sink->dialect->evict(sink, err) || !settle(sink, err) || !read_copies(sink, &copies, err))
         return false;
     for (size_t row = 0; row < copies.count; row++)
-        if (!drop_staging(sink, rows_text(&copies, row, 2), err))
+        if (!sink->dialect->discard(sink, rows_text(&copies, row, 2), err))
             return false;
     const char *books[] = {sink->copies, sink->pipelines};
     for (size_t i = 0; i < COUNT_OF(books); i++)
@@ -232,9 +249,7 @@ bool sql_begin(SqlSink *sink, Error *err) {
 bool sql_commit(Sink *base, Position position, Error *err) {
     SqlSink *sink = (SqlSink *)base;
     arena_reset(&sink->scratch);
-    const char *sql = arena_printf(
-        &sink->scratch, "UPDATE %s SET position = $3 WHERE uid = $1 AND token = $2 RETURNING 1",
-        sink->pipelines);
+    const char *sql = sink->dialect->books_sql(&sink->scratch, sink, BOOKS_PUT_POSITION);
     Rows rows;
     bool committed = sql_begin(sink, err) &&
                      db_query(sink->db, &sink->scratch, sql,
@@ -243,5 +258,5 @@ bool sql_commit(Sink *base, Position position, Error *err) {
                               &rows, err) &&
                      (rows.count == 1 || fenced(sink, err)) && db_commit(sink->db, err);
     atomic_store(&sink->in_transaction, false);
-    return committed;
+    return committed && (!sink->is_unsettled || settle(sink, err));
 }

@@ -5,6 +5,9 @@
  *   _zb_pipelines   each pipeline's position, and the token of its latest owner
  *   _zb_tables      the generation of each table's last published copy
  *
+ * Where a statement that defines a table commits by itself, that transaction only notes which
+ * tables are to be renamed or dropped, and they are settled after it.
+ *
  * What differs between databases is behind SqlDialect. */
 #pragma once
 
@@ -43,6 +46,7 @@ typedef struct {
     bool key_is_fixed;  /* the mirror refuses an UPDATE of its key */
     bool *needs_type;   /* by column, and */
     bool needs_key;     /* for the key: what a rebuild has to change */
+    void *detail;       /* the dialect's */
 } SqlTable;
 
 /* One statement's worth of changes, of which no two have the same key. */
@@ -62,6 +66,14 @@ struct Loader {
     Buffer buffer;
     const SqlTable *loading; /* between the first write and the flush */
 };
+
+/* In each but the first, $1 is the pipeline's uid. */
+typedef enum {
+    BOOKS_CREATE,
+    BOOKS_RAISE_TOKEN,  /* of pipeline $2 to $3; gives the position, unless the token is higher */
+    BOOKS_PUT_POSITION, /* $3, if the token is $2; gives a row if so */
+    BOOKS_PUT_STAGING,  /* of table $2 is $3 */
+} BooksStatement;
 
 typedef struct {
     DbKind kind;
@@ -92,7 +104,15 @@ typedef struct {
     bool (*recover)(SqlSink *sink, Error *err);
     /* Runs statements that change one table each, with foreign keys checked after the last. */
     bool (*run_together)(SqlSink *sink, const char **statements, size_t count, Error *err);
-    /* Gives a staging table the mirror's name. */
+    /* Puts those staged rows in the mirror that meet the condition. */
+    const char *(*fill_sql)(SqlSink *sink, const SqlTable *table, const char *condition);
+    /* With the next commit the staging table goes, or becomes the mirror if there is none. */
+    bool (*retire)(SqlSink *sink, SqlTable *table, Error *err);
+    /* Does what retire has left for after a commit, be it an earlier owner's. May be NULL. */
+    bool (*settle)(SqlSink *sink, Error *err);
+    /* Drops a staging table if it is there, and whatever was made along with it. */
+    bool (*discard)(SqlSink *sink, const char *sql_name, Error *err);
+    /* For sql_retire: gives a staging table the mirror's name. */
     bool (*rename)(SqlSink *sink, const SqlTable *table, Error *err);
     /* The mirror's column names; none if it does not exist. */
     bool (*list_columns)(SqlSink *sink, const SqlTable *table, Rows *columns, Error *err);
@@ -101,7 +121,8 @@ typedef struct {
     bool (*add_column)(SqlSink *sink, const SqlTable *table, const Column *column, Error *err);
     /* Frees dropped columns of NOT NULL, and widens types. */
     bool (*adapt_columns)(SqlSink *sink, SqlTable *table, Error *err);
-    /* Empties the mirror, and gives it the staging table's types and key. */
+    /* Empties the mirror, and gives it the staging table's types and key; or points its from at
+     * such a table, which retire puts in its place. */
     bool (*rebuild)(SqlSink *sink, SqlTable *table, Error *err);
 
     /* from is what follows FROM. */
@@ -113,9 +134,11 @@ typedef struct {
     const char *(*between_sql)(Arena *arena, const SqlTable *table, int64_t lowest,
                                int64_t highest);
 
+    const char *(*books_sql)(Arena *arena, const SqlSink *sink, BooksStatement statement);
     const char *begin_sql;
     const char *scan_sql; /* readies a connection for scans, and nothing else */
-    /* A condition: an upsert would change one of these columns, if only from 1.0 to 1.00. */
+    /* These two are for sql_insert. A condition: an upsert would change one of these columns, if
+     * only from 1.0 to 1.00. */
     const char *(*differs_sql)(Arena *arena, const Table *table, ColumnList columns);
     const char *overriding; /* lets an INSERT set identity columns */
     void (*close)(SqlSink *sink);
@@ -145,6 +168,8 @@ struct SqlSink {
     SqlTable *tables;
     size_t table_count;
     atomic_bool in_transaction, is_sealing; /* SQLite has one writer, so each waits for the other */
+    bool is_unsettled;                      /* a table was retired since the last commit */
+    void *detail;                           /* the dialect's */
     Queued *queued;
     size_t queued_count, unflushed_bytes;
 };
@@ -165,8 +190,10 @@ void sql_place(SqlSink *sink, SqlTable *table);
 /* Begins the transaction, unless it is open. */
 MUST_USE bool sql_begin(SqlSink *sink, Error *err);
 MUST_USE bool sql_check_token(const SqlSink *sink, Db *db, Error *err);
+const char *sql_books_sql(Arena *arena, const SqlSink *sink, BooksStatement statement);
 
 /* staging.c */
+bool sql_discard(SqlSink *sink, const char *sql_name, Error *err);
 bool sql_copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err);
 Loader *sql_loader_open(Sink *base, Error *err);
 bool sql_loader_write(Loader *loader, const Batch *batch, Error *err);
@@ -174,6 +201,8 @@ bool sql_loader_flush(Loader *loader, Error *err);
 bool sql_loader_seal(Loader *loader, Target *target, Error *err);
 void sql_loader_close(Loader *loader);
 /* publish.c */
+const char *sql_fill_sql(SqlSink *sink, const SqlTable *table, const char *condition);
+bool sql_retire(SqlSink *sink, SqlTable *table, Error *err);
 bool sql_copy_publish(Sink *base, const Refusals *refusals, Error *err);
 
 /* reshape.c */
@@ -207,6 +236,11 @@ const char *sql_each(Arena *arena, const Table *table, ColumnList columns, const
 /* "INSERT INTO relation (columns) <rows>", and for a keyed table what makes it replace. */
 const char *sql_insert(Arena *arena, const SqlSink *sink, const SqlTable *table,
                        const SqlRelation *relation, const char *rows);
+
+/* For a dialect that has ON CONFLICT and RETURNING, and defines tables inside a transaction. */
+#define SQL_COMMON_HOOKS                                                                           \
+    .books_sql = sql_books_sql, .fill_sql = sql_fill_sql, .retire = sql_retire,                    \
+    .discard = sql_discard
 
 #define SQL_SINK_METHODS                                                                           \
     .stores_position = true, .updates_in_place = true, .close = sql_close, .inspect = sql_inspect, \

@@ -240,6 +240,7 @@ const SqlDialect sql_dialect_sqlite = {
     .differs_sql = differs_sql,
     .overriding = "",
     .close = finalize_statements,
+    SQL_COMMON_HOOKS,
 };
 
 /* The file is not opened yet, since that would create it. */

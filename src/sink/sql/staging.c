@@ -6,6 +6,11 @@ static SqlTable *table_of(const SqlSink *sink, const Table *table) {
     return &sink->tables[table->index];
 }
 
+bool sql_discard(SqlSink *sink, const char *sql_name, Error *err) {
+    return db_exec(sink->db, arena_printf(&sink->scratch, "DROP TABLE IF EXISTS %s", sql_name),
+                   NO_PARAMS, err);
+}
+
 bool sql_copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err) {
     SqlSink *sink = (SqlSink *)base;
     Arena *arena = &sink->scratch;
@@ -14,17 +19,13 @@ bool sql_copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err
         *generation = target->published_generation;
     Db *db = sink->db;
     /* The books name the staging table, so that it can be dropped if its copy never ends. */
-    const char *note = arena_printf(arena,
-                                    "INSERT INTO %s VALUES ($1, $2, $3, 0) ON CONFLICT"
-                                    " (uid, table_name) DO UPDATE SET staging = excluded.staging",
-                                    sink->copies);
+    const char *note = sink->dialect->books_sql(arena, sink, BOOKS_PUT_STAGING);
     return db_begin(db, err) && sql_check_token(sink, db, err) &&
            db_exec(db, note,
                    PARAMS(param_text(sink->owner->uid), param_text(table->mirror.sql_name),
                           param_text(table->staging.sql_name)),
                    err) &&
-           db_exec(db, arena_printf(arena, "DROP TABLE IF EXISTS %s", table->staging.sql_name),
-                   NO_PARAMS, err) &&
+           sink->dialect->discard(sink, table->staging.sql_name, err) &&
            sink->dialect->create(sink, table, &table->staging, err) && db_commit(db, err);
 }
 
