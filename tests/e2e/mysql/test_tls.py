@@ -61,6 +61,14 @@ def test_a_server_with_tls(own_server, program, sqlite, tmp_path):
         ]:
             assert is_encrypted(program, user, parameters, host, refused="server's certificate")
 
+        with source.session() as admin:
+            admin.execute("SET GLOBAL require_secure_transport = ON")
+            plain = f"{user.address}?ssl-mode=DISABLED"
+            run = program.run("replicate", plain, "-", status=1)
+            admin.execute("SET GLOBAL require_secure_transport = OFF")
+        # MariaDB answers as it does to a wrong password.
+        assert_explained(run, "must have TLS" if source.is_mariadb else "ssl-mode=REQUIRED")
+
         pipeline = pipeline_of(program, source, sqlite)
         certified = source.new_reader("REQUIRE X509").address
         with Proxy(source.port) as proxy:
