@@ -72,7 +72,7 @@ _RULES = {
     "timestamp": _Rule("timestamp with time zone", render=_instant),
     "time": _Rule("interval", render=_time),
     "json": _Rule("json"),
-    "uuid": _Rule("uuid"),
+    "uuid": _Rule("uuid", "CAST({} AS CHAR)"),
 }
 _BYTES = _Rule("bytea", render=lambda raw: "\\x" + raw.hex())
 
