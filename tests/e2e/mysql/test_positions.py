@@ -179,14 +179,13 @@ def test_a_restored_server_whose_log_has_grown_again_is_copied(own_server, progr
 
 
 def follow(replica, primary):
-    login = f"'{HOST}', {{0}}_PORT = {primary.port}, {{0}}_USER = 'admin', {{0}}_PASSWORD = '{primary.password}'"
-    if replica.is_mariadb:
-        change = (
-            f"CHANGE MASTER TO MASTER_HOST = {login.format('MASTER')}, MASTER_USE_GTID = slave_pos"
-        )
-    else:
-        change = f"CHANGE REPLICATION SOURCE TO SOURCE_HOST = {login.format('SOURCE')}"
-        change += ", SOURCE_AUTO_POSITION = 1, GET_SOURCE_PUBLIC_KEY = 1"
+    settings = {"HOST": HOST, "PORT": primary.port, "USER": "admin", "PASSWORD": primary.password}
+    word = "MASTER" if replica.is_mariadb else "SOURCE"
+    login = ", ".join(f"{word}_{name} = {value!r}" for name, value in settings.items())
+    change = f"CHANGE MASTER TO {login}, MASTER_USE_GTID = slave_pos"
+    if not replica.is_mariadb:
+        change = f"CHANGE REPLICATION SOURCE TO {login}, SOURCE_AUTO_POSITION = 1"
+        change += ", GET_SOURCE_PUBLIC_KEY = 1"
     replica.admin.execute(change, "FLUSH BINARY LOGS; FLUSH BINARY LOGS; START REPLICA")
 
 
