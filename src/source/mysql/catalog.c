@@ -18,7 +18,7 @@ static const char COLUMNS_SQL[] =
 static const char INDEXES_SQL[] =
     "SELECT table_schema, table_name, index_name, column_name FROM information_schema.statistics"
     " WHERE %s AND non_unique = 0"
-    " ORDER BY BINARY table_schema, BINARY table_name, BINARY index_name, seq_in_index";
+    " ORDER BY HEX(table_schema), HEX(table_name), HEX(index_name), seq_in_index";
 static const char SIZES_SQL[] = "SELECT table_schema, table_name, table_rows, data_length"
                                 " FROM information_schema.tables WHERE %s";
 

@@ -69,7 +69,7 @@ static Pick pick_table(const MySource *source, Selection *selection, const Rows 
 /* The server opens only the tables of the databases that are asked for. */
 static const char *schema_condition(const MySource *source, Arena *arena,
                                     const Selection *selection) {
-    bool is_any = selection->included_count == 0 && source->database[0] == '\0';
+    bool is_any = false;
     Buffer list = {0};
     buffer_add_text(&list, sql_literal(arena, source->database));
     for (size_t i = 0; i < selection->included_count; i++) {
@@ -110,8 +110,7 @@ bool my_choose_tables(MySource *source, MyCatalog *catalog, Findings *findings, 
     for (size_t i = 0; i < listed.count; i++) {
         MyName name = {rows_text(&listed, i, LISTED_SCHEMA), rows_text(&listed, i, LISTED_NAME)};
         /* The condition does not tell case apart. */
-        if (selection.included_count == 0 && source->database[0] != '\0' &&
-            !text_equal(name.schema, source->database))
+        if (selection.included_count == 0 && !text_equal(name.schema, source->database))
             continue;
         Pick pick = pick_table(source, &selection, &listed, i, findings);
         if (pick != PICK_NONE)

@@ -15,7 +15,7 @@ static void *copy_items(Arena *arena, const void *items, size_t size_bytes, size
 }
 
 MyFollower my_follower_start(Arena *arena, const MySource *source, const MyOrigin *origin) {
-    MyFollower follower = {arena, source, *origin,
+    MyFollower follower = {arena, source, &origin->definition, *origin,
                            ARENA_NEW(arena, MyColumnTrail, (size_t)origin->highest_number + 1)};
     follower.origin.eras = NULL;
     follower.origin.era_count = 0;
@@ -251,6 +251,12 @@ static void check_column(MyFollower *follower, const MyColumnRecord *expected,
         note_break(follower, UNEXPLAINED);
 }
 
+static bool was_dropped(const MyFollower *follower, const char *name) {
+    const MyColumnRecord *former = my_definition_find(follower->first, name);
+    return former != NULL &&
+           my_definition_name(&follower->origin.definition, former->number) == NULL;
+}
+
 void my_follower_finish(MyFollower *follower, MyDefinition *found) {
     const MyDefinition *expected = &follower->origin.definition;
     const MyColumnRecord *last_old = NULL;
@@ -266,8 +272,11 @@ void my_follower_finish(MyFollower *follower, MyDefinition *found) {
         column->number = same->number;
         column->fill = same->fill;
         check_column(follower, same, column);
-        if (follower->trails[same->number].added != NULL)
+        if (follower->trails[same->number].added != NULL) {
+            if (was_dropped(follower, column->name))
+                note_break(follower, "a column was dropped and added again");
             continue;
+        }
         /* Names that were swapped once more or less than it seems show only in the order. */
         if (last_old != NULL && same < last_old && follower->has_renamed_column &&
             !follower->has_moved_column)

@@ -171,7 +171,7 @@ bool my_table_was_named(const MySource *source, const Table *table, Position com
            (is_vague ? NAME_MAY_MATCH : NAME_MATCHES);
 }
 
-static const char *name_of(const MyDefinition *definition, int number) {
+const char *my_definition_name(const MyDefinition *definition, int number) {
     for (size_t i = 0; i < definition->column_count; i++)
         if (definition->columns[i].number == number)
             return definition->columns[i].name;
@@ -179,7 +179,7 @@ static const char *name_of(const MyDefinition *definition, int number) {
 }
 
 const char *my_column_name(const Table *table, const Column *column) {
-    return name_of(&my_table(table)->origin->definition, column->number);
+    return my_definition_name(&my_table(table)->origin->definition, column->number);
 }
 
 bool my_table_find_columns(const Table *table, Position commit, const char *const *names,
@@ -188,7 +188,7 @@ bool my_table_find_columns(const Table *table, Position commit, const char *cons
     for (size_t i = 0; i < count; i++)
         columns[i] = -1;
     for (size_t column = 0; column < table->column_count; column++) {
-        const char *name = name_of(definition, table->columns[column].number);
+        const char *name = my_definition_name(definition, table->columns[column].number);
         if (name == NULL)
             continue;
         size_t i = 0;

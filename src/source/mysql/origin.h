@@ -47,6 +47,8 @@ MyOrigin *my_origin_parse(Arena *arena, const char *text);
 bool my_definition_equal(const MyDefinition *a, const MyDefinition *b);
 /* By a name in any case; or NULL. */
 MyColumnRecord *my_definition_find(const MyDefinition *definition, const char *name);
+/* Of the column with that number; or NULL. */
+const char *my_definition_name(const MyDefinition *definition, int number);
 
 typedef enum { NAME_DIFFERS, NAME_MAY_MATCH, NAME_MATCHES } MyMatch;
 
@@ -66,6 +68,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     const MySource *source;
+    const MyDefinition *first;
     MyOrigin origin;       /* as it would be now, but for the types */
     MyColumnTrail *trails; /* by number */
     const char *change;    /* a literal, if its definition may have changed */

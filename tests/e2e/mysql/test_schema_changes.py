@@ -144,6 +144,14 @@ RETYPED = {
         add("date DEFAULT '2020-01-01'") + "; ALTER TABLE @ ALTER c0 SET DEFAULT '2021-01-01'"
     ),
     "default_at_once": Case(add("int DEFAULT 1") + ", ALTER c0 SET DEFAULT 2", family="mariadb"),
+    "label_renamed": Case(
+        LAX + "ALTER TABLE @ MODIFY e enum('b')",
+        ITEMS.replace("n int", "n int, e enum('a') DEFAULT 'a'"),
+    ),
+    "replaced_column": Case("ALTER TABLE @ DROP n, ADD n int FIRST"),
+    "two_types": Case(
+        LAX + "ALTER TABLE @ MODIFY label varchar(1); ALTER TABLE @ MODIFY label varchar(20)"
+    ),
     "another_kind": Case("ALTER TABLE @ MODIFY n decimal(9,2)"),
     "narrowed": Case(LAX + "ALTER TABLE @ MODIFY label varchar(2)"),
     "required": Case(LAX + "UPDATE @ SET n = NULL; ALTER TABLE @ MODIFY n int NOT NULL"),
@@ -222,13 +230,21 @@ def play(pipeline, running, cases, are_copied):
 
 
 @into("sqlite")
+@on_mariadb_and_mysql_when_full
 def test_harmless_ddl_costs_no_copy(pipeline):
     assert "warning" not in play(pipeline, True, HARMLESS, are_copied=False)
 
 
 @each_destination_running_or_stopped
+@on_mariadb_and_mysql_when_full
 def test_what_the_log_explains_costs_no_copy(pipeline, running):
     play(pipeline, running, FOLLOWED, are_copied=False)
+
+
+@into("postgres")
+@on_mysql
+def test_harmless_ddl_stays_so_when_the_log_is_read_for_other_tables(pipeline):
+    play(pipeline, False, HARMLESS | FOLLOWED, are_copied=False)
 
 
 @into("postgres")
@@ -244,12 +260,6 @@ def test_what_may_change_rows_is_copied(pipeline, running):
 def test_what_the_catalog_does_not_show_is_copied(pipeline, running):
     said = play(pipeline, running, HIDDEN, are_copied=True)
     assert "a partition was dropped, truncated or repaired" in said
-
-
-@into("sqlite")
-@on_mariadb
-def test_harmless_ddl_stays_so_when_the_log_is_read_for_another_table(pipeline):
-    play(pipeline, False, HARMLESS | {"added": FOLLOWED["added"]}, are_copied=False)
 
 
 @into("postgres")
@@ -316,6 +326,7 @@ def test_statements_in_other_character_sets(source, pipeline):
 
 
 @into("sqlite")
+@on_mariadb_and_mysql_when_full
 def test_truncating_a_temporary_table_of_the_same_name_loses_nothing(source, pipeline):
     create(source, "items")
     pipeline.once()
@@ -352,6 +363,7 @@ def test_ddl_counts_again_after_the_log_was_reset(own_server, program, destinati
 
 @into("sqlite")
 @on_mysql
+@pytest.mark.full
 def test_ddl_is_followed_without_gtids_and_in_any_case(own_server, program, destination):
     with own_server(gtid_mode="OFF", lower_case_table_names="1").database() as source:
         pipeline = pipeline_of(program, source, destination)
@@ -412,3 +424,17 @@ def test_ignore_feeds_the_old_names(source, destination, pipeline, running):
     pipeline.once(*IGNORE)
     assert fed()
     pipeline.sync("--ddl", "apply")
+
+
+@into("sqlite")
+@on_mariadb_and_mysql_when_full
+def test_a_locked_table_does_not_hold_up_the_start(source, pipeline):
+    create(source, "items")
+    create(source, "notes")
+    pipeline.once()
+    with source.session() as locker:
+        locker.execute("LOCK TABLES notes WRITE")
+        source.execute("ALTER TABLE items ADD x int DEFAULT 1")
+        pipeline.once()
+    pipeline.assert_mirrored()
+    assert copied(pipeline) == set()

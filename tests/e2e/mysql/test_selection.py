@@ -11,6 +11,7 @@ def create(database, *names, table="(id int PRIMARY KEY)"):
 
 
 @into("sqlite")
+@on_mariadb
 def test_by_default_the_databases_own_tables_are_carried(source, destination, pipeline):
     carried = {"items", "Items2", "odd 'name\"", "_brand_new"}
     shadows = "_items_gho _items_ghc _items_del _items_20260131120000_del _items_new __items_old"
@@ -25,6 +26,7 @@ def test_by_default_the_databases_own_tables_are_carried(source, destination, pi
 
 
 @into("sqlite")
+@on_mysql
 def test_tables_and_exclude(source, destination, pipeline):
     create(source, "items", "_items_old", "notes")
     pipeline.source_address = source.address
