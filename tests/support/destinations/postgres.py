@@ -41,7 +41,7 @@ class PostgresDestination(DatabaseDestination):
         return self.expected_types(describe(self.database, table.schema, table.name))
 
     def converter(self, column: Column) -> Converter:
-        return _FLOATS.get(column.kind, str)
+        return _FLOATS.get(column.kind, lambda text: text.replace("\0", "\ufffd"))
 
     def rows(self, table: Table) -> Iterator[Sequence[object]]:
         converters = [self.converter(column) for column in table.columns]
