@@ -9,7 +9,7 @@ import struct
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Callable, Iterator
+from typing import Any, Callable, Iterator
 
 from pymysql.cursors import SSCursor
 
@@ -29,7 +29,8 @@ _TEXTS = "char varchar tinytext text mediumtext longtext enum set inet4 inet6".s
 class _Rule:
     type: str  # as PostgreSQL spells it
     select: str = "{}"
-    render: Callable[[bytes], str | None] = bytes.decode
+    render: Callable[[Any], str | None] = bytes.decode
+    fetch: str = "CAST({} AS BINARY)"
 
 
 def _integer(bits_without_sign: int) -> _Rule:
@@ -37,10 +38,10 @@ def _integer(bits_without_sign: int) -> _Rule:
     return _Rule(next(fitting[bits] for bits in fitting if bits_without_sign <= bits), "{} + 0")
 
 
-def _float32(raw: bytes) -> str:
+def _float32(raw: float) -> str:
     """The fewest digits that give the same float."""
-    exact = struct.pack("f", float(raw))
-    candidates = (f"{float(raw):.{digits}g}" for digits in range(1, 10))
+    exact = struct.pack("f", raw)
+    candidates = (f"{raw:.{digits}g}" for digits in range(1, 10))
     in_range = (text for text in candidates if abs(float(text)) < 3.4028235677973366e38)
     return next(text for text in in_range if struct.pack("f", float(text)) == exact)
 
@@ -65,8 +66,9 @@ def _instant(raw: bytes) -> str | None:
 _RULES = {
     **dict.fromkeys(_TEXTS, _Rule("text", "CONVERT({} USING utf8mb4)")),
     "year": _integer(15),
-    "float": _Rule("real", "CAST({} AS DOUBLE)", _float32),
-    "double": _Rule("double precision", "CAST({} AS DOUBLE)"),
+    # MySQL drops digits when it casts a long double to a string.
+    "float": _Rule("real", "CAST({} AS DOUBLE)", _float32, fetch="{}"),
+    "double": _Rule("double precision", "CAST({} AS DOUBLE)", repr, fetch="{}"),
     "date": _Rule("date", render=_moment),
     "datetime": _Rule("timestamp without time zone", render=_moment),
     "timestamp": _Rule("timestamp with time zone", render=_instant),
@@ -123,7 +125,7 @@ def read_rows(database: MySqlDatabase, table: Table) -> Iterator[TextRow]:
     by_name = {name: rule for name, rule, _ in _columns(database, relation)}
     rules = [by_name[column.name] for column in table.columns]
     selected = ", ".join(
-        f"CAST({rule.select.format(quote_name(column.name))} AS BINARY)"
+        rule.fetch.format(rule.select.format(quote_name(column.name)))
         for rule, column in zip(rules, table.columns)
     )
     with database.session() as session, SSCursor(session.connection) as cursor:

@@ -126,6 +126,11 @@ static inline uint64_t my_little_endian(Slice bytes) {
     return number;
 }
 
+/* MariaDB may store a negative zero, but a SELECT gives it without its sign. */
+static inline Value my_real_value(const MyDecoder *decoder, double real) {
+    return value_of_real(decoder->is_mariadb ? real + 0.0 : real);
+}
+
 /* Leaves the buffer empty, as each of the decoder's is between values. */
 static inline Value my_take_value(Arena *arena, Buffer *buffer) {
     Value value = value_of_bytes(arena, buffer_slice(buffer));

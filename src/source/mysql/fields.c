@@ -22,16 +22,16 @@ static MyOutcome decode_integer(MyDecoder *decoder, Arena *arena, const MyField 
     return VALUE_EXACT;
 }
 
-static Value decode_real(Slice bytes) {
+static double read_real(Slice bytes) {
     Scanner in = scanner_of(bytes);
     if (bytes.size_bytes == sizeof(float)) {
         float real;
         scan_into(&in, &real, sizeof real);
-        return value_of_real(real);
+        return real;
     }
     double real;
     scan_into(&in, &real, sizeof real);
-    return value_of_real(real);
+    return real;
 }
 
 /* 0 stands for a value that was none of the labels. */
@@ -122,7 +122,7 @@ MyOutcome my_field_decode(MyDecoder *decoder, Arena *arena, const MyField *field
         value->integer = bytes.data[0] ? 1900 + (uint8_t)bytes.data[0] : 0;
         return VALUE_EXACT;
     case MY_REAL:
-        *value = decode_real(bytes);
+        *value = my_real_value(decoder, read_real(bytes));
         return VALUE_EXACT;
     case MY_DECIMAL: {
         bool is_sound = my_decimal_print(&decoder->text, field->precision, field->scale, bytes);

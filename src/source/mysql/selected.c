@@ -50,9 +50,12 @@ static MyOutcome parse_time(MyDecoder *decoder, Arena *arena, Slice text, Value 
 }
 
 /* A FLOAT comes as the double that equals it. */
-static bool parse_real(TypeKind kind, Slice text, Value *value) {
-    return value_parse(NULL, TYPE_FLOAT64, text, value) &&
-           (kind == TYPE_FLOAT64 || (double)(float)value->real == value->real);
+static MyOutcome parse_real(MyDecoder *decoder, TypeKind kind, Slice text, Value *value) {
+    if (!value_parse(NULL, TYPE_FLOAT64, text, value) ||
+        (kind == TYPE_FLOAT32 && (double)(float)value->real != value->real))
+        return VALUE_MALFORMED;
+    *value = my_real_value(decoder, value->real);
+    return VALUE_EXACT;
 }
 
 static MyOutcome parse(MyDecoder *decoder, Arena *arena, const Column *column, Slice text,
@@ -60,7 +63,7 @@ static MyOutcome parse(MyDecoder *decoder, Arena *arena, const Column *column, S
     const MyColumn *detail = my_column(column);
     switch (detail->family) {
     case MY_REAL:
-        return parse_real(column->kind, text, value) ? VALUE_EXACT : VALUE_MALFORMED;
+        return parse_real(decoder, column->kind, text, value);
     case MY_DATE:
         return parse_date(column->kind, text, value);
     case MY_TIME:

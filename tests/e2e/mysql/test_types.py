@@ -254,6 +254,24 @@ def test_generated_invisible_and_hidden_columns(source, pipeline):
     )
 
 
+@into("postgres")
+def test_zero_has_the_same_sign_by_both_routes(destination, pipeline):
+    create = "CREATE TABLE $t (f FLOAT, d DOUBLE, r DOUBLE(5,2))"
+    insert = "INSERT INTO $t VALUES (-1e-60, -1e-300 * 1e-300, -0.001), ('-0', '-0', '-0')"
+    by_copy_and_by_stream(pipeline, create, insert)
+    copied, streamed = (destination.query(f"SELECT t::text FROM {t} t ORDER BY 1") for t in ROUTES)
+    assert copied == streamed
+
+
+@into("sqlite")
+def test_text_above_the_packet_limit_is_copied(source, destination, pipeline):
+    source.execute("CREATE TABLE t AS SELECT CONVERT(REPEAT('é', 99000) USING latin1) AS body")
+    source.execute("FLUSH BINARY LOGS")
+    with source.server.configured(max_allowed_packet=65536):
+        pipeline.once()
+    pipeline.assert_mirrored()
+
+
 @into("sqlite")
 @on_mariadb
 def test_temporal_types_in_the_old_format(source, pipeline):
@@ -265,7 +283,8 @@ def test_temporal_types_in_the_old_format(source, pipeline):
                ('100:02:03', 0, 0), ('-0:00:01', '1000-01-02 03:04:05', NULL)""",
         )
         source.execute("CREATE TABLE fine (d DATETIME(3))")
-    assert_explained(pipeline.check("--tables", "fine", status=1), "datetime(3)", "ALTER TABLE")
+    pipeline.name = "another"
+    assert_explained(pipeline.once("--tables", "fine", status=1), "datetime(3)", "ALTER TABLE")
 
 
 KEYS = {
@@ -286,17 +305,24 @@ MARIADB_KEYS = {"UUID": "UUID()", "INET6": "UNHEX(MD5(g))"}
 
 @into("sqlite")
 @on_mariadb_and_mysql_when_full
-def test_ranges_of_any_type_of_key_hold_each_row_once(source, pipeline):
-    for number, (declared, key) in enumerate(
-        (KEYS | (MARIADB_KEYS if source.is_mariadb else {})).items()
-    ):
+def test_any_type_of_key_bounds_ranges_and_finds_rows(source, destination, pipeline):
+    def range_scans():
+        return int(source.query("SHOW GLOBAL STATUS LIKE 'Select_range'")[0][1])
+
+    keys = KEYS | (MARIADB_KEYS if source.is_mariadb else {})
+    for number, (declared, key) in enumerate(keys.items()):
         source.execute(
             f"CREATE TABLE t{number} (k {declared}, n INT, pad TEXT, PRIMARY KEY (k, n))",
             f"INSERT INTO t{number} SELECT {key}, g, REPEAT('p', 6000) FROM {series(1, 330)}",
             f"ANALYZE TABLE t{number}",
         )
+    before = range_scans()
     pipeline.sync()
-    pipeline.command("verify")
+    assert range_scans() - before >= 2 * len(keys)
+    for number in range(len(keys)):
+        destination.query(f"UPDATE t{number} SET pad = '' WHERE n <= 5")
+    pipeline.command("verify", "--repair")
+    pipeline.assert_mirrored()
 
 
 def random_edit(rng, value, path="$"):
