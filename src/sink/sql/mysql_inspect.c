@@ -102,7 +102,13 @@ static void check_column(SqlTable *table, size_t i, const Rows *columns, size_t 
                      collation[0] ? " in " : "", collation, column->is_key ? " apart" : "",
                      column->native_type ? column->native_type : column->sql_type);
         hint_column(table, i, "MODIFY", findings);
-    } else if (table->mirror.computed[i] && !column->is_derived && column->native_type == NULL) {
+    } else if (table->mirror.computed[i] && column->native_type != NULL) {
+        /* MySQL logs a generated column as any other, so the source's may be one too. */
+        findings_add(findings, FINDING_WARNING,
+                     "the column \"%s\" of the destination's %s is generated, so it is not fed",
+                     column->name, name);
+        findings_hint(findings, "Check that the source's has the same expression.");
+    } else if (table->mirror.computed[i] && !column->is_derived) {
         findings_add(
             findings, FINDING_PROBLEM,
             "the column \"%s\" of the destination's %s is generated, but the source's is not",

@@ -87,13 +87,16 @@ NATIVE = {
 @pytest.mark.parametrize("origin", ["mariadb", "mysql"])
 def test_types_from_mysql(request, origin, destination, program):
     native = NATIVE | ({"uuid": "uuid()", "inet6": "'::1'"} if origin == "mariadb" else {})
+    server = request.getfixturevalue(f"{origin}_server")
+    if origin == "mysql" and server.version >= (9, 0):
+        native["vector(2)"] = "STRING_TO_VECTOR('[1.5,2]')"
     columns = ", ".join(f"c{n} {declared}" for n, declared in enumerate(native))
     values = ", ".join(native.values())
 
     def inserts(key):
         return [f"INSERT INTO {t} VALUES ('{key}', {values})" for t in ("keyed", "bag", "bag")]
 
-    with request.getfixturevalue(f"{origin}_server").database() as source:
+    with server.database() as source:
         source.execute(
             f"CREATE TABLE keyed (id varchar(9) PRIMARY KEY, {columns})",
             f"CREATE TABLE bag (id varchar(9), {columns})",
