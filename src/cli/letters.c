@@ -10,9 +10,9 @@
 static json_t *letter_json(const Letter *letter) {
     return json_pack("{sI ss ss ss so? so? ss ss}", "id", (json_int_t)letter->id, "table",
                      letter->table, "op", letter->op, "lsn", letter->lsn, "key",
-                     json_loads(letter->key, 0, NULL), "row", json_loads(letter->row, 0, NULL),
-                     "reason", letter->reason, "stored_at",
-                     cli_format_time(letter->stored_at_ms).text);
+                     json_loads(letter->key, JSON_ALLOW_NUL, NULL), "row",
+                     json_loads(letter->row, JSON_ALLOW_NUL, NULL), "reason", letter->reason,
+                     "stored_at", cli_format_time(letter->stored_at_ms).text);
 }
 
 static void print_letter(Arena *arena, const Letter *letter, bool as_json, bool is_first) {

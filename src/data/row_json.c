@@ -26,7 +26,7 @@ static void add_cell(json_t *object, const Column *column, Image image, size_t i
     /* A destination may hold any bytes. */
     if (!text_is_utf8(buffer_slice(&text)))
         text_make_printable((char *)buffer_text(&text));
-    json_object_set_new(object, column->name, json_string(buffer_text(&text)));
+    json_object_set_new(object, column->name, json_stringn(buffer_text(&text), text.size_bytes));
     buffer_free(&text);
 }
 
@@ -48,14 +48,15 @@ json_t *key_to_json(const Table *table, Image image) {
 
 bool key_from_json(Batch *batch, size_t row, const char *text) {
     const Table *table = batch->table;
-    json_t *object = json_loads(text, 0, NULL);
+    json_t *object = json_loads(text, JSON_ALLOW_NUL, NULL);
     bool valid = json_object_size(object) == table->key_count;
     void *member = json_object_iter(object);
     for (size_t i = 0; valid && i < table->key_count; i++) {
-        const char *part = json_string_value(json_object_iter_value(member));
+        const json_t *cell = json_object_iter_value(member);
+        Slice part = {json_string_value(cell), json_string_length(cell)};
         Value value;
-        valid = part != NULL && value_parse(batch->arena, table->columns[table->key[i]].kind,
-                                            slice_of(part), &value);
+        valid = part.data != NULL &&
+                value_parse(batch->arena, table->columns[table->key[i]].kind, part, &value);
         if (valid)
             vector_set(&batch->after[table->key[i]], row, value);
         member = json_object_iter_next(object, member);

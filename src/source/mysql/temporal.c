@@ -69,8 +69,8 @@ static int64_t fraction_us(uint64_t fraction, size_t size_bytes) {
 
 /* The whole part and the fraction are one number, with its top bit flipped. */
 static MyMoment read_packed(Slice bytes, size_t whole_bytes, bool has_date) {
-    size_t fraction_bytes = bytes.size_bytes - whole_bytes;
-    uint64_t zero = UINT64_C(0x80) << 8 * (bytes.size_bytes - 1);
+    size_t fraction_bytes = bytes.size_bytes > whole_bytes ? bytes.size_bytes - whole_bytes : 0;
+    uint64_t zero = UINT64_C(0x80) << 8 * (whole_bytes + fraction_bytes - 1);
     uint64_t number = my_big_endian(bytes.data, bytes.size_bytes);
     uint64_t magnitude = number < zero ? zero - number : number - zero;
     uint64_t whole = magnitude >> 8 * fraction_bytes;

@@ -157,6 +157,7 @@ def test_random_values_in_compressed_transactions(source, pipeline, rng):
 
 
 @into("sqlite")
+@on_mariadb_and_mysql_when_full
 def test_every_code_of_every_character_set(source, pipeline):
     listed = "SELECT character_set_name, maxlen FROM information_schema.character_sets"
     sets = {name: most for name, most in source.query(listed) if name != "binary"}
@@ -165,7 +166,7 @@ def test_every_code_of_every_character_set(source, pipeline):
     def all_codes(name):
         if name.startswith(("utf", "ucs")):
             return "NULL"
-        codes = f"SELECT CHAR(g) AS code FROM {series(0, 255)}"
+        codes = f"SELECT CHAR(g) AS code FROM {series(0, 127 if name == 'ascii' else 255)}"
         if sets[name] > 1:
             codes += " UNION ALL SELECT CHAR(g) FROM pairs"
         if sets[name] == 3:
@@ -264,6 +265,7 @@ def test_zero_has_the_same_sign_by_both_routes(destination, pipeline):
 
 
 @into("sqlite")
+@on_mariadb_and_mysql_when_full
 def test_text_above_the_packet_limit_is_copied(source, destination, pipeline):
     source.execute("CREATE TABLE t AS SELECT CONVERT(REPEAT('é', 99000) USING latin1) AS body")
     source.execute("FLUSH BINARY LOGS")
@@ -290,7 +292,7 @@ def test_temporal_types_in_the_old_format(source, pipeline):
 KEYS = {
     "VARCHAR(40) COLLATE latin1_german2_ci": "CONCAT(ELT(g % 3 + 1, 'ä', 'Z', ''''), g)",
     "VARCHAR(40) COLLATE utf16_bin": "CONCAT(ELT(g % 3 + 1, '😀', '\\0', '\\\\'), g)",
-    "BINARY(17)": "UNHEX(MD5(g))",
+    "BINARY(17)": "LEFT(UNHEX(SHA2(g, 256)), 16)",
     "BIGINT UNSIGNED": "18446744073709551615 - g",
     "DECIMAL(40,20)": "1 + g * 0.00000000000000000001",
     "BIT(64)": "~g",
@@ -380,6 +382,7 @@ def test_a_partial_row_image_stops_the_pipeline_until_a_recopy(source, pipeline,
 
 
 @into("sqlite")
+@on_mariadb_and_mysql_when_full
 def test_labels_that_were_not_logged_stop_the_pipeline(source, pipeline):
     source.execute("CREATE TABLE es (id INT PRIMARY KEY, e ENUM('lo','hi'), s SET('r','w','x'))")
     pipeline.once()
