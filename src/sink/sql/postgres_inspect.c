@@ -103,12 +103,20 @@ static void check_column(SqlTable *table, size_t i, const Rows *columns, size_t 
     table->key_is_fixed |= rows_bool(columns, row, COLUMN_ALWAYS);
 }
 
-/* By its name, or by one that is about to become its name. */
-static int find_column(const SqlTable *table, const char *name) {
+static bool has_column(const Rows *columns, const char *name) {
+    for (size_t row = 0; row < columns->count; row++)
+        if (text_equal(rows_text(columns, row, COLUMN_NAME), name))
+            return true;
+    return false;
+}
+
+/* By its name, or by one that is about to become its name. It cannot if that is taken. */
+static int find_column(const SqlTable *table, const Rows *columns, const char *name) {
     const Reshape *reshape = table->target->reshape;
     int found = table_find_column(table->table, name);
     for (size_t i = 0; found < 0 && reshape != NULL && i < table->table->column_count; i++)
-        if (reshape->former_names[i] != NULL && text_equal(reshape->former_names[i], name))
+        if (reshape->former_names[i] != NULL && text_equal(reshape->former_names[i], name) &&
+            !has_column(columns, table->table->columns[i].name))
             found = (int)i;
     return found;
 }
@@ -123,7 +131,7 @@ static const char *check_columns(Arena *arena, SqlTable *sql_table, const Rows *
     Buffer key = {0};
     for (size_t row = 0; row < columns->count; row++) {
         const char *column = rows_text(columns, row, COLUMN_NAME);
-        int i = find_column(sql_table, column);
+        int i = find_column(sql_table, columns, column);
         if (i >= 0) {
             found[i] = true;
             check_column(sql_table, (size_t)i, columns, row, findings);
