@@ -31,7 +31,8 @@ typedef struct {
 } Attempt;
 
 #define EACH_KNOWN(attempt, item)                                                                  \
-    for (Known *item = (attempt)->known; item < (attempt)->known + (attempt)->known_count; item++)
+    for (Known * (item) = (attempt)->known; (item) < (attempt)->known + (attempt)->known_count;    \
+         (item)++)
 
 static bool is_carried(const Known *known) {
     return known->state->phase != PHASE_REMOVED;

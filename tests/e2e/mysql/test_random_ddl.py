@@ -8,7 +8,8 @@ import pytest
 from support import mysql_tables
 
 TABLES, COLUMNS = ["ta", "tb", "tc", "td"], ["a", "b", "c", "d", "e"]
-TYPES = ["int", "int", "double", "varchar(4)", "varchar(9)", "decimal(6,1)"]
+# A destination keeps a column whose type holds the new one, so none of these holds another.
+TYPES = ["int", "int", "varchar(4)", "varchar(9)", "decimal(6,1)"]
 ATTRIBUTES = ["", "", "NOT NULL", "DEFAULT 7", "NOT NULL DEFAULT '8'", "DEFAULT 9 FIRST"]
 
 

@@ -105,7 +105,7 @@ FOLLOWED = {
     ),
     "default_dropped": Case(
         add("int NOT NULL DEFAULT 4", "varchar(5) DEFAULT 'old'", "int")
-        + "; ALTER TABLE @ ALTER c0 DROP DEFAULT, ALTER c1 SET DEFAULT 'new', ALTER c2 SET DEFAULT 1"
+        + "; ALTER TABLE @ ALTER c0 DROP DEFAULT, ALTER c1 SET DEFAULT 'z', ALTER c2 SET DEFAULT 1"
     ),
     "dropped": Case("ALTER TABLE @ DROP label", unfed=("label",)),
     "added_and_dropped": Case("ALTER TABLE @ DROP n, ADD m int DEFAULT 3", unfed=("n",)),
@@ -125,12 +125,14 @@ FOLLOWED = {
     "moved": Case("ALTER TABLE @ MODIFY n int FIRST"),
     "key_renamed": Case("ALTER TABLE @ RENAME INDEX mine TO yours", UNIQUE),
     "table_renamed": Case(
-        "RENAME TABLE @ TO @_1; DELETE FROM @_1 WHERE id = 3; ALTER TABLE @_1 ADD x int, RENAME @_2",
+        "RENAME TABLE @ TO @_1; DELETE FROM @_1 WHERE id = 3;"
+        "ALTER TABLE @_1 ADD x int, RENAME @_2",
         renamed=True,
     ),
     "conditional": Case(
         "SET STATEMENT lock_wait_timeout = 9 FOR ALTER TABLE IF EXISTS @ NOWAIT DROP IF EXISTS x,"
-        " ADD IF NOT EXISTS n int DEFAULT 1, ADD IF NOT EXISTS y text DEFAULT 'y' /*M!999999 , DROP n */",
+        " ADD IF NOT EXISTS n int DEFAULT 1, ADD IF NOT EXISTS y text DEFAULT 'y'"
+        " /*M!999999 , DROP n */",
         family="mariadb",
     ),
 }
@@ -152,6 +154,7 @@ RETYPED = {
     "two_types": Case(
         LAX + "ALTER TABLE @ MODIFY label varchar(1); ALTER TABLE @ MODIFY label varchar(20)"
     ),
+    "name_taken": Case("ALTER TABLE @ DROP label, RENAME COLUMN n TO label", unfed=("n",)),
     "another_kind": Case("ALTER TABLE @ MODIFY n decimal(9,2)"),
     "narrowed": Case(LAX + "ALTER TABLE @ MODIFY label varchar(2)"),
     "required": Case(LAX + "UPDATE @ SET n = NULL; ALTER TABLE @ MODIFY n int NOT NULL"),
