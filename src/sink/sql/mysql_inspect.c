@@ -228,8 +228,8 @@ static bool inspect_existing(SqlSink *sink, SqlTable *table, const Rows *facts, 
 
 static bool check_name(const Table *table, const char *name, Findings *findings) {
     Slice text = slice_of(name);
-    bool is_valid =
-        my_sink_count_characters(text) <= MAX_NAME_CHARACTERS && !text_matches(name, "* ");
+    bool is_valid = my_sink_count_characters(text) <= MAX_NAME_CHARACTERS && text.size_bytes > 0 &&
+                    strchr(" \t\n\v\f\r", name[text.size_bytes - 1]) == NULL;
     for (size_t i = 0; i < text.size_bytes; i++)
         is_valid &= (uint8_t)name[i] < 0xf0;
     if (is_valid)

@@ -223,7 +223,9 @@ bool sql_release(Sink *base, Error *err) {
         return false;
     if (!found)
         return true;
-    if (!sink->dialect->evict(sink, err) || !settle(sink, err) || !read_copies(sink, &copies, err))
+    /* A finished copy that cannot take its place goes as an unfinished one does. */
+    if (!sink->dialect->evict(sink, err) || (!settle(sink, err) && err->code != ERR_CONFIG) ||
+        !read_copies(sink, &copies, err))
         return false;
     for (size_t row = 0; row < copies.count; row++)
         if (!sink->dialect->discard(sink, rows_text(&copies, row, 2), err))

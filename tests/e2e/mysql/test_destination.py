@@ -229,3 +229,17 @@ def test_a_deposed_owner_changes_nothing(source, destination, pipeline, postgres
     pipeline.wait_until_mirrored(new)
     new.stop()
     assert destination.data_tables() == {"items", "bag"}
+
+
+@pytest.mark.fault_points
+@on_mariadb
+def test_names_that_cannot_be_had(source, destination, pipeline):
+    create_items(source, name='"odd\n"')
+    assert "no space at the end" in pipeline.once(status=1).stderr
+    source.execute('ALTER TABLE "odd\n" RENAME TO "a""b\'c`d\\$1"')
+    crash_at(pipeline, "before_rename")
+    taken = destination.relation("a\"b'c`d\\$1")
+    destination.query(f"CREATE TABLE {taken} (id int PRIMARY KEY, label longtext, n int)")
+    assert "created it during the copy" in pipeline.once(status=1).stderr
+    pipeline.command("delete")
+    assert len(destination.data_tables()) == 1
