@@ -66,7 +66,7 @@ def _instant(raw: bytes) -> str | None:
 _RULES = {
     **dict.fromkeys(_TEXTS, _Rule("text", "CONVERT({} USING utf8mb4)")),
     "year": _integer(15),
-    # MySQL drops digits when it casts a long double to a string.
+    # MySQL drops digits when it casts a double with many to a string.
     "float": _Rule("real", "CAST({} AS DOUBLE)", _float32, fetch="{}"),
     "double": _Rule("double precision", "CAST({} AS DOUBLE)", repr, fetch="{}"),
     "date": _Rule("date", render=_moment),
@@ -76,7 +76,7 @@ _RULES = {
     "json": _Rule("json"),
     "uuid": _Rule("uuid", "CAST({} AS CHAR)"),
 }
-_BYTES = _Rule("bytea", render=lambda raw: "\\x" + raw.hex())
+_BYTES = _Rule("bytea", render=lambda raw: f"\\x{raw.hex()}")
 
 
 def _rule(declared: str) -> _Rule:
