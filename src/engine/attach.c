@@ -117,6 +117,12 @@ static bool check_continuity(Session *session, Error *err) {
         session_copy_all_again(session, "the source has lost commits that the destination has");
     if (session->sink_position < checkpoint->delivered)
         session_copy_all_again(session, "the destination has lost changes that it had committed");
+    /* A loose copy may show changes from after any position that is stored. */
+    EACH_TABLE(session, carried)
+        if (carried->state->phase == PHASE_COPYING &&
+            (carried->state->last_snapshot > log.end ||
+             (log.has_forked && carried->target->copy_is_loose)))
+            session_copy_again(session, carried, "the source may lack rows of its unfinished copy");
     return true;
 }
 

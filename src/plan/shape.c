@@ -14,9 +14,10 @@ const char *shape_of(Arena *arena, const Table *table) {
     json_t *columns = json_array();
     for (size_t i = 0; i < table->column_count; i++) {
         const Column *column = &table->columns[i];
-        json_array_append_new(columns, json_pack("{si ss ss si}", "number", column->number, "name",
-                                                 column->name, "type", column->sql_type, "kind",
-                                                 column->kind));
+        json_array_append_new(columns,
+                              json_pack("{si ss ss si ss*}", "number", column->number, "name",
+                                        column->name, "type", column->sql_type, "kind",
+                                        column->kind, "native_type", column->native_type));
     }
     return json_finish(arena,
                        json_pack("{ss ss ss sb so so}", "id", table->id, "schema", table->schema,
@@ -82,7 +83,9 @@ static void compare_columns(Arena *arena, const json_t *shape, const Table *tabl
             continue;
         }
         reshape->former_names[i] = arena_strdup(arena, field_text(former, "name"));
-        reshape->retyped[i] = !text_equal(field_text(former, "type"), column->sql_type);
+        reshape->retyped[i] = !text_equal(field_text(former, "type"), column->sql_type) ||
+                              !text_equal(field_text(former, "native_type"),
+                                          column->native_type ? column->native_type : "");
         if (!text_equal(reshape->former_names[i], column->name))
             note_column(arena, reshape, reshape->former_names[i], "renamed");
         if (reshape->retyped[i])

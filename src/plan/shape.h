@@ -1,7 +1,7 @@
 /* A table's shape is what a destination knows of it: its names, types and key. It is stored, as
  *
  *   {"id", "schema", "name", "in_default_schema", "key": [column numbers], "is_stale",
- *    "columns": [{"number", "name", "type", "kind"}]} */
+ *    "columns": [{"number", "name", "type", "kind", "native_type"}]} */
 #pragma once
 
 #include "data/table.h"

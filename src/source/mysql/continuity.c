@@ -126,26 +126,6 @@ static bool check_can_start(MySource *source, Arena *arena, const char **gap, Er
     return going;
 }
 
-/* What a promoted server has written itself comes after all that it got from the one that was read.
- */
-static bool find_fork(MySource *source, Arena *arena, Position *fork, Error *err) {
-    Rows rows;
-    MyPlace place = {source->log_kind};
-    bool is_mariadb = source->log_kind == LOG_BY_MARIADB_GTID;
-    if (!my_query(&source->my, arena,
-                  is_mariadb ? "SELECT REGEXP_REPLACE(@@global.gtid_binlog_state, "
-                               "CONCAT('\\b\\d+-', @@server_id, '-\\d+,?'), '')"
-                             : "SELECT REGEXP_REPLACE(@@global.gtid_executed, "
-                               "CONCAT(@@server_uuid, '[^,]*,?\\s*'), '')",
-                  NO_PARAMS, &rows, err))
-        return false;
-    my_place_copy(&place, &source->checkpoint);
-    bool found = my_place_take_gtids(&place, &rows, err);
-    *fork = my_place_position(&place);
-    my_place_free(&place);
-    return found;
-}
-
 bool my_read_log(Source *base, Position checkpoint, const char *log_id, LogState *log, Error *err) {
     static const char *const ids[] = {"mysql file", "mysql gtid", "mariadb gtid"};
     MySource *source = my_source(base);
@@ -167,5 +147,5 @@ bool my_read_log(Source *base, Position checkpoint, const char *log_id, LogState
         return false;
     log->end = my_place_position(&source->head);
     log->has_forked = is_another && log->gap == NULL;
-    return !log->has_forked || find_fork(source, arena, &log->end, err);
+    return !log->has_forked || my_skim_to_fork(source, &log->end, err);
 }

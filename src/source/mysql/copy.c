@@ -18,7 +18,7 @@ bool my_source_connect(const MySource *source, My *my, Error *err) {
     return my_connect(my, source->node->address.secret, source->owner->stop, err) &&
            my_exec(my,
                    "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET SESSION "
-                   "innodb_lock_wait_timeout = 5",
+                   "innodb_lock_wait_timeout = 1",
                    err);
 }
 
@@ -29,8 +29,10 @@ const char *my_select_sql(Arena *arena, const Table *table, const char *rest) {
         buffer_item(
             &items, ", ", "%s",
             my_column_select(arena, column, sql_name(arena, my_column_name(table, column))));
-    return arena_printf(arena, "SELECT %s FROM %s %s", buffer_finish(&items, arena),
-                        my_table(table)->sql_name, rest);
+    /* Without transactions, a table is locked against writers until its rows have left it. */
+    return arena_printf(arena, "SELECT %s%s FROM %s %s",
+                        my_table(table)->is_transactional ? "" : "SQL_BUFFER_RESULT ",
+                        buffer_finish(&items, arena), my_table(table)->sql_name, rest);
 }
 
 static bool note_if_changed(const My *my, Error *err) {

@@ -30,17 +30,20 @@ static bool identify(MySource *source, Error *err) {
         error_set(err, ERR_CONFIG, "the server's version is %s", mysql_get_server_info(my->conn));
         return error_hint(err, "Tailrace reads MySQL 8.0 and MariaDB 10.5, and later ones.");
     }
-    if (!my_query(my, &source->arena,
-                  my->is_mariadb ? "SELECT DATABASE(), @@lower_case_table_names > 0, @@server_id"
-                                 : "SELECT DATABASE(), @@lower_case_table_names > 0, "
-                                   "@@server_uuid, @@gtid_mode = 'ON'",
-                  NO_PARAMS, &rows, err))
+    if (!my_query(
+            my, &source->arena,
+            my->is_mariadb
+                ? "SELECT DATABASE(), @@lower_case_table_names > 0, @@server_id, @@server_id"
+                : "SELECT DATABASE(), @@lower_case_table_names > 0, @@server_id, @@server_uuid,"
+                  " @@gtid_mode = 'ON'",
+            NO_PARAMS, &rows, err))
         return false;
     source->database = rows_text(&rows, 0, 0);
     source->folds_names = rows_bool(&rows, 0, 1);
-    source->server = rows_text(&rows, 0, 2);
+    source->server_id = (uint32_t)rows_int(&rows, 0, 2);
+    source->server = rows_text(&rows, 0, 3);
     source->log_kind = my->is_mariadb           ? LOG_BY_MARIADB_GTID
-                       : rows_bool(&rows, 0, 3) ? LOG_BY_MYSQL_GTID
+                       : rows_bool(&rows, 0, 4) ? LOG_BY_MYSQL_GTID
                                                 : LOG_BY_FILE;
     return my_fingerprint(my, &source->arena, &source->base.fingerprint, err);
 }

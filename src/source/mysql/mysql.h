@@ -28,6 +28,7 @@ typedef struct {
     const char *database;
     bool folds_names; /* of tables and databases: their case does not matter */
     MyLogKind log_kind;
+    uint32_t server_id;
     const char *server;                 /* its uuid, or MariaDB's server_id */
     MyPlace checkpoint, snapshot, head; /* the stored one, and the last that were taken */
     MySurveyor *surveyor;               /* what survey.c keeps between surveys, in the arena */
@@ -39,6 +40,7 @@ typedef struct {
     pthread_mutex_t exact_lock;
 
     MyDecoder *lookup_decoder;
+    bool lookup_has_waited;
 
 } MySource;
 
@@ -97,6 +99,10 @@ typedef void MyDdlVisitor(void *context, Position commit, const MyStatement *sta
  * checkpoint, or the log from there is gone. */
 MUST_USE bool my_skim_ddl(MySource *source, MyDdlVisitor *visit, void *context, Position *end,
                           Error *err);
+
+/* On a promoted server: the position before its first own transaction since the checkpoint. Past
+ * that, positions mean other transactions than on the server that was read. */
+MUST_USE bool my_skim_to_fork(MySource *source, Position *fork, Error *err);
 
 /* snapshot.c */
 bool my_snapshot(Source *base, const Table *const *tables, size_t table_count, bool restart_log,

@@ -8,6 +8,34 @@
 
 static const char BEGIN_SQL[] = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
 
+static bool take_gtid_list(MyPlace *place, const MyEvent *event, Error *err) {
+    Scanner in = scanner_of(event->body);
+    for (uint64_t count = scan_le(&in, 4) & 0xfffffff; count > 0 && !in.failed; count--) {
+        GtidRange gtid = {.domain = (uint32_t)scan_le(&in, 4)};
+        gtid.server = (uint32_t)scan_le(&in, 4);
+        gtid.last = scan_le(&in, 8);
+        gtid_set_advance(&place->gtids, &gtid);
+    }
+    return !in.failed || my_event_is_malformed(event, err);
+}
+
+/* The server cannot tell them if the file has an event above its max_allowed_packet. */
+static bool read_gtids_before(const MySource *source, MyPlace *place, Error *err) {
+    MyLog log;
+    MyEvent event = {0};
+    Position commit;
+    bool has_ended = false, going = my_log_open_at(&log, source, place->file, MY_FIRST_OFFSET, err);
+    while (going && event.end < place->offset)
+        going =
+            my_log_next(&log, &event, &has_ended, err) &&
+            (!has_ended || error_set(err, ERR_TRANSIENT, "the binlog ends before the snapshot")) &&
+            (event.type == EVENT_GTID_LIST
+                 ? take_gtid_list(place, &event, err)
+                 : !my_event_is_gtid(&event) || my_place_pass(place, &event, &commit, err));
+    my_log_close(&log);
+    return going;
+}
+
 /* MariaDB tells a snapshot's position. */
 static bool take_mariadb(MySource *source, Arena *arena, Error *err) {
     MyPlace *place = &source->snapshot;
@@ -22,7 +50,8 @@ static bool take_mariadb(MySource *source, Arena *arena, Error *err) {
     return my_query(&source->my, arena, "SELECT BINLOG_GTID_POS($1, $2)",
                     PARAMS(param_text(place->file), param_int((int64_t)place->offset)), &gtids,
                     err) &&
-           my_place_take_gtids(place, &gtids, err);
+           (rows_is_null(&gtids, 0, 0) ? read_gtids_before(source, place, err)
+                                       : my_place_take_gtids(place, &gtids, err));
 }
 
 /* Writers queue behind a lock that we wait for, so we wait only briefly; and if we freeze, the

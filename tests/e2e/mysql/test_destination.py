@@ -162,6 +162,18 @@ def test_schema_changes(source, destination, pipeline):
     assert {row[2] for row in destination.query("SHOW INDEX FROM items")} == {"PRIMARY", "mine"}
 
 
+@on_mariadb
+def test_a_type_that_mysql_widens_is_widened(family_server, destination, program):
+    with family_server.database() as source:
+        source.execute("CREATE TABLE t (id int PRIMARY KEY, v varchar(2), e enum('a'))")
+        pipeline = pipeline_of(program, source, destination)
+        pipeline.once()
+        source.execute("ALTER TABLE t MODIFY v varchar(9), MODIFY e enum('a', 'b')")
+        source.execute("INSERT INTO t VALUES (1, 'longer', 'b')")
+        assert "again" not in pipeline.once().stderr
+        assert destination.query("SELECT * FROM t") == [(1, "longer", "b")]
+
+
 def test_refused_rows_harm_no_other(source, destination, pipeline):
     source.execute(
         "CREATE TABLE t (id text PRIMARY KEY, u int, n int, body text)",

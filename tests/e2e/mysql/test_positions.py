@@ -219,3 +219,67 @@ def test_a_promoted_replica_needs_a_copy_only_if_it_lacks_what_was_delivered(
         assert not copied_since(on_primary, earlier)
         standby.execute(*(f"INSERT INTO t VALUES ({id})" for id in range(11, 15)))
         assert "copying every table again" in lines_with(on_replica.sync(), "warning: ")
+
+
+@on_mariadb
+@into("sqlite")
+@pytest.mark.fault_points
+@pytest.mark.sanitized
+@pytest.mark.parametrize("ahead", ["sink", "copy"])
+def test_what_is_ahead_of_the_checkpoint_is_not_trusted_on_a_promoted_replica(
+    own_server, program, destination, ahead
+):
+    primary, replica = own_server(), own_server(server_id="2", log_slave_updates="ON")
+    follow(replica, primary)
+
+    def catch_up():
+        wanted = primary.admin.value("SELECT @@gtid_binlog_pos")
+        assert replica.admin.value("SELECT MASTER_GTID_WAIT(%s, 60)", wanted) == 0
+
+    with primary.database() as source:
+        standby = replace(replica.admin, name=source.name)
+        source.execute(f"{TABLE}; CREATE TABLE bag (n int)")
+        on_primary = Pipeline(program, source, destination)
+        on_primary.sync()
+        catch_up()
+        if ahead == "sink":
+            # The replica's own transaction takes the position of the one that was delivered.
+            replica.admin.execute("SET gtid_domain_id = 9; CREATE DATABASE its_own")
+            source.execute("INSERT INTO bag VALUES (1)")
+            crash_at(on_primary, "after_commit")
+            catch_up()
+        else:
+            replica.admin.execute("STOP REPLICA")
+            source.execute("INSERT INTO t VALUES (100)", "INSERT INTO t VALUES (101)")
+            on_primary.command("recopy", "t")
+            crash_at(on_primary, "before_handover")
+            standby.execute(*(f"INSERT INTO t VALUES ({id})" for id in range(3, 8)))
+        assert "again" in lines_with(Pipeline(program, standby, destination).sync(), "warning: ")
+
+
+@on_mariadb
+@into("sqlite")
+def test_a_slow_copy_of_a_myisam_table_holds_up_no_writer(source, pipeline):
+    source.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, pad text) ENGINE = MyISAM",
+        f"INSERT INTO t SELECT g, REPEAT('x', 12000) FROM {series(1, 9000)}",
+    )
+    run = pipeline.start("--copy-rate", "20", "--copy-workers", "1")
+    sending = "SELECT 1 FROM information_schema.processlist WHERE db = %s AND state LIKE %s"
+    run.wait_for(lambda: source.query(sending, source.name, "Writing%"), "the copy to stall")
+    source.execute("SET lock_wait_timeout = 20", "UPDATE t SET pad = '' WHERE id = 9000")
+    assert pipeline.status()["state"] != "streaming"
+    run.kill()
+    source.server.purge_binlogs()
+
+
+@into("sqlite")
+def test_a_row_that_the_application_has_locked_is_repaired(source, pipeline):
+    source.execute(TABLE)
+    pipeline.once()
+    pipeline.destination.query("DELETE FROM t")
+    with source.session() as holder:
+        holder.execute("BEGIN")
+        holder.execute("UPDATE t SET id = id + 10")
+        pipeline.command("verify", "--repair")
+        pipeline.assert_mirrored()
