@@ -1,10 +1,13 @@
 #include "base/path.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/text.h"
 
 char *path_absolute(Arena *arena, const char *path) {
@@ -42,4 +45,19 @@ bool path_make_folder(const char *path, Error *err) {
         start[at] = path[at];
     }
     return true;
+}
+
+const char *path_temporary_folder(void) {
+    const char *folder = getenv("TMPDIR");
+    return folder != NULL && folder[0] != '\0' ? folder : "/tmp";
+}
+
+int path_open_temporary(void) {
+    Buffer path = {0};
+    buffer_printf(&path, "%s/tailrace-XXXXXX", path_temporary_folder());
+    int fd = mkostemp((char *)buffer_text(&path), O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path.data);
+    buffer_free(&path);
+    return fd;
 }

@@ -8,3 +8,7 @@ char *path_absolute(Arena *arena, const char *path);
 char *path_folder(Arena *arena, const char *path);
 /* Creates the folder and its parents, for the owner alone. */
 MUST_USE bool path_make_folder(const char *path, Error *err);
+/* TMPDIR, or /tmp. */
+const char *path_temporary_folder(void);
+/* A file there that has no name. -1, with errno, on failure. */
+int path_open_temporary(void);

@@ -197,8 +197,10 @@ bool my_rows_start(My *my, const char *select, Error *err) {
 
 bool my_rows_next(My *my, Slice *fields, size_t count, bool *done, Error *err) {
     Slice packet;
-    if (!my_read_packet(my, &packet, err))
-        return false;
+    return my_read_packet(my, &packet, err) && my_row_split(packet, fields, count, done, err);
+}
+
+bool my_row_split(Slice packet, Slice *fields, size_t count, bool *done, Error *err) {
     *done = my_packet_is_end(packet);
     Scanner in = scanner_of(packet);
     for (size_t i = 0; !*done && i < count; i++)

@@ -43,6 +43,9 @@ MUST_USE bool my_rows_start(My *my, const char *select, Error *err);
 /* The fields are text, and last until the next call. NULL has no data. */
 MUST_USE bool my_rows_next(My *my, Slice *fields, size_t count, bool *done, Error *err);
 
+/* The same, of a packet that has been read. */
+MUST_USE bool my_row_split(Slice packet, Slice *fields, size_t count, bool *done, Error *err);
+
 /* For the commands that libmariadb lacks. The answer is left to be read. */
 MUST_USE bool my_send_command(My *my, uint8_t command, Slice arguments, Error *err);
 /* Waits for a packet, which lasts until the next call. */

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/memory.h"
+#include "base/path.h"
 
 enum { GROUP_COUNT = 256, CHUNK_BYTES = 12 << 10, KEYS_PER_PASS = 1 << 18 };
 
@@ -36,30 +37,22 @@ struct Clerk {
 
 struct Tally {
     int fd;
-    const char *folder;
     atomic_uint_fast64_t size_bytes;
     Clerk *clerks;
 };
 
-static bool file_failed(const Tally *tally, Error *err) {
-    error_set(err, ERR_CONFIG, "cannot use a temporary file in %s: %s", tally->folder,
+static bool file_failed(Error *err) {
+    error_set(err, ERR_CONFIG, "cannot use a temporary file in %s: %s", path_temporary_folder(),
               strerror(errno));
     return error_hint(err, "Set TMPDIR to a folder with room for about 70 bytes a row.");
 }
 
 Tally *tally_open(Error *err) {
     Tally *tally = memory_zeroed(sizeof *tally);
-    const char *folder = getenv("TMPDIR");
-    tally->folder = folder != NULL && folder[0] != '\0' ? folder : "/tmp";
-    Buffer path = {0};
-    buffer_printf(&path, "%s/tailrace-XXXXXX", tally->folder);
-    tally->fd = mkostemp((char *)buffer_text(&path), O_CLOEXEC);
-    bool opened = tally->fd >= 0 || file_failed(tally, err);
-    if (opened)
-        unlink(path.data);
-    buffer_free(&path);
-    if (opened)
+    tally->fd = path_open_temporary();
+    if (tally->fd >= 0)
         return tally;
+    file_failed(err);
     free(tally);
     return NULL;
 }
@@ -92,7 +85,7 @@ static bool write_chunk(Tally *tally, Group *group, Error *err) {
     bool written = pwrite(tally->fd, chunk->data, chunk->size_bytes, (off_t)group->last.offset) ==
                    (ssize_t)chunk->size_bytes;
     buffer_clear(chunk);
-    return written || file_failed(tally, err);
+    return written || file_failed(err);
 }
 
 static uint64_t signed_hash(uint64_t row_hash, Side side) {
@@ -176,7 +169,7 @@ static bool read_group(Pass *pass, Error *err) {
             buffer_clear(&pass->chunk);
             if (pread(pass->tally->fd, buffer_extend(&pass->chunk, link.size_bytes),
                       link.size_bytes, (off_t)link.offset) != (ssize_t)link.size_bytes)
-                return file_failed(pass->tally, err);
+                return file_failed(err);
         }
     }
     return pass->used_count < pass->mask ||

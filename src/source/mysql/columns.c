@@ -154,6 +154,8 @@ bool my_type_keeps_values(const char *former, const char *native_type) {
     if (old->bits > 0)
         return type->bits > old->bits && text_equal(old_rest, rest);
     char *old_end, *end;
+    if (text_after(old->name, "var") && type->bits >= 16)
+        return strchr(old_rest, ')') != NULL && text_equal(strchr(old_rest, ')') + 1, rest);
     return old == type && text_after(type->name, "var") && old_rest[0] == '(' && rest[0] == '(' &&
            strtol(old_rest + 1, &old_end, 10) < strtol(rest + 1, &end, 10) &&
            text_equal(old_end, end);

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "source/mysql/mysql.h"
+#include "source/mysql/spill.h"
 
 struct Copier {
     MySource *source;
@@ -12,6 +13,7 @@ struct Copier {
     MyDecoder *decoder;
     Arena arena;
     Slice *fields;
+    MySpill spill;
 };
 
 bool my_source_connect(const MySource *source, My *my, Error *err) {
@@ -29,10 +31,8 @@ const char *my_select_sql(Arena *arena, const Table *table, const char *rest) {
         buffer_item(
             &items, ", ", "%s",
             my_column_select(arena, column, sql_name(arena, my_column_name(table, column))));
-    /* Without transactions, a table is locked against writers until its rows have left it. */
-    return arena_printf(arena, "SELECT %s%s FROM %s %s",
-                        my_table(table)->is_transactional ? "" : "SQL_BUFFER_RESULT ",
-                        buffer_finish(&items, arena), my_table(table)->sql_name, rest);
+    return arena_printf(arena, "SELECT %s FROM %s %s", buffer_finish(&items, arena),
+                        my_table(table)->sql_name, rest);
 }
 
 static bool note_if_changed(const My *my, Error *err) {
@@ -80,6 +80,7 @@ static void give_back_connection(Copier *copier, bool is_sound) {
         pthread_mutex_unlock(&source->exact_lock);
     }
     copier->reading = NULL;
+    my_spill_close(&copier->spill);
 }
 
 bool my_copier_start(Copier *copier, const Table *table, const char *spec, Error *err) {
@@ -98,15 +99,20 @@ bool my_copier_start(Copier *copier, const Table *table, const char *spec, Error
         my_select_sql(arena, table, spec[0] ? arena_printf(arena, "WHERE %s", spec) : "");
     if (copier->reading->conn == NULL)
         error_set(err, ERR_OUTDATED, "the snapshot is gone");
-    else if (my_rows_start(copier->reading, sql, err) || note_if_changed(copier->reading, err))
+    else if ((my_table(table)->is_transactional
+                  ? my_rows_start(copier->reading, sql, err)
+                  : my_spill_start(&copier->spill, copier->reading, sql, err)) ||
+             note_if_changed(copier->reading, err))
         return true;
     give_back_connection(copier, err->code == ERR_OUTDATED);
     return false;
 }
 
 bool my_copier_read(Copier *copier, Batch *batch, Version version, bool *done, Error *err) {
+    size_t count = batch->table->column_count;
     do {
-        if (!my_rows_next(copier->reading, copier->fields, batch->table->column_count, done, err))
+        if (!(copier->spill.file ? my_spill_next(&copier->spill, copier->fields, count, done, err)
+                                 : my_rows_next(copier->reading, copier->fields, count, done, err)))
             return note_if_changed(copier->reading, err);
         if (*done) {
             give_back_connection(copier, true);

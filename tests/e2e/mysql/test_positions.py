@@ -8,7 +8,7 @@ import pytest
 from kit.copies import kill_when_a_range_is_kept
 from kit.faults import crash_at
 from kit.marks import into, into_servers
-from kit.reports import copied_since, generations, lines_with
+from kit.reports import copied_since, generations, lines_with, table_statuses
 from mysql.kit import on_mariadb, on_mysql, pipeline_of, series
 from support.background import repeating
 from support.pipeline import Pipeline
@@ -265,8 +265,10 @@ def test_a_slow_copy_of_a_myisam_table_holds_up_no_writer(source, pipeline):
         f"INSERT INTO t SELECT g, REPEAT('x', 12000) FROM {series(1, 9000)}",
     )
     run = pipeline.start("--copy-rate", "20", "--copy-workers", "1")
-    sending = "SELECT 1 FROM information_schema.processlist WHERE db = %s AND state LIKE %s"
-    run.wait_for(lambda: source.query(sending, source.name, "Writing%"), "the copy to stall")
+    run.wait_for(lambda: lines_with(run, "copying 1 table"), "the copy")
+    run.wait_for(
+        lambda: table_statuses(pipeline).get(f"{source.name}.t", {}).get("rows_copied"), "rows"
+    )
     source.execute("SET lock_wait_timeout = 20", "UPDATE t SET pad = '' WHERE id = 9000")
     assert pipeline.status()["state"] != "streaming"
     run.kill()

@@ -114,6 +114,7 @@ FOLLOWED = {
         "ALTER TABLE @ CHANGE m `o ``p` int"
     ),
     "name_reused": Case("ALTER TABLE @ CHANGE n m int, ADD n varchar(3) DEFAULT 'new'"),
+    "made_text": Case("ALTER TABLE @ MODIFY label text; UPDATE @ SET label = REPEAT(id, 99)"),
     "widened": Case("ALTER TABLE @ MODIFY label varchar(300); UPDATE @ SET label = REPEAT(id, 99)"),
     "new_label": Case(
         "ALTER TABLE @ MODIFY e enum('a','b'); UPDATE @ SET e = 'b' WHERE id = 3",

@@ -143,6 +143,8 @@ TEST(only_some_changes_of_type_keep_every_value) {
         {"int", "int", true},
         {"int", "bigint", false},
         {"varchar(9)" LATIN1, "varchar(10)" LATIN1, true},
+        {"varchar(300)" LATIN1, "text" LATIN1, true},
+        {"varchar(300)" LATIN1, "tinytext" LATIN1, false},
         {"varchar(10)" LATIN1, "varchar(9)" LATIN1, false},
         {"varchar(9)" LATIN1, "varchar(10) CHARACTER SET sjis COLLATE sjis_bin", false},
         {"binary(2)", "binary(3)", false},
