@@ -15,16 +15,9 @@
 /* A named lock has one holder, so a pipeline has one for each connection that it may open. */
 enum { LOCK_COUNT = 128, EVICTION_SECONDS = 30 };
 
-static void place(SqlSink *sink, SqlTable *sql_table, const char *prefix) {
-    const Table *table = sql_table->table;
-    sql_table->mirror.name =
-        table->in_default_schema
-            ? arena_printf(&sink->arena, "%s%s", prefix, table->name)
-            : arena_printf(&sink->arena, "%s%s_%s", prefix, table->schema, table->name);
-}
-
 static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
-    (void)create;
+    if (create)
+        owner_rehearses(sink->owner, "SET sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES'");
     Rows rows;
     bool listed = my_sink_list_columns(sink, &(SqlTable){.mirror.name = "_zb_tables"}, &rows, err);
     *found = listed && rows.count > 0;
@@ -156,7 +149,7 @@ static const SqlDialect dialect = {
     .max_name_bytes = 1024, /* inspect counts characters */
     .applies_sets = true,
     .compare_names = strcasecmp,
-    .place = place,
+    .place = sql_place_without_schema,
     .inspect = my_sink_inspect,
     .open_books = open_books,
     .evict = evict,

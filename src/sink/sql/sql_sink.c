@@ -26,6 +26,14 @@ void sql_close(Sink *base) {
     free(sink);
 }
 
+void sql_place_without_schema(SqlSink *sink, SqlTable *sql_table, const char *prefix) {
+    const Table *table = sql_table->table;
+    sql_table->mirror.name =
+        table->in_default_schema
+            ? arena_printf(&sink->arena, "%s%s", prefix, table->name)
+            : arena_printf(&sink->arena, "%s%s_%s", prefix, table->schema, table->name);
+}
+
 void sql_place(SqlSink *sink, SqlTable *table) {
     sink->dialect->place(sink, table, config_text(&sink->node->config, "prefix"));
     table->mirror.sql_name = table->mirror.from =

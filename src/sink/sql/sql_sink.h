@@ -187,6 +187,8 @@ bool sql_release(Sink *base, Error *err);
 bool sql_commit(Sink *base, Position position, Error *err);
 /* Names the table's mirror. */
 void sql_place(SqlSink *sink, SqlTable *table);
+/* The place of a dialect that has no schemas. */
+void sql_place_without_schema(SqlSink *sink, SqlTable *table, const char *prefix);
 /* Begins the transaction, unless it is open. */
 MUST_USE bool sql_begin(SqlSink *sink, Error *err);
 MUST_USE bool sql_check_token(const SqlSink *sink, Db *db, Error *err);

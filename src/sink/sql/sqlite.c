@@ -6,14 +6,6 @@
 #include "client/scan.h"
 #include "sink/sql/sqlite.h"
 
-static void place(SqlSink *sink, SqlTable *sql_table, const char *prefix) {
-    const Table *table = sql_table->table;
-    sql_table->mirror.name =
-        table->in_default_schema
-            ? arena_printf(&sink->arena, "%s%s", prefix, table->name)
-            : arena_printf(&sink->arena, "%s%s_%s", prefix, table->schema, table->name);
-}
-
 static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     *found = false;
     create = create && sink->owner->script == NULL;
@@ -212,7 +204,7 @@ const SqlDialect sql_dialect_sqlite = {
     .kind = DB_SQLITE,
     .max_name_bytes = 1024,
     .compare_names = strcasecmp,
-    .place = place,
+    .place = sql_place_without_schema,
     .inspect = sqlite_sink_inspect,
     .open_books = open_books,
     .evict = nothing_to_do,

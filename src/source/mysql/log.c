@@ -12,8 +12,8 @@ enum { COMMAND_DUMP = 0x12, COMMAND_DUMP_GTID = 0x1e, DUMP_TO_END = 1, DUMP_BY_G
 
 static const char GREETING_SQL[] =
     "SET @master_binlog_checksum = @@global.binlog_checksum;"
-" SET @source_binlog_checksum = @master_binlog_checksum,"
-" @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000,"
+    " SET @source_binlog_checksum = @master_binlog_checksum,"
+    " @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000,"
     " @mariadb_slave_capability = 4; SELECT @master_binlog_checksum <> 'NONE'";
 
 static void add_le(Buffer *out, uint64_t value, size_t size_bytes) {
@@ -144,9 +144,11 @@ static bool read_event(MyLog *log, Slice whole, MyEvent *event, Error *err) {
         log->has_checksums = scan_u8(&in) == 1;
     if (is_format || !log->has_checksums)
         return true;
-    if (crc32_z(0, (const Bytef *)whole.data, size_bytes - CHECKSUM_BYTES) == scan_le(&in, CHECKSUM_BYTES))
+    if (crc32_z(0, (const Bytef *)whole.data, size_bytes - CHECKSUM_BYTES) ==
+        scan_le(&in, CHECKSUM_BYTES))
         return true;
-    error_set(err, ERR_TRANSIENT, "an event of the binlog fails its checksum, at offset %llu", (unsigned long long)event->offset);
+    error_set(err, ERR_TRANSIENT, "an event of the binlog fails its checksum, at offset %llu",
+              (unsigned long long)event->offset);
     return error_hint(err, "If the file is damaged, run tailrace recopy to go on past it.");
 }
 
