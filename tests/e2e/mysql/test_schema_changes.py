@@ -290,7 +290,9 @@ def test_tables_come_go_and_trade_names(source, destination, pipeline, running):
             "INSERT INTO rotated VALUES (9, 'new', 9)",
         )
         follower.catch_up()
-    assert copied(pipeline) == {"left", "right", "rotated"}
+    # While it runs, a later statement may make a new table's first copy start over.
+    new = {"selected", "fresh", "archive"} if running else set()
+    assert copied(pipeline) - new == {"left", "right", "rotated"}
     assert "gone was dropped" in follower.stderr
     assert destination.query("SELECT count(*) FROM gone") == [(5,)]
 
