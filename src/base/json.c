@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/memory.h"
 
 uint64_t field_total(const json_t *list, const char *name) {
@@ -22,4 +23,11 @@ const char *json_finish(Arena *arena, json_t *json) {
     const char *text = json_text(arena, json);
     json_decref(json);
     return text;
+}
+
+uint64_t json_hash(const json_t *json, uint64_t seed) {
+    char *text = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
+    uint64_t hash = text ? hash64(slice_of(text), seed) : seed;
+    free(text);
+    return hash;
 }

@@ -19,6 +19,10 @@ static inline uint64_t field_count(const json_t *object, const char *name) {
     return (uint64_t)field_int(object, name);
 }
 
+static inline bool field_is(const json_t *object, const char *name) {
+    return json_is_true(json_object_get(object, name));
+}
+
 static inline double field_number(const json_t *object, const char *name) {
     return json_number_value(json_object_get(object, name));
 }
@@ -30,3 +34,5 @@ uint64_t field_total(const json_t *list, const char *name);
 const char *json_text(Arena *arena, const json_t *json);
 /* The same, and releases json. */
 const char *json_finish(Arena *arena, json_t *json);
+/* Of its text, in which the order of members counts. NULL gives the seed. */
+uint64_t json_hash(const json_t *json, uint64_t seed);

@@ -29,11 +29,12 @@ static void resize_vectors(const Batch *batch, Vector *vectors) {
     }
 }
 
-static void batch_reserve(Batch *batch, size_t row_count) {
+void batch_reserve(Batch *batch, size_t row_count) {
     batch->capacity = row_count;
     batch->ops = resized(batch, batch->ops, 1);
     batch->versions = resized(batch, batch->versions, sizeof(Version));
     batch->transactions = resized(batch, batch->transactions, sizeof(uint32_t));
+    batch->times_ms = resized(batch, batch->times_ms, sizeof(int64_t));
     resize_vectors(batch, batch->after);
     if (batch->before != NULL)
         resize_vectors(batch, batch->before);
@@ -47,6 +48,29 @@ Batch *batch_for_bulk(Arena *arena, const Table *table, size_t most_rows) {
     return batch;
 }
 
+static Vector *slice_vectors(Arena *arena, const Vector *vectors, size_t count, size_t first_row) {
+    Vector *sliced = vectors ? ARENA_NEW(arena, Vector, count) : NULL;
+    for (size_t i = 0; sliced != NULL && i < count; i++)
+        sliced[i] = (Vector){vectors[i].states + first_row, vectors[i].values + first_row};
+    return sliced;
+}
+
+Batch *batch_slice(Arena *arena, const Batch *batch, const Table *table, size_t first_row,
+                   size_t row_count) {
+    Batch *slice = ARENA_NEW(arena, Batch, 1);
+    *slice = (Batch){table,
+                     arena,
+                     row_count,
+                     row_count,
+                     batch->ops + first_row,
+                     batch->versions + first_row,
+                     batch->transactions + first_row,
+                     batch->times_ms + first_row,
+                     .after = slice_vectors(arena, batch->after, table->column_count, first_row),
+                     .before = slice_vectors(arena, batch->before, table->column_count, first_row)};
+    return slice;
+}
+
 size_t batch_add_row(Batch *batch, Op op, Version version, uint32_t transaction) {
     if (batch->row_count == batch->capacity)
         batch_reserve(batch, batch->capacity ? 2 * batch->capacity : 8);
@@ -54,6 +78,7 @@ size_t batch_add_row(Batch *batch, Op op, Version version, uint32_t transaction)
     batch->ops[row] = (uint8_t)op;
     batch->versions[row] = version;
     batch->transactions[row] = transaction;
+    batch->times_ms[row] = batch->time_ms;
     return row;
 }
 
@@ -76,6 +101,7 @@ static void copy_image(const Table *table, Vector *to, size_t row, Image from) {
 size_t batch_borrow_row(Batch *batch, const Batch *from, size_t row) {
     size_t added =
         batch_add_row(batch, from->ops[row], from->versions[row], from->transactions[row]);
+    batch->times_ms[added] = from->times_ms[row];
     copy_image(batch->table, batch->after, added, batch_new_image(from, row));
     if (from->before != NULL)
         copy_image(batch->table, batch_before(batch), added, (Image){from->before, row});

@@ -24,6 +24,8 @@ typedef struct {
     uint8_t *ops;
     Version *versions;
     uint32_t *transactions; /* the source's id for each row's transaction */
+    int64_t *times_ms;      /* of its commit, since 1970; 0 if that is not known */
+    int64_t time_ms;        /* for the rows that are added next */
     Vector *after;          /* by column: the new row */
     Vector *before;         /* the old row, as far as it was sent; NULL until a row has one */
 } Batch;
@@ -42,6 +44,12 @@ const char *op_name(Op op);
 Batch *batch_new(Arena *arena, const Table *table);
 /* Resets the arena, and starts a batch that is to be filled until batch_is_full. */
 Batch *batch_for_bulk(Arena *arena, const Table *table, size_t most_rows);
+/* Makes room for so many rows in all, which are no fewer than it has. */
+void batch_reserve(Batch *batch, size_t row_count);
+/* Some of its rows, as those of a table with the same columns. They share their cells with it, and
+ * none can be added. */
+Batch *batch_slice(Arena *arena, const Batch *batch, const Table *table, size_t first_row,
+                   size_t row_count);
 /* Appends a row with every cell unsent, and returns its index. Moves the vectors' arrays. */
 size_t batch_add_row(Batch *batch, Op op, Version version, uint32_t transaction);
 /* Appends a row of another batch of the same table, whose blobs it borrows. */

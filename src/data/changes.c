@@ -22,5 +22,16 @@ Batch *changes_next(Changes *changes, const Table *table) {
         ARENA_PUSH(arena, changes->runs, changes->run_count,
                    ((Run){batch, (uint32_t)batch->row_count, 0}));
     changes->runs[changes->run_count - 1].row_count++;
+    batch->time_ms = changes->time_ms;
     return batch;
+}
+
+void changes_add_run(Changes *changes, Batch *batch, size_t first_row, size_t row_count) {
+    if (row_count > 0 && first_row == 0)
+        ARENA_PUSH(&changes->arena, changes->batches, changes->batch_count, batch);
+    if (changes->run_count > 0 && changes->runs[changes->run_count - 1].batch == batch)
+        changes->runs[changes->run_count - 1].row_count += (uint32_t)row_count;
+    else if (row_count > 0)
+        ARENA_PUSH(&changes->arena, changes->runs, changes->run_count,
+                   ((Run){batch, (uint32_t)first_row, (uint32_t)row_count}));
 }

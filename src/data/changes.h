@@ -17,6 +17,7 @@ typedef struct {
     size_t run_count;
     Batch **by_table; /* by Table.index */
     size_t table_count;
+    int64_t time_ms; /* see Batch; the source sets it before it adds a row */
 } Changes;
 
 /* Empties a used or zeroed Changes, for a pipeline of table_count tables. */
@@ -24,6 +25,10 @@ void changes_reset(Changes *changes, size_t table_count);
 void changes_free(Changes *changes);
 /* Gives the table's batch, to which the caller adds exactly one row. */
 Batch *changes_next(Changes *changes, const Table *table);
+
+/* Appends rows of a batch that was filled elsewhere. They follow any that were added of it before.
+ */
+void changes_add_run(Changes *changes, Batch *batch, size_t first_row, size_t row_count);
 
 /* Appends the run's rows in a form that changes_decode reads. The form is stored. */
 void changes_encode(Buffer *out, const Run *run, uint32_t table_id);

@@ -1,6 +1,6 @@
 /* A run is stored as its table's id, its generation, and the size of its rows, each in 32 bits.
- * A row is its operation, version and transaction, and then its old and new image. An image is a
- * state per column, followed where present by eight bytes, or by a length and a blob. */
+ * A row is its operation, version, transaction and time, and then its old and new image. An image
+ * is a state per column, followed where present by eight bytes, or by a length and a blob. */
 #include "data/changes.h"
 
 static void encode_image(Buffer *out, const Table *table, const Vector *columns, size_t row) {
@@ -26,6 +26,7 @@ void changes_encode(Buffer *out, const Run *run, uint32_t table_id) {
         buffer_add_char(out, (char)batch->ops[row]);
         buffer_add(out, &batch->versions[row], sizeof(Version));
         buffer_add_be32(out, batch->transactions[row]);
+        buffer_add_be64(out, (uint64_t)batch->times_ms[row]);
         encode_image(out, batch->table, batch->before, row);
         encode_image(out, batch->table, batch->after, row);
     }
@@ -61,6 +62,7 @@ static bool decode_rows(Changes *changes, const Table *table, Slice rows) {
             return false;
         Batch *batch = changes_next(changes, table);
         size_t row = batch_add_row(batch, op, version, scan_be32(&in));
+        batch->times_ms[row] = (int64_t)scan_be64(&in);
         decode_image(&in, batch, row, true);
         decode_image(&in, batch, row, false);
     }

@@ -1,7 +1,7 @@
 /* The shape of a source table. A Table does not change once it is built, so threads share it. */
 #pragma once
 
-#include "base/arena.h"
+#include "data/naming.h"
 
 /* value.h says how each kind is held. */
 typedef enum {
@@ -39,11 +39,13 @@ typedef struct {
     const char *born_as; /* in a graph: its name in the source, if it is from there */
     int key_part;        /* the part of the source's key that it comes from, from 1; else 0 */
     bool blurs_key;      /* different values of that part may have become the same */
+    int identity; /* in a route: the part of the rows' present key that it is, from 1; else 0 */
     bool is_key;
     bool feeds_derived;
-    bool is_derived; /* computed from the row's other columns, and absent from the log */
-    bool is_loose;   /* of TYPE_JSON: each value stands for one of any kind; see loose.h */
-    bool is_exact;   /* a cast to it may not round */
+    bool is_derived;  /* computed from the row's other columns, and absent from the log */
+    bool is_loose;    /* of TYPE_JSON: each value stands for one of any kind; see loose.h */
+    bool is_exact;    /* a cast to it may not round */
+    bool is_optional; /* in a document, it is left out where it is NULL */
 } Column;
 
 /* What a PostgreSQL destination needs before it can have a column of a type not built in. */
@@ -64,6 +66,11 @@ typedef struct {
 } Wishes;
 
 typedef struct {
+    const char **names;
+    size_t count;
+} ColumnNames;
+
+typedef struct {
     size_t index;   /* among the tables that the pipeline carries */
     const char *id; /* the source's own, which outlasts a rename */
     const char *schema, *name;
@@ -74,15 +81,22 @@ typedef struct {
     size_t column_count;
     size_t *key; /* column indexes. Without any, the table is a multiset of rows */
     size_t key_count;
-    UserType *user_types; /* each after those that it is built from */
+    ColumnNames *unique_keys; /* further ones, over whole columns of all rows */
+    size_t unique_key_count;
+    size_t identity_count; /* in a route: the parts of the rows' key, though columns may be gone */
+    UserType *user_types;  /* each after those that it is built from */
     size_t user_type_count;
     bool refers_to_tables; /* a column's type or values name other tables */
     bool is_timeseries;
     bool has_source_key, is_answer; /* in a graph: of the table or reader that its rows come from */
     bool inserts_replace;           /* an insert may have the key of a row, and take its place */
-    bool is_partial;  /* while a plan is checked: it may have columns that are not listed, */
-    bool has_untyped; /* or some whose kind is not known */
-    Wishes *wishes;   /* NULL if its columns are fixed */
+    bool is_partial;       /* while a plan is checked: it may have columns that are not listed, */
+    bool has_untyped;      /* or some whose kind is not known */
+    Wishes *wishes;        /* NULL if its columns are fixed */
+    bool needs_exact_copy; /* as a keyless one does, from a source that copies loosely */
+    const char *src;       /* in a route: its name in expressions, and in what steps take from */
+    const Naming *naming;  /* in the destination; may be NULL */
+    uint64_t recipe;       /* of one that a pool makes: changes when it is made in another way */
     uint64_t estimated_rows;
     const char *origin; /* the source's record of the table, stored so that it can tell a change */
     const void *detail; /* the source driver's own */

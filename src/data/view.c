@@ -9,6 +9,36 @@ View view_of(Arena *arena, const Batch *batch, size_t first_row, size_t row_coun
     return (View){batch->table, batch->after, batch->ops, rows, row_count, first_row + row_count};
 }
 
+Batch *view_events_of(Arena *arena, Batch *batch, const uint32_t **former) {
+    size_t count = batch->row_count;
+    *former = NULL;
+    for (size_t row = 0; batch->before != NULL && row < batch->row_count; row++)
+        count += batch_row_moves(batch, row);
+    if (count == batch->row_count &&
+        (batch->before == NULL || memchr(batch->ops, OP_DELETE, count) == NULL))
+        return batch;
+    uint32_t *origins = arena_alloc(arena, count * sizeof *origins);
+    Batch *events = batch_new(arena, batch->table);
+    batch_reserve(events, count);
+    for (uint32_t row = 0; row < batch->row_count; row++) {
+        bool moves = batch_row_moves(batch, row);
+        if (moves || batch->ops[row] == OP_DELETE) {
+            Batch old = *batch;
+            old.after = (Vector *)batch_old_image(batch, row).columns;
+            size_t added = batch_borrow_row(events, &old, row);
+            events->ops[added] = OP_DELETE;
+            origins[added] = row;
+        }
+        if (batch->ops[row] == OP_DELETE)
+            continue;
+        size_t added = batch_borrow_row(events, batch, row);
+        events->ops[added] = moves ? OP_INSERT : batch->ops[row];
+        origins[added] = row;
+    }
+    *former = origins;
+    return events;
+}
+
 View view_of_images(Arena *arena, const View *view) {
     uint32_t *rows = arena_alloc(arena, view->row_count * sizeof *rows);
     View images = *view;

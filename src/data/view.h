@@ -19,9 +19,15 @@ typedef struct {
     size_t row_count;
     size_t capacity;            /* above every row number */
     const Numbering *numbering; /* NULL if it is the batch's */
+    const Vector *
+        before; /* in a route, by column: an update's old row, as far as it is known. May be NULL */
 } View;
 
 View view_of(Arena *arena, const Batch *batch, size_t first_row, size_t row_count);
+/* A batch as views need it: a delete has its old row as its image, and an update that moves a row
+ * is a delete and an insert. Gives the batch itself if it is so already; else *former, by row, has
+ * the row that it was made of. */
+Batch *view_events_of(Arena *arena, Batch *batch, const uint32_t **former);
 /* The row that this one comes from, in an earlier numbering. */
 static inline uint32_t view_former_row(const View *view, uint32_t row, const Numbering *earlier) {
     for (const Numbering *at = view->numbering; at != earlier; at = at->earlier)

@@ -6,3 +6,5 @@
 extern const Driver *const engine_drivers[];
 /* The same for a blueprint's nodes. */
 extern const Driver *const engine_nodes[];
+/* What a workspace's pipeline is made of. */
+extern const Driver *const engine_steps[];

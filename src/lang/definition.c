@@ -5,9 +5,11 @@
 #include "engine/drivers.h"
 
 void definition_check(Definition *definition, Findings *findings) {
-    bool is_blueprint = text_equal(field_text(definition->json, "language"), "blueprint");
-    plan_build(is_blueprint ? engine_nodes : engine_drivers, definition->json, definition->secrets,
-               &definition->plan, findings);
+    const char *language = field_text(definition->json, "language");
+    plan_build(text_equal(language, "blueprint")   ? engine_nodes
+               : text_equal(language, "workspace") ? engine_steps
+                                                   : engine_drivers,
+               definition->json, definition->secrets, &definition->plan, findings);
 }
 
 bool definition_build(Definition *definition, Error *err) {

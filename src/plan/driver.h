@@ -39,8 +39,9 @@ typedef struct {
     const Driver *driver;
     Address address; /* in a blueprint, "" stands for the store's database */
     Config config;
-    const char *path; /* see findings_at */
-    bool is_broken;   /* while a plan is checked: nothing but its id and role can be relied on */
+    const char *path;  /* see findings_at */
+    const json_t *use; /* what a workspace says of it, beside its config; see plan/workspace.h */
+    bool is_broken;    /* while a plan is checked: nothing but its id and role can be relied on */
 } Node;
 
 static inline bool node_gives_rows(const Node *node) {
@@ -79,7 +80,11 @@ typedef struct {
     /* From any thread: it gives another value than its table has. See target_count_substitution. */
     void (*count_substitution)(void *context, const Table *table, const char *column,
                                const char *what);
+    /* Whether a table that its options select is of any use. */
+    bool (*wants_table)(void *context, const char *schema, const char *name,
+                        bool in_default_schema);
     void *context;
+    bool has_no_tail; /* the source is only copied; see plan/source.h */
 } Owner;
 
 /* In a dry run, adds the statement to the script and says so; the caller then leaves it. */

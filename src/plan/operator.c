@@ -60,6 +60,8 @@ const Program *setup_compile(const Setup *setup, const Table *input, const char 
 Table *setup_new_table(const Setup *setup, const Table *input) {
     Table *table = ARENA_NEW(setup->arena, Table, 1);
     *table = (Table){.label = input->label,
+                     .src = input->src,
+                     .identity_count = input->identity_count,
                      .is_timeseries = input->is_timeseries,
                      .has_source_key = input->has_source_key,
                      .is_answer = input->is_answer,

@@ -18,6 +18,8 @@ typedef struct {
     json_t
         *lesson; /* an object, which the store keeps while the settings up to here are the same */
     Wishes *wishes; /* for its output. If a later node adds one, the graph is built again */
+
+    bool keeps_before; /* in a route: something after it reads old rows */
 } Setup;
 
 typedef enum {
@@ -63,6 +65,8 @@ typedef struct {
      * ERR_OUTDATED if it would warn otherwise now. */
     bool (*inspect)(void *state, const Turn *turn, Findings *warnings, Error *err);
     bool (*end_copy)(void *state, const Turn *turn, Error *err);
+    /* Of a workspace's step: whether its expressions mention before. */
+    bool (*reads_before)(const Config *config);
     void (*close)(void *state);
 } OperatorDriver;
 

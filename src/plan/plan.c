@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plan/workspace.h"
 
 enum { MAX_ID_BYTES = 64 };
 
@@ -62,7 +63,8 @@ static void build_node(const Driver *const *drivers, const json_t *json, const j
                        const Plan *plan, Node *node, Findings *findings) {
     node->id = field_text(json, "id");
     node->path = arena_printf(findings->arena, "/nodes/%td", node - plan->nodes);
-    if (node->id[0] != '\0')
+    node->use = json_object_get(json, "use");
+    if (node->id[0] != '\0' && !plan->is_workspace)
         check_id(plan, node, findings);
     node->driver = find_driver(drivers, json, node, findings);
     node->address = (Address){field_text(secrets, node->id), field_text(json, "address"),
@@ -87,6 +89,7 @@ void plan_build(const Driver *const *drivers, const json_t *definition, const js
     *plan = (Plan){
         .name = field_text(definition, "name"),
         .is_blueprint = text_equal(field_text(definition, "language"), "blueprint"),
+        .is_workspace = text_equal(field_text(definition, "language"), "workspace"),
         .settings = {plan_options, json_object_get(definition, "settings")},
     };
     if (json_array_size(nodes) > PLAN_MAX_NODES || json_array_size(edges) > PLAN_MAX_EDGES) {
@@ -101,8 +104,11 @@ void plan_build(const Driver *const *drivers, const json_t *definition, const js
     config_check(&plan->settings, "", findings);
     if (plan->is_blueprint)
         plan_wire(plan, edges, findings);
-    else if (plan->node_count != 2 || plan->nodes[0].driver->role != ROLE_SOURCE ||
-             plan->nodes[1].driver->role != ROLE_SINK)
+    else if (plan->is_workspace ||
+             (plan->node_count == 2 && plan->nodes[0].driver->role == ROLE_SOURCE &&
+              plan->nodes[1].driver->role == ROLE_SINK))
+        workspace_wire(plan, edges, findings);
+    else
         findings_at(findings, "dsl.composition", "", "a mirror is one source, and one sink");
 }
 

@@ -4,7 +4,8 @@
  *    "nodes": [{"id": ..., "type": ..., "address": ..., "identity": ..., "config": {...}}, ...],
  *    "edges": [{"from": "id.port", "to": "id.port"}, ...]}
  *
- * and an object that gives each node's secret by its id. A mirror has no language and no ports. */
+ * and an object that gives each node's secret by its id. A mirror has no language and no ports;
+ * plan/workspace.h has what a workspace adds. */
 #pragma once
 
 #include "plan/driver.h"
@@ -15,6 +16,8 @@ typedef struct {
     size_t from, to;                     /* indexes of nodes */
     const char *from_column, *to_column; /* NULL if it carries rows */
     const char *path;
+    const char *tables, *alias; /* these three: see plan/workspace.h. NULL if absent */
+    bool is_optional;
     bool closes_cycle; /* of a plan that is only being checked */
 } Edge;
 
@@ -28,7 +31,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    bool is_blueprint;
+    bool is_blueprint, is_workspace;
     Config settings;
     Node *nodes;
     size_t node_count;

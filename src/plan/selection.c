@@ -40,7 +40,9 @@ static bool parse_list(Arena *arena, const json_t *list, Selector **selectors, s
     return true;
 }
 
-bool selection_parse(Arena *arena, const Config *config, Selection *selection, Error *err) {
+bool selection_parse(Arena *arena, const Config *config, const Owner *owner, Selection *selection,
+                     Error *err) {
+    selection->owner = owner;
     return parse_list(arena, config_list(config, "tables"), &selection->included,
                       &selection->included_count, err) &&
            parse_list(arena, config_list(config, "exclude"), &selection->excluded,
@@ -76,7 +78,10 @@ Pick selection_pick(Selection *selection, const char *schema, const char *name,
         if (selects(selector, schema, name, in_default_schema) && pick > best)
             best = pick;
     }
-    return selection_excludes(selection, schema, name) ? PICK_NONE : best;
+    const Owner *owner = selection->owner;
+    bool is_wanted = owner == NULL || owner->wants_table == NULL ||
+                     owner->wants_table(owner->context, schema, name, in_default_schema);
+    return selection_excludes(selection, schema, name) || !is_wanted ? PICK_NONE : best;
 }
 
 void selection_report_unused(const Selection *selection, Severity severity, SelectorHint *hint,

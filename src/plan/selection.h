@@ -1,8 +1,7 @@
 /* Which tables the options "tables" and "exclude" choose. */
 #pragma once
 
-#include "plan/findings.h"
-#include "plan/option.h"
+#include "plan/driver.h"
 
 #define SELECTION_OPTIONS                                                                          \
     {"tables", OPTION_LIST, "LIST", NULL,                                                          \
@@ -26,12 +25,14 @@ typedef struct {
 typedef struct {
     Selector *included, *excluded;
     size_t included_count, excluded_count;
+    const Owner *owner;
 } Selection;
 
 /* In rising order of how deliberately the user asked for the table. */
 typedef enum { PICK_NONE, PICK_BY_DEFAULT, PICK_BY_SCHEMA, PICK_BY_NAME } Pick;
 
-MUST_USE bool selection_parse(Arena *arena, const Config *config, Selection *selection, Error *err);
+MUST_USE bool selection_parse(Arena *arena, const Config *config, const Owner *owner,
+                              Selection *selection, Error *err);
 bool selection_excludes(Selection *selection, const char *schema, const char *name);
 /* Without a schema, a selector includes from the default schema, and excludes from every one.
  * Marks the selectors that match as used. */

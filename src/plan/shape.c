@@ -116,6 +116,7 @@ const Reshape *shape_compare(Arena *arena, const char *shape, const Table *table
         Table *former = ARENA_NEW(arena, Table, 1);
         take_names(arena, json, former);
         former->schema_is_database = table->schema_is_database;
+        former->naming = table->naming;
         reshape->former = former;
         reshape->what = arena_printf(arena, "it was renamed from %s", former->label);
     }

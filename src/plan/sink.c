@@ -67,7 +67,7 @@ void target_count_substitution(Target *target, const char *column, const char *w
 
 void target_count_missing(Target *target, size_t count) {
     /* After a resumed copy, a row may be missing because the source no longer has it. */
-    for (size_t i = 0; i < count && !target_was_resumed(target); i++)
+    for (size_t i = 0; i < count && !target_was_resumed(target) && !target->may_lack_rows; i++)
         target_count_substitution(target, NULL,
                                   "a change found no row in the destination, so something else "
                                   "must have changed that table");

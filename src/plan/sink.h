@@ -28,6 +28,7 @@ typedef struct {
     TableState *state; /* read-only to the sink */
 
     bool copy_is_loose;     /* see SourceDriver */
+    bool may_lack_rows;     /* it is sent deletes of rows that it never had */
     const Reshape *reshape; /* if not NULL, attach is to alter the destination's table to fit */
 
     /* Set by inspect. */
@@ -59,6 +60,7 @@ struct SinkDriver {
     bool updates_in_place;  /* it can keep the value that it holds for an unsent column */
     bool keeps_history;     /* it wants a change even if a later one replaces it */
     bool hashes_rows;       /* a keyless table's rows are known by all their values */
+    bool wants_old_rows;    /* as far as they are known, and not only their keys */
     bool is_of_process;     /* it writes to the process's own output */
     int commit_interval_ms; /* commits come no more often */
     size_t max_loaders;     /* 0 for any number */
@@ -103,6 +105,11 @@ struct SinkDriver {
     bool (*scan)(Sink *sink, const Target *target, BatchVisitor *visit, void *context, Error *err);
     /* Changes a source's values to what scan would give for them. From any thread. May be NULL. */
     void (*approximate)(const Sink *sink, Batch *batch);
+
+    /* A further writer of the attached sink's live, keyed tables, for another thread. Of its
+     * methods only write, commit and close are called, and its commit stores no position. May be
+     * NULL. */
+    Sink *(*open_lane)(Sink *sink, Error *err);
 
     /* Only a sink of versions has these. */
     bool (*highest_version)(Sink *sink, const Target *target, Version *version, Error *err);

@@ -2,7 +2,12 @@
  *
  * The engine calls open, survey, inspect, read_log and attach; then snapshot, if anything is to be
  * copied; then opens the copiers and the stream. A Source, each Copier and the Stream belong to one
- * thread each. */
+ * thread each.
+ *
+ * For an owner that has no tail, only these are called: open, survey, inspect, compare, snapshot,
+ * snapshot_done, plan_ranges, the copiers' and close. The source then needs no log and no right to
+ * read one, creates nothing, and carries any table that can be read. The position that snapshot
+ * gives means nothing. */
 #pragma once
 
 #include "data/changes.h"
@@ -125,6 +130,11 @@ struct SourceDriver {
      * restart_log, the log is kept from there on, in place of what was kept before. */
     bool (*snapshot)(Source *source, const Table *const *tables, size_t table_count,
                      bool restart_log, Position *position, Error *err);
+    /* In place of a first snapshot, where nothing is copied: the position of the oldest change that
+     * the log has, or with since_us not 0, of the first that committed no earlier than that time
+     * after 1970. Fails with the reason if there may be changes since then that it lacks. May be
+     * NULL. */
+    bool (*rewind)(Source *source, int64_t since_us, Position *position, Error *err);
     /* Splits a table into ranges, with work for about that many copiers. */
     bool (*plan_ranges)(Source *source, Arena *arena, const Table *table, size_t copier_count,
                         const char ***specs, size_t *count, Error *err);

@@ -55,6 +55,13 @@ static const char *const MIGRATIONS[] = {
 
     "CREATE TABLE x_writers (" WRITERS_COLUMNS ");"
 
+    "CREATE TABLE x_views ("
+    " name TEXT PRIMARY KEY, pipeline TEXT NOT NULL, id TEXT NOT NULL, columns TEXT NOT NULL);"
+
+    "CREATE TABLE x_sources ("
+    " id TEXT PRIMARY KEY, connector TEXT NOT NULL, address TEXT NOT NULL, identity TEXT NOT NULL,"
+    " settings TEXT NOT NULL, sealed_secret TEXT NOT NULL);"
+
     "CREATE TABLE x_re_leases ("
     " key " OF_PIPELINE " PRIMARY KEY, owner TEXT NOT NULL, token BIGINT NOT NULL DEFAULT 0,"
     " expires_at_ms BIGINT NOT NULL DEFAULT 0, lock_file TEXT NOT NULL DEFAULT '');"

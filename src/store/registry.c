@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-static const char *const KINDS[] = {"mirror", "printer", "blueprint"};
+static const char *const KINDS[] = {"mirror", "printer", "workspace", "blueprint"};
 
 PipelineKind registry_kind(const char *stored) {
     PipelineKind kind = KIND_BLUEPRINT;
@@ -73,10 +73,12 @@ bool registry_get(Store *store, Arena *arena, const char *name, Pipeline *pipeli
 }
 
 static bool check_kind(const Pipeline *pipeline, PipelineKind stored, Error *err) {
-    if ((stored == KIND_BLUEPRINT) == (pipeline->kind == KIND_BLUEPRINT))
+    if (stored == pipeline->kind || (stored <= KIND_PRINTER && pipeline->kind <= KIND_PRINTER))
         return true;
     error_set(err, ERR_CONFIG, "the name %s belongs to a %s", pipeline->name,
-              stored == KIND_BLUEPRINT ? "blueprint" : "pipeline of replicate");
+              stored == KIND_BLUEPRINT   ? "blueprint"
+              : stored == KIND_WORKSPACE ? "pipeline of a workspace"
+                                         : "pipeline of replicate");
     return error_hint(err, "Choose another name, or delete that one first.");
 }
 

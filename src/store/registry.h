@@ -6,6 +6,7 @@
 typedef enum {
     KIND_MIRROR,
     KIND_PRINTER, /* a mirror to standard output, which no daemon can run for it */
+    KIND_WORKSPACE,
     KIND_BLUEPRINT,
 } PipelineKind;
 
@@ -14,8 +15,10 @@ typedef struct {
     PipelineKind kind;
     const char *uid; /* random: marks what this pipeline made in sources and destinations */
     int version;
-    int64_t revision; /* rises when its secrets are replaced */
-    bool is_changed;  /* by the last registry_publish */
+    int64_t revision;     /* rises when its secrets are replaced */
+    bool is_changed;      /* by the last registry_publish */
+    const char *rebuilds; /* by it, of a workspace: the outputs that are to be rebuilt, for people;
+                             or NULL */
     bool enabled, deleting;
     bool keeps_slot;            /* while it is not enabled */
     const char *definition;     /* JSON, with no secret in it */

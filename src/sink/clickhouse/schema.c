@@ -86,8 +86,10 @@ static size_t escaped_size(const char *name) {
 }
 
 const char *ch_table_name(ChSink *sink, const Table *table) {
-    return arena_printf(&sink->arena, "%s%s_%s", config_text(&sink->node->config, "prefix"),
-                        table->schema, table->name);
+    const char *usual =
+        arena_printf(&sink->arena, "%s%s_%s", config_text(&sink->node->config, "prefix"),
+                     table->schema, table->name);
+    return naming_apply(&sink->arena, table->naming, usual);
 }
 
 void ch_aim(ChSink *sink, ChTable *ch_table, const char *sql_name) {

@@ -98,7 +98,7 @@ bool my_choose_tables(MySource *source, MyCatalog *catalog, Findings *findings, 
     Arena *arena = findings->arena;
     Selection selection;
     Rows listed;
-    if (!selection_parse(arena, &source->node->config, &selection, err) ||
+    if (!selection_parse(arena, &source->node->config, source->owner, &selection, err) ||
         !my_query(&source->my, arena,
                   arena_printf(arena,
                                "SELECT table_schema, table_name, table_type, engine"

@@ -292,7 +292,8 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
 bool pg_survey(Source *base, Survey *survey, Findings *findings, Error *err) {
     PgSource *source = pg_source(base);
     Choice choice = {.findings = findings, .is_settled = source->owner->is_settled};
-    return selection_parse(findings->arena, &source->node->config, &choice.selection, err) &&
+    return selection_parse(findings->arena, &source->node->config, source->owner, &choice.selection,
+                           err) &&
            pg_exec(&source->pg, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err) &&
            survey_catalog(source, &choice, survey, err) && pg_exec(&source->pg, "COMMIT", err);
 }

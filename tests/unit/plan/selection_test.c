@@ -25,7 +25,7 @@ TEST(tables_are_picked_as_deliberately_as_they_were_named) {
         Error err;
         assert_true(!cases[i].tables || option_parse(&OPTIONS[0], cases[i].tables, values, &err));
         assert_true(!cases[i].exclude || option_parse(&OPTIONS[1], cases[i].exclude, values, &err));
-        assert_true(selection_parse(arena, &(Config){OPTIONS, values}, &selection, &err));
+        assert_true(selection_parse(arena, &(Config){OPTIONS, values}, NULL, &selection, &err));
         Pick pick = selection_pick(&selection, cases[i].schema, cases[i].name,
                                    text_equal(cases[i].schema, "public"));
         if (pick != cases[i].pick)
@@ -40,7 +40,8 @@ TEST(a_malformed_name_is_refused_with_a_hint) {
         json_t *values = json_pack("{s[s]}", "tables", cases[i]);
         Selection selection;
         Error err = {0};
-        if (selection_parse(arena, &(Config){OPTIONS, values}, &selection, &err) || !err.hint[0])
+        if (selection_parse(arena, &(Config){OPTIONS, values}, NULL, &selection, &err) ||
+            !err.hint[0])
             fail_msg("%s was accepted", cases[i]);
         json_decref(values);
     }

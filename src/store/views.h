@@ -1,0 +1,23 @@
+/* The tables that workspaces keep in the store's database. The record of one outlasts its pipeline,
+ * as the table does. */
+#pragma once
+
+#include "data/table.h"
+#include "store/store.h"
+
+typedef struct {
+    const char *name; /* of its table, unquoted, in the default schema */
+    const char *pipeline, *id;
+    const Table *table;
+} ViewRecord;
+
+/* Before each run. Fails with ERR_CONFIG if a table of that name exists that is no view, or is one
+ * of another pipeline that is still stored. Else, unless only_checks, records it with its columns.
+ */
+MUST_USE bool views_claim(Store *store, const ViewRecord *view, bool only_checks, Error *err);
+/* Once the table exists: gives it an index on each of those columns, and drops ours on others. */
+MUST_USE bool views_index(Store *store, const ViewRecord *view, const char *const *columns,
+                          size_t count, Error *err);
+/* The names of all their tables. */
+MUST_USE bool views_list(Store *store, Arena *arena, const char ***names, size_t *count,
+                         Error *err);
