@@ -14,6 +14,7 @@ typedef struct {
     MyDefault default_kind;
     const char *number, *string; /* a constant default, if it is just digits, or one string */
     bool is_required, is_serial, is_generated, is_primary, is_moved;
+    bool says_null;
     bool is_strict; /* text that its character set lacks would have failed the statement */
 } MyDeclaration;
 

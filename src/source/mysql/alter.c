@@ -1,4 +1,5 @@
 /* Reads the clauses of ALTER TABLE. One that is not known is taken to change rows. */
+#include "base/text.h"
 #include "source/mysql/action.h"
 
 typedef struct {
@@ -148,8 +149,14 @@ static bool parse_option(Tokens *tokens) {
                             "SECONDARY_LOAD|SECONDARY_UNLOAD|UPGRADE PARTITIONING"))
         return true;
     tokens_take(tokens, "DEFAULT");
+    /* Under binary, a column that is redeclared as it was has its text padded or read anew. */
+    if (tokens_take(tokens, "CHARACTER SET|CHAR SET|CHARSET|COLLATE")) {
+        tokens_take(tokens, "=");
+        const char *name = tokens_take_lowered(tokens);
+        return name != NULL && !text_equal(name, "binary");
+    }
     if (tokens_take(tokens,
-                    "ALGORITHM|LOCK|COMMENT|AUTO_INCREMENT|CHARACTER SET|CHAR SET|CHARSET|COLLATE|"
+                    "ALGORITHM|LOCK|COMMENT|AUTO_INCREMENT|"
                     "ROW_FORMAT|KEY_BLOCK_SIZE|AVG_ROW_LENGTH|MAX_ROWS|MIN_ROWS|CHECKSUM|PACK_KEYS|"
                     "COMPRESSION|ENCRYPTION|DELAY_KEY_WRITE|STATS_AUTO_RECALC|STATS_PERSISTENT|"
                     "STATS_SAMPLE_PAGES|TABLESPACE|STORAGE|AUTOEXTEND_SIZE|DATA DIRECTORY|"

@@ -151,7 +151,7 @@ static bool skip_attribute(Tokens *tokens) {
     } else if (tokens_take(tokens, "REFERENCES")) {
         return skip_reference(tokens);
     } else {
-        return tokens_take(tokens, "NULL|UNIQUE KEY|UNIQUE|VISIBLE|INVISIBLE|NOT ENFORCED|ENFORCED|"
+        return tokens_take(tokens, "UNIQUE KEY|UNIQUE|VISIBLE|INVISIBLE|NOT ENFORCED|ENFORCED|"
                                    "NOT SECONDARY|COMPRESSED|BINARY|VIRTUAL|STORED|PERSISTENT");
     }
     return true;
@@ -167,6 +167,8 @@ static const char *parse_charset(Tokens *tokens) {
 static bool parse_attribute(Tokens *tokens, MyDeclaration *declaration) {
     if (tokens_take(tokens, "NOT NULL")) {
         declaration->is_required = true;
+    } else if (tokens_take(tokens, "NULL")) {
+        declaration->says_null = true;
     } else if (tokens_take(tokens, "DEFAULT")) {
         declaration->default_kind = parse_default(tokens, declaration);
     } else if (tokens_take(tokens, "CHARACTER SET|CHAR SET|CHARSET")) {

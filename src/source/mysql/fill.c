@@ -36,6 +36,10 @@ static const char *stated_fill(Arena *arena, const Column *column, const MyDecla
                    : added->number;
     if (text == NULL || column->kind != TYPE_TEXT || !is_one_of(arena, type->base, "CHAR|VARCHAR"))
         return NULL;
+    /* From a session whose character set is binary, these take two or four bytes for a character.
+     */
+    if (type->charset == NULL || is_one_of(arena, type->charset, "UCS2|UTF16|UTF16LE|UTF32"))
+        return NULL;
     for (const char *c = text; *c != '\0'; c++)
         if ((uint8_t)*c < ' ' || (uint8_t)*c > 'z' || *c == '\\' || (*c == ' ' && c[1] == '\0'))
             return NULL;

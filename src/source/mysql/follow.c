@@ -1,7 +1,5 @@
 /* Follows a table through DDL. Statements say which column became which, and the catalog says what
  * the types came to be. Where the two disagree, the table is copied. */
-#include <strings.h>
-
 #include "base/text.h"
 #include "source/mysql/origin.h"
 
@@ -33,6 +31,17 @@ static bool is_same_charset(const char *declared, const char *present) {
     return declared == NULL || (present != NULL && text_equal(declared, present));
 }
 
+/* Whether values may be lost through what the statement does not say: the table's character set,
+ * or explicit_defaults_for_timestamp, without which a TIMESTAMP is NOT NULL. */
+static bool is_open_ended(const MyFollower *follower, const MyColumnRecord *column,
+                          const MyDeclaration *declared) {
+    if (text_equal(declared->base, "timestamp"))
+        return column->is_nullable && !declared->says_null;
+    return !declared->is_strict && declared->charset == NULL && declared->collation == NULL &&
+           !text_equal(declared->base, "json") &&
+           my_declaration_of(follower->arena, column->type).charset != NULL;
+}
+
 static bool keeps_type(const MyFollower *follower, const MyColumnRecord *column,
                        const MyDeclaration *declared) {
     MyDeclaration present = my_declaration_of(follower->arena, column->type);
@@ -41,9 +50,7 @@ static bool keeps_type(const MyFollower *follower, const MyColumnRecord *column,
     return text_equal(declared->type, present.type) &&
            strstr(declared->type, MY_VAGUE_NAME) == NULL &&
            is_same_charset(declared->charset, present.charset) &&
-           is_same_charset(declared->collation, present.collation) &&
-           (present.charset == NULL || declared->charset || declared->collation ||
-            declared->is_strict);
+           is_same_charset(declared->collation, present.collation);
 }
 
 /* The catalog has only the last type, so there may be no other on the way. */
@@ -52,7 +59,9 @@ static bool redeclare(MyFollower *follower, MyColumnRecord *column, const MyDecl
     bool is_primary =
         column->key_part > 0 && text_equal(follower->origin.definition.key_index, "PRIMARY");
     bool is_nullable = !declared->is_required && !is_primary;
-    bool is_retyped = trail->declared_type != NULL || !keeps_type(follower, column, declared);
+    bool is_open = is_open_ended(follower, column, declared);
+    bool is_retyped =
+        is_open || trail->declared_type != NULL || !keeps_type(follower, column, declared);
     const char *type = arena_printf(follower->arena, "%s %s %s", declared->type,
                                     declared->charset ? declared->charset : "",
                                     declared->collation ? declared->collation : "");
@@ -62,7 +71,7 @@ static bool redeclare(MyFollower *follower, MyColumnRecord *column, const MyDecl
         note_break(follower, NEW_VALUES);
     bool has_changed = is_retyped || is_nullable != column->is_nullable ||
                        declared->is_serial != column->is_serial;
-    trail->declared_type = is_retyped ? type : NULL;
+    trail->declared_type = is_open ? "unknown" : is_retyped ? type : NULL;
     trail->is_redeclared = true;
     column->is_nullable = is_nullable;
     column->is_serial = declared->is_serial;
@@ -92,11 +101,18 @@ static bool add_column(MyFollower *follower, const MyDefinition *before, const M
     return true;
 }
 
+static bool may_have_column(const MyDefinition *definition, const char *name) {
+    for (size_t i = 0; i < definition->column_count; i++)
+        if (my_member_match(name, definition->columns[i].name) != NAME_DIFFERS)
+            return true;
+    return false;
+}
+
 /* A dropped column is left without a name until the statement's end. */
 static bool alter_column(MyFollower *follower, const MyDefinition *before, const MyAction *action) {
     const MyColumnRecord *was = my_definition_find(before, action->name);
     if (was == NULL) {
-        if (!action->is_conditional || text_equal(action->name, MY_VAGUE_NAME))
+        if (!action->is_conditional || may_have_column(before, action->name))
             note_break(follower, MY_NOT_UNDERSTOOD);
         return false;
     }
@@ -120,7 +136,7 @@ static void set_default(MyFollower *follower, const MyDefinition *before,
                         const MyStatement *statement, const char *name) {
     for (size_t i = 0; i < statement->action_count; i++)
         if (statement->actions[i].kind == ACTION_ADD_COLUMN &&
-            strcasecmp(statement->actions[i].name, name) == 0)
+            my_member_match(name, statement->actions[i].name) != NAME_DIFFERS)
             note_break(follower, MY_NOT_UNDERSTOOD);
     const MyColumnRecord *column = my_definition_find(before, name);
     for (int number = 1; number <= follower->origin.highest_number; number++)
@@ -128,10 +144,10 @@ static void set_default(MyFollower *follower, const MyDefinition *before,
 }
 
 static bool alter_index(MyFollower *follower, const MyDefinition *before, const MyAction *action) {
-    bool is_vague = text_equal(action->name, MY_VAGUE_NAME);
-    if (!is_vague && strcasecmp(action->name, before->key_index) != 0)
+    MyMatch match = my_member_match(action->name, before->key_index);
+    if (match == NAME_DIFFERS)
         return false;
-    if (is_vague || action->kind == ACTION_DROP_INDEX)
+    if (match == NAME_MAY_MATCH || action->kind == ACTION_DROP_INDEX)
         note_break(follower, NEW_KEY);
     else
         follower->origin.definition.key_index = arena_strdup(follower->arena, action->new_name);

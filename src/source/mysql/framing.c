@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "source/mysql/inflate.h"
 #include "source/mysql/log.h"
+#include "source/mysql/tokens.h"
 
 uint64_t my_event_hash(const MyEvent *event) {
     return hash64(event->type == EVENT_FORMAT ? slice_of("") : event->body, event->seconds);
@@ -105,25 +106,49 @@ static bool is_utf8_collation(uint64_t id) {
            (id >= 255 && id <= 323) || (id >= 2048 && id < 2560);
 }
 
-/* Of the session's variables, those that come before its character set have a known size. */
-static void scan_session(Scanner *in, uint64_t *sql_mode, bool *is_utf8) {
-    enum { FLAGS, SQL_MODE, AUTO_INCREMENT = 3, CHARSET, CATALOG = 6 };
+typedef struct {
+    uint64_t sql_mode;
+    bool is_utf8;
+    bool is_void; /* the start or the rollback of an ALTER that MariaDB logs in two phases */
+} Session;
+
+/* A variable does not tell its size, so the first that is unknown ends them. */
+static Session scan_session(Scanner *in) {
+    enum { FLAGS, SQL_MODE, AUTO_INCREMENT = 3, CHARSET, TIME_ZONE, CATALOG, LOCALE };
+    enum { DATABASE_CHARSET = 8, UPDATED_TABLES, WRITTEN_BYTES, INVOKER };
+    enum { MICROSECONDS = 128, XID, GTID_FLAGS, COLLATIONS };
+    enum { STARTS_ALTER = 2, ROLLS_BACK_ALTER = 8 };
+    static const uint8_t sizes_bytes[256] = {
+        [FLAGS] = 4,          [AUTO_INCREMENT] = 4, [LOCALE] = 2,       [DATABASE_CHARSET] = 2,
+        [UPDATED_TABLES] = 8, [WRITTEN_BYTES] = 4,  [MICROSECONDS] = 3, [XID] = 8};
+    Session session = {.is_utf8 = true};
     while (scanner_left(in) > 0) {
         uint8_t code = scan_u8(in);
-        if (code == FLAGS || code == AUTO_INCREMENT) {
-            scan_bytes(in, 4);
+        if (sizes_bytes[code] > 0) {
+            scan_bytes(in, sizes_bytes[code]);
         } else if (code == SQL_MODE) {
-            *sql_mode = scan_le(in, 8);
-        } else if (code == CATALOG) {
+            session.sql_mode = scan_le(in, 8);
+        } else if (code == CHARSET) {
+            session.is_utf8 = is_utf8_collation(scan_le(in, 2));
+            scan_bytes(in, 4);
+        } else if (code == CATALOG || code == TIME_ZONE) {
             scan_bytes(in, scan_u8(in));
+        } else if (code == INVOKER) {
+            scan_bytes(in, scan_u8(in));
+            scan_bytes(in, scan_u8(in));
+        } else if (code == COLLATIONS) {
+            scan_bytes(in, (size_t)4 * scan_u8(in));
         } else {
-            *is_utf8 = code != CHARSET || is_utf8_collation(scan_le(in, 2));
-            return;
+            session.is_void =
+                code == GTID_FLAGS && (scan_u8(in) & (STARTS_ALTER | ROLLS_BACK_ALTER)) != 0;
+            break;
         }
     }
+    return session;
 }
 
-bool my_event_statement(Arena *arena, const MyEvent *event, MyStatement *statement, Error *err) {
+bool my_event_statement(Arena *arena, const MyEvent *event, bool is_mariadb, MyStatement *statement,
+                        Error *err) {
     enum { LOAD_HEADER_BYTES = 13, USES_TEMPORARY_TABLE = 4 };
     Scanner in = scanner_of(event->body);
     scan_bytes(&in, 8);
@@ -131,7 +156,7 @@ bool my_event_statement(Arena *arena, const MyEvent *event, MyStatement *stateme
     scan_bytes(&in, 2);
     size_t session_bytes = scan_le(&in, 2);
     scan_bytes(&in, event->type == EVENT_EXECUTE_LOAD ? LOAD_HEADER_BYTES : 0);
-    Scanner session = scanner_of(scan_bytes(&in, session_bytes));
+    Scanner variables = scanner_of(scan_bytes(&in, session_bytes));
     Slice schema = scan_bytes(&in, schema_bytes);
     scan_u8(&in);
     Slice text = scan_bytes(&in, scanner_left(&in));
@@ -140,13 +165,16 @@ bool my_event_statement(Arena *arena, const MyEvent *event, MyStatement *stateme
     if (!in.failed && slice_is(text, "BEGIN"))
         return true;
     Buffer inflated = {0};
-    bool is_packed = event->type == EVENT_COMPRESSED_QUERY, is_utf8 = true;
+    bool is_packed = event->type == EVENT_COMPRESSED_QUERY;
     bool valid = !in.failed && (!is_packed || my_inflate(text, &inflated));
-    uint64_t sql_mode = 0;
-    scan_session(&session, &sql_mode, &is_utf8);
-    if (valid)
-        *statement = my_statement_parse(arena, is_packed ? buffer_slice(&inflated) : text,
-                                        arena_text(arena, schema), sql_mode, is_utf8);
+    Session session = scan_session(&variables);
+    session.sql_mode |= is_mariadb ? 0 : MODE_MYSQL;
+    if (session.is_void)
+        *statement = (MyStatement){STATEMENT_HARMLESS, "ALTER"};
+    else if (valid)
+        *statement =
+            my_statement_parse(arena, is_packed ? buffer_slice(&inflated) : text,
+                               arena_text(arena, schema), session.sql_mode, session.is_utf8);
     if ((event->flags & USES_TEMPORARY_TABLE) != 0)
         my_statement_doubt_truncation(arena, statement);
     buffer_free(&inflated);

@@ -60,5 +60,5 @@ uint64_t my_event_hash(const MyEvent *event);
 /* Moves a place on. A GTID event moves its set at once, and gives its transaction's commit
  * position. Fails with ERR_DIVERGED if that does not rise. */
 MUST_USE bool my_place_pass(MyPlace *place, const MyEvent *event, Position *commit, Error *err);
-MUST_USE bool my_event_statement(Arena *arena, const MyEvent *event, MyStatement *statement,
-                                 Error *err);
+MUST_USE bool my_event_statement(Arena *arena, const MyEvent *event, bool is_mariadb,
+                                 MyStatement *statement, Error *err);

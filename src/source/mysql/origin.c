@@ -156,6 +156,10 @@ MyMatch my_name_match(const MySource *source, MyName stated, MyName name) {
     return schema < table ? schema : table;
 }
 
+MyMatch my_member_match(const char *stated, const char *name) {
+    return match_part(true, stated, name);
+}
+
 static const MyDefinition *definition_at(const Table *table, Position commit) {
     const MyOrigin *origin = my_table(table)->origin;
     for (size_t i = 0; i < origin->era_count; i++)

@@ -54,6 +54,8 @@ typedef enum { NAME_DIFFERS, NAME_MAY_MATCH, NAME_MATCHES } MyMatch;
 
 /* stated is as a statement has it. */
 MyMatch my_name_match(const MySource *source, MyName stated, MyName name);
+/* The same for a column or an index, whose case never counts. */
+MyMatch my_member_match(const char *stated, const char *name);
 
 /* follow.c */
 

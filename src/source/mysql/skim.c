@@ -32,6 +32,7 @@ static bool skim(const MySource *source, EventVisitor *visit, void *context, Pos
 typedef struct {
     MyDdlVisitor *visit;
     void *context;
+    bool is_mariadb;
     Arena arena;
 } DdlSkim;
 
@@ -41,7 +42,8 @@ static bool visit_ddl(void *context, const MyEvent *event, Position commit, bool
     MyStatement statement = {STATEMENT_HARMLESS};
     *is_done = false;
     arena_reset(&ddl->arena);
-    if (my_event_is_statement(event) && !my_event_statement(&ddl->arena, event, &statement, err))
+    if (my_event_is_statement(event) &&
+        !my_event_statement(&ddl->arena, event, ddl->is_mariadb, &statement, err))
         return false;
     if (statement.kind == STATEMENT_DDL)
         ddl->visit(ddl->context, commit, &statement);
@@ -49,7 +51,7 @@ static bool visit_ddl(void *context, const MyEvent *event, Position commit, bool
 }
 
 bool my_skim_ddl(MySource *source, MyDdlVisitor *visit, void *context, Position *end, Error *err) {
-    DdlSkim ddl = {visit, context};
+    DdlSkim ddl = {visit, context, source->my.is_mariadb};
     *end = 0;
     bool read = my_place_position(&source->checkpoint) == 0 ||
                 source->checkpoint.kind != source->log_kind ||

@@ -183,7 +183,8 @@ static bool take_statement(Stream *stream, const MyEvent *event, Changes *change
                            StreamPlace *place, Error *err) {
     MyStatement statement;
     arena_reset(&stream->scratch);
-    if (!my_event_statement(&stream->scratch, event, &statement, err) ||
+    if (!my_event_statement(&stream->scratch, event, stream->source->my.is_mariadb, &statement,
+                            err) ||
         !obey(stream, &statement, changes, place, err))
         return false;
     place->in_transaction &= !stream->is_standalone || stream->is_replaying;

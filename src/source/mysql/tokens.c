@@ -47,7 +47,8 @@ static void skip_space(Tokens *tokens) {
         } else if (is_at_line_comment(in)) {
             while (scanner_left(in) > 0 && scan_u8(in) != '\n')
                 continue;
-        } else if (scan_text(in, "/*!") || scan_text(in, "/*M!")) {
+        } else if (scan_text(in, "/*!") ||
+                   ((tokens->sql_mode & MODE_MYSQL) == 0 && scan_text(in, "/*M!"))) {
             skip_version(in);
             tokens->in_versioned_comment = true;
         } else if (scan_text(in, "/*")) {
@@ -100,6 +101,13 @@ static MyTokenKind kind_of(char first, uint64_t sql_mode) {
                                          : TOKEN_MARK;
 }
 
+static bool is_only_space_left(Tokens ahead) {
+    do
+        skip_space(&ahead);
+    while (scan_text(&ahead.in, ";"));
+    return scanner_done(&ahead.in);
+}
+
 void tokens_advance(Tokens *tokens) {
     Scanner *in = &tokens->in;
     skip_space(tokens);
@@ -112,7 +120,7 @@ void tokens_advance(Tokens *tokens) {
     while (tokens->kind == TOKEN_WORD && scanner_left(in) > 0 && is_word_byte(in->at[0]))
         scan_character(in, tokens->reading);
     tokens->text = (Slice){start, (size_t)(in->at - start)};
-    if (slice_is(tokens->text, ";") && scanner_left(in) == 0)
+    if (slice_is(tokens->text, ";") && is_only_space_left(*tokens))
         tokens->kind = TOKEN_END;
 }
 

@@ -7,6 +7,8 @@
 enum { MODE_ANSI_QUOTES = 1 << 2, MODE_ORACLE = 1 << 9, MODE_MSSQL = 1 << 10 };
 enum { MODE_NO_BACKSLASH_ESCAPES = 1 << 20, MODE_STRICT = 3 << 21 };
 #define MODE_EMPTY_STRING_IS_NULL (UINT64_C(1) << 32)
+/* Our own: the server is MySQL, which does not obey MariaDB's versioned comments. */
+#define MODE_MYSQL (UINT64_C(1) << 63)
 
 /* Stands for a name that is not ASCII, in a character set that we do not know. */
 #define MY_VAGUE_NAME "\xff"

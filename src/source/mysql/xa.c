@@ -33,8 +33,8 @@ static bool search_file(Stream *stream, const char *file, Error *err) {
         if (event.offset >= end || (event.type == EVENT_ROTATE && start != 0))
             break;
         arena_reset(&arena);
-        going =
-            !my_event_is_statement(&event) || my_event_statement(&arena, &event, &statement, err);
+        going = !my_event_is_statement(&event) ||
+                my_event_statement(&arena, &event, stream->source->my.is_mariadb, &statement, err);
         start = my_event_is_gtid(&event) || event.type == EVENT_FORMAT ? event.offset : start;
         if (statement.kind == STATEMENT_XA_END)
             text_copy(xid, sizeof xid, statement.xid);

@@ -17,6 +17,7 @@ RANGES += "PARTITION b VALUES LESS THAN (1000))"
 UNIQUE = "(id int NOT NULL, label varchar(10), n int, UNIQUE KEY mine (id))"
 KEYLESS = "(id int, label varchar(10), n int)"
 LAX = "SET sql_mode = '';"
+TWO_PHASES = "SET binlog_alter_two_phase = ON;"
 
 
 @dataclass
@@ -67,6 +68,11 @@ HARMLESS = {
     ),
     "new_partition": Case(
         "ALTER TABLE @ ADD PARTITION (PARTITION c VALUES LESS THAN (2000))", RANGES
+    ),
+    "rolled_back": Case(
+        TWO_PHASES + "UPDATE @ SET n = 1; BEGIN NOT ATOMIC DECLARE CONTINUE HANDLER FOR 1062 DO 0;"
+        " ALTER TABLE @ DROP label, ADD UNIQUE (n); END",
+        family="mariadb",
     ),
     "truncated": Case("TRUNCATE /* all of */ TABLE `@`"),
 }
@@ -130,6 +136,14 @@ FOLLOWED = {
         "ALTER TABLE @_1 ADD x int, RENAME @_2",
         renamed=True,
     ),
+    "comment_for_mariadb": Case(add("int /*M! DEFAULT 5 */")),
+    "comment_after_the_end": Case("PREPARE s FROM 'ALTER TABLE @ ADD x int; -- done'; EXECUTE s"),
+    "default_in_bytes": Case("SET NAMES binary;" + add("varchar(4) CHARSET utf16 DEFAULT 'ab'")),
+    "two_phases": Case(
+        TWO_PHASES + "SET time_zone = '+01:00', lc_time_names = de_DE;"
+        "ALTER TABLE @ CHANGE n m int, ADD at timestamp NULL DEFAULT '2020-01-01'",
+        family="mariadb",
+    ),
     "conditional": Case(
         "SET STATEMENT lock_wait_timeout = 9 FOR ALTER TABLE IF EXISTS @ NOWAIT DROP IF EXISTS x,"
         " ADD IF NOT EXISTS n int DEFAULT 1, ADD IF NOT EXISTS y text DEFAULT 'y'"
@@ -173,6 +187,31 @@ HIDDEN = {
     "replaced": Case(f"CREATE OR REPLACE TABLE @ {ITEMS}", family="mariadb"),
     "there_and_back": Case(
         LAX + "ALTER TABLE @ MODIFY label varchar(1); ALTER TABLE @ MODIFY label varchar(10)"
+    ),
+    "charset_and_back": Case(
+        LAX + "ALTER TABLE @ CHARSET ascii; ALTER TABLE @ MODIFY label varchar(10);"
+        "ALTER TABLE @ CHARSET utf8mb4; ALTER TABLE @ MODIFY label varchar(10)"
+    ),
+    "binary_and_back": Case(
+        "ALTER TABLE @ CHARSET binary, MODIFY label char(10);"
+        "ALTER TABLE @ CHARSET utf8mb4, MODIFY label char(10)",
+        ITEMS.replace("varchar", "char"),
+    ),
+    "required_and_back": Case(
+        "SET explicit_defaults_for_timestamp = OFF; ALTER TABLE @ MODIFY at timestamp;"
+        "ALTER TABLE @ MODIFY at timestamp NULL",
+        ITEMS.replace("n int", "n int, at timestamp NULL"),
+        family="mariadb",
+    ),
+    "added_again_in_capitals": Case(
+        "ALTER TABLE @ DROP IF EXISTS É; ALTER TABLE @ ADD IF NOT EXISTS é int",
+        ITEMS.replace("n int", "n int, é int DEFAULT 3"),
+        family="mariadb",
+    ),
+    "swapped_in_two_phases": Case(
+        TWO_PHASES + "ALTER TABLE @ CHANGE m n int AFTER label, CHANGE n m int AFTER n",
+        ITEMS.replace("n int", "n int, m int DEFAULT 44"),
+        family="mariadb",
     ),
     "added_again": Case("ALTER TABLE @ DROP n, ADD n int"),
     "key_made_again": Case(
@@ -264,6 +303,13 @@ def test_what_may_change_rows_is_copied(pipeline, running):
 def test_what_the_catalog_does_not_show_is_copied(pipeline, running):
     said = play(pipeline, running, HIDDEN, are_copied=True)
     assert "a partition was dropped, truncated or repaired" in said
+
+
+@into("sqlite")
+@on_mariadb
+def test_hidden_changes_count_when_the_log_is_read_for_another_table(pipeline):
+    cases = {name: case for name, case in HIDDEN.items() if "back" in name or "again" in name}
+    play(pipeline, False, cases | {"other": RETYPED["another_kind"]}, are_copied=True)
 
 
 @into("postgres")

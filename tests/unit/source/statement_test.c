@@ -58,6 +58,7 @@ static const struct {
     {"/* app */ TRUNCATE TABLE [o].[t]", "ddl truncate o.t", MODE_MSSQL},
     {"rename /* gh-ost */ table t to _t_del, o.g WAIT 1 to t;",
      "ddl rename d.t d._t_del rename o.g d.t"},
+    {"RENAME TABLE t TO u; -- done", "ddl rename d.t d.u"},
     {"RENAME TABLE t", "ddl break *.*"},
 
     {"ALTER TABLE t", "ddl"},
@@ -71,6 +72,8 @@ static const struct {
      MODE_NO_BACKSLASH_ESCAPES},
     {"ALTER TABLE t FORCE /* 99999 , DROP a */ /*M!100500 , DROP b*/ # , DROP c",
      "ddl drop_column d.t b"},
+    {"ALTER TABLE t FORCE /*M! , DROP a */ /*! , DROP b */", "ddl drop_column d.t b", MODE_MYSQL},
+    {"ALTER TABLE t DEFAULT COLLATE = 'BINARY'", "ddl break d.t"},
     {"ALTER TABLE t ADD PARTITION (PARTITION p VALUES IN (1), PARTITION q VALUES IN (2))", "ddl"},
     {"ALTER TABLE t REORGANIZE PARTITION p INTO (PARTITION q VALUES LESS THAN (1))", "ddl"},
     {"ALTER TABLE t REORGANIZE PARTITION p INTO (PARTITION q VALUES IN (1))", "ddl break d.t"},
