@@ -58,10 +58,12 @@ static bool parse_type(Tokens *tokens, MyDeclaration *declaration) {
         is_unsigned |= tokens_at(tokens, "UNSIGNED|ZEROFILL");
     while (tokens_take(tokens, "UNSIGNED|ZEROFILL|SIGNED"));
     declaration->is_serial = text_equal(declaration->base, "serial");
-    declaration->type = arena_printf(tokens->arena, "%s(%s)%s%s", declaration->base,
-                                     usual == NULL || text_equal(arguments, usual) ? "" : arguments,
-                                     is_unsigned ? " unsigned" : "",
-                                     (tokens->sql_mode & MODE_ORACLE) != 0 ? " of Oracle" : "");
+    /* Oracle's DATE and MaxDB's TIMESTAMP are DATETIME. */
+    bool is_foreign = (tokens->sql_mode & (MODE_ORACLE | MODE_MAXDB)) != 0;
+    declaration->type =
+        arena_printf(tokens->arena, "%s(%s)%s%s", declaration->base,
+                     usual == NULL || text_equal(arguments, usual) ? "" : arguments,
+                     is_unsigned ? " unsigned" : "", is_foreign ? " of another dialect" : "");
     return valid;
 }
 
@@ -89,7 +91,9 @@ static bool parse_number(Tokens *tokens, MyDeclaration *declaration) {
 /* Also x'1f', _latin1'a' and DATE '2000-01-01'. */
 static bool parse_strings(Tokens *tokens, MyDeclaration *declaration) {
     Tokens ahead = *tokens;
-    bool is_plain = ahead.kind == TOKEN_STRING;
+    /* A prepared statement is logged with the sql_mode of its execution, not of its reading. */
+    bool is_plain =
+        ahead.kind == TOKEN_STRING && memchr(ahead.text.data, '\\', ahead.text.size_bytes) == NULL;
     if (ahead.kind == TOKEN_WORD &&
         (ahead.text.data[0] == '_' || tokens_at(&ahead, "X|B|N|DATE|TIME|TIMESTAMP")))
         tokens_advance(&ahead);

@@ -5,7 +5,7 @@
 
 /* Of sql_mode. The last is MariaDB's, and means something else in MySQL. */
 enum { MODE_ANSI_QUOTES = 1 << 2, MODE_ORACLE = 1 << 9, MODE_MSSQL = 1 << 10 };
-enum { MODE_NO_BACKSLASH_ESCAPES = 1 << 20, MODE_STRICT = 3 << 21 };
+enum { MODE_MAXDB = 1 << 12, MODE_NO_BACKSLASH_ESCAPES = 1 << 20, MODE_STRICT = 3 << 21 };
 #define MODE_EMPTY_STRING_IS_NULL (UINT64_C(1) << 32)
 /* Our own: the server is MySQL, which does not obey MariaDB's versioned comments. */
 #define MODE_MYSQL (UINT64_C(1) << 63)

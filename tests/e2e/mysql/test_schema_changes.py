@@ -139,6 +139,11 @@ FOLLOWED = {
     "comment_for_mariadb": Case(add("int /*M! DEFAULT 5 */")),
     "comment_after_the_end": Case("PREPARE s FROM 'ALTER TABLE @ ADD x int; -- done'; EXECUTE s"),
     "default_in_bytes": Case("SET NAMES binary;" + add("varchar(4) CHARSET utf16 DEFAULT 'ab'")),
+    "prepared_in_another_mode": Case(
+        "SET sql_mode = NO_BACKSLASH_ESCAPES;"
+        "PREPARE s FROM 'ALTER TABLE @ ADD x varchar(9) DEFAULT ''a\\qb'' ';"
+        "SET sql_mode = DEFAULT; EXECUTE s"
+    ),
     "two_phases": Case(
         TWO_PHASES + "SET time_zone = '+01:00', lc_time_names = de_DE;"
         "ALTER TABLE @ CHANGE n m int, ADD at timestamp NULL DEFAULT '2020-01-01'",
@@ -201,6 +206,12 @@ HIDDEN = {
         "SET explicit_defaults_for_timestamp = OFF; ALTER TABLE @ MODIFY at timestamp;"
         "ALTER TABLE @ MODIFY at timestamp NULL",
         ITEMS.replace("n int", "n int, at timestamp NULL"),
+        family="mariadb",
+    ),
+    "dialect_and_back": Case(
+        "SET sql_mode = MAXDB; ALTER TABLE @ MODIFY at timestamp NULL;"
+        "SET sql_mode = DEFAULT, time_zone = '+05:00'; ALTER TABLE @ MODIFY at timestamp NULL",
+        ITEMS.replace("n int", "n int, at timestamp NULL DEFAULT '2020-01-01'"),
         family="mariadb",
     ),
     "added_again_in_capitals": Case(
@@ -308,7 +319,8 @@ def test_what_the_catalog_does_not_show_is_copied(pipeline, running):
 @into("sqlite")
 @on_mariadb
 def test_hidden_changes_count_when_the_log_is_read_for_another_table(pipeline):
-    cases = {name: case for name, case in HIDDEN.items() if "back" in name or "again" in name}
+    ends = ("_and_back", "_in_capitals", "_in_two_phases")
+    cases = {name: case for name, case in HIDDEN.items() if name.endswith(ends)}
     play(pipeline, False, cases | {"other": RETYPED["another_kind"]}, are_copied=True)
 
 
