@@ -1,0 +1,1 @@
+"""Blueprints, their feeds, and the daemon."""
