@@ -80,6 +80,9 @@ typedef struct {
     /* From any thread: it gives another value than its table has. See target_count_substitution. */
     void (*count_substitution)(void *context, const Table *table, const char *column,
                                const char *what);
+    /* From a copier, for a record that cannot be read. err is ERR_DATA. True to go on. */
+    bool (*refuse_text)(void *context, const Table *table, const char *place, Slice text,
+                        Error *err);
     /* Whether a table that its options select is of any use. */
     bool (*wants_table)(void *context, const char *schema, const char *name,
                         bool in_default_schema);
