@@ -80,19 +80,39 @@ bool row_from_json(Batch *batch, size_t row, const char *text) {
     return going;
 }
 
+/* Whether any of eight bytes is a control character, a quote or a backslash. */
+static bool needs_escapes(const char *bytes) {
+    const uint64_t ones = 0x0101010101010101U;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    uint64_t below =
+        (word - ones * 0x20) | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
+    return (below & ~word & ones * 0x80) != 0;
+}
+
+static void add_escape(Buffer *out, char c) {
+    static const char meant[] = "\"\\\b\f\n\r\t", written[] = "\"\\bfnrt";
+    const char *found = memchr(meant, c, sizeof meant - 1);
+    if (found != NULL) {
+        buffer_add(out, (char[]){'\\', written[found - meant]}, 2);
+    } else {
+        buffer_add_text(out, "\\u00");
+        buffer_add_hex(out, (Slice){&c, 1});
+    }
+}
+
 void row_json_add_string(Buffer *out, Slice text) {
     buffer_add_char(out, '"');
-    size_t plain = 0;
-    for (size_t i = 0; i < text.size_bytes; i++) {
+    size_t plain = 0, i = 0;
+    while (i + 8 <= text.size_bytes && !needs_escapes(text.data + i))
+        i += 8;
+    for (; i < text.size_bytes; i++) {
         unsigned char c = (unsigned char)text.data[i];
         if (c >= 0x20 && c != '"' && c != '\\')
             continue;
         buffer_add(out, text.data + plain, i - plain);
         plain = i + 1;
-        if (c >= 0x20 || c == '\n')
-            buffer_printf(out, "\\%c", c == '\n' ? 'n' : c);
-        else
-            buffer_printf(out, "\\u%04x", c);
+        add_escape(out, (char)c);
     }
     buffer_add(out, text.data + plain, text.size_bytes - plain);
     buffer_add_char(out, '"');

@@ -29,7 +29,28 @@ double value_widen_float(double real) {
     return strtod(text, NULL);
 }
 
+/* Most doubles in tables are short decimals, whose digits are found without printf. */
+static bool format_short_real(Buffer *out, double real) {
+    double size = fabs(real);
+    uint64_t power = 1;
+    for (int places = 0; places <= 6 && size >= 1e-4 && size < 1e9; places++, power *= 10) {
+        uint64_t digits = (uint64_t)llround(size * (double)power);
+        if ((double)digits / (double)power != size)
+            continue;
+        buffer_add_text(out, real < 0 ? "-" : "");
+        buffer_add_digits(out, digits / power, 1);
+        if (places > 0) {
+            buffer_add_char(out, '.');
+            buffer_add_digits(out, digits % power, places);
+        }
+        return true;
+    }
+    return false;
+}
+
 static void format_real(Buffer *out, TypeKind kind, double real) {
+    if (kind == TYPE_FLOAT64 && format_short_real(out, real))
+        return;
     char text[REAL_TEXT_BYTES];
     if (isfinite(real))
         print_real(text, kind, real);
