@@ -56,7 +56,8 @@ static const char *const MIGRATIONS[] = {
     "CREATE TABLE x_writers (" WRITERS_COLUMNS ");"
 
     "CREATE TABLE x_views ("
-    " name TEXT PRIMARY KEY, pipeline TEXT NOT NULL, id TEXT NOT NULL, columns TEXT NOT NULL);"
+    " name TEXT PRIMARY KEY, pipeline TEXT NOT NULL, id TEXT NOT NULL, columns TEXT NOT NULL,"
+    " is_awaited BOOLEAN NOT NULL, table_oid BIGINT NOT NULL DEFAULT 0);"
 
     "CREATE TABLE x_sources ("
     " id TEXT PRIMARY KEY, connector TEXT NOT NULL, address TEXT NOT NULL, identity TEXT NOT NULL,"

@@ -21,3 +21,9 @@ MUST_USE bool views_index(Store *store, const ViewRecord *view, const char *cons
 /* The names of all their tables. */
 MUST_USE bool views_list(Store *store, Arena *arena, const char ***names, size_t *count,
                          Error *err);
+/* Those whose table, id or pipeline is called that: of these three, the first that any has. With a
+ * NULL name, all. A table has its columns' names, kinds and flags, and its key. */
+MUST_USE bool views_find(Store *store, Arena *arena, const char *name, ViewRecord **views,
+                         size_t *count, Error *err);
+/* Whether its table is there, and not another that has taken its name. */
+MUST_USE bool views_exists(Store *store, const ViewRecord *view, bool *exists, Error *err);
