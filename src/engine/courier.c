@@ -7,7 +7,7 @@
 #include "engine/pass.h"
 #include "sink/webhook/webhook.h"
 
-enum { MOST_MESSAGES = 500, MOST_BYTES = 1 << 20, TURN_MS = 1000 };
+enum { TURN_MS = 1000 };
 
 typedef struct {
     Pass *pass;
@@ -93,8 +93,8 @@ bool courier_send(Pass *pass, Error *err) {
     Message *messages;
     size_t count;
     if ((pass->errand.request_count > 0 && !put_back(&courier, err)) ||
-        !outbox_read(&courier.outbox, &pass->arena, MOST_MESSAGES, MOST_BYTES, &messages, &count,
-                     err))
+        !outbox_read(&courier.outbox, &pass->arena, WEBHOOK_MOST_MESSAGES, WEBHOOK_MOST_BYTES,
+                     &messages, &count, err))
         return false;
     pass->has_more = count > 0;
     pass->has_reached_goal = count == 0;

@@ -1,6 +1,7 @@
 #include "plan/sink.h"
 
 #include "base/log.h"
+#include "base/text.h"
 
 const Option sink_naming_options[] = {
     {"prefix", OPTION_TEXT, "TEXT", NULL, "Put this before each destination table's name", 0, 0},
@@ -43,6 +44,22 @@ ColumnSteps target_plan_columns(Arena *arena, Target *target, const Rows *column
         target->needs_copy |= steps.add[i] != (former_names[i] == NULL);
     }
     return steps;
+}
+
+/* A reader has no other way to learn of a new name, or of a value that older rows have gained. */
+static bool outdates_sent_rows(const Target *target) {
+    bool outdates = target->reshape->former != NULL;
+    for (size_t i = 0; i < target->table->column_count; i++) {
+        const Column *column = &target->table->columns[i];
+        const char *former = target->reshape->former_names[i];
+        outdates |= former ? !text_equal(former, column->name) : column->fill != NULL;
+    }
+    return outdates;
+}
+
+void target_inspect_stream(Target *target) {
+    target->exists = target->keeps_order = target->copy_survives = true;
+    target->needs_copy = target->reshape != NULL && outdates_sent_rows(target);
 }
 
 bool target_name_is_taken(const Target *target, Error *err) {

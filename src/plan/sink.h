@@ -141,6 +141,8 @@ typedef struct {
 /* columns has the names that the table has now, in its first column. Sets needs_copy. */
 ColumnSteps target_plan_columns(Arena *arena, Target *target, const Rows *columns,
                                 int (*compare)(const char *, const char *));
+/* All that inspect finds but the name, for a sink that passes changes on and holds no table. */
+void target_inspect_stream(Target *target);
 /* For a renamed table whose former and new name both exist in the destination. Returns false. */
 bool target_name_is_taken(const Target *target, Error *err);
 /* For a shared table that needs a rebuild. Returns false. */

@@ -98,23 +98,11 @@ static void close_sink(Sink *sink) {
     free(sink);
 }
 
-/* A reader has no other way to learn of a new name, or of a value that older rows have gained. */
-static bool outdates_printed_rows(const Target *target) {
-    bool outdates = target->reshape->former != NULL;
-    for (size_t i = 0; i < target->table->column_count; i++) {
-        const Column *column = &target->table->columns[i];
-        const char *former = target->reshape->former_names[i];
-        outdates |= former ? !text_equal(former, column->name) : column->fill != NULL;
-    }
-    return outdates;
-}
-
 static bool inspect(Sink *sink, Target *targets, size_t count, Findings *findings, Error *err) {
     (void)sink, (void)findings, (void)err;
     for (size_t i = 0; i < count; i++) {
         targets[i].name = targets[i].table->label;
-        targets[i].exists = targets[i].keeps_order = targets[i].copy_survives = true;
-        targets[i].needs_copy = targets[i].reshape != NULL && outdates_printed_rows(&targets[i]);
+        target_inspect_stream(&targets[i]);
     }
     return true;
 }

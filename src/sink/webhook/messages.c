@@ -13,12 +13,8 @@
 
 static const Option OPTIONS[] = {
     {"url", OPTION_TEXT, "URL", NULL, "Where to post", .is_required = true, .is_secret = true},
-    {"headers", OPTION_OBJECT, NULL, NULL, "Further headers, by name", .is_secret = true},
-    {"secret", OPTION_TEXT, "TEXT", NULL, "The key for Tailrace-Signature", .is_secret = true},
     {"body", OPTION_TEXT, "EXPR", NULL, "Post this for each row, in place of batches of changes"},
-    {"timeout", OPTION_DURATION, "TIME", "30s", "How long a request may take", 100, 600000},
-    {"ca_file", OPTION_TEXT, "PATH", NULL, "The authorities to trust, in place of the system's",
-     .is_path = true},
+    WEBHOOK_OPTIONS,
     {0},
 };
 
@@ -35,13 +31,17 @@ static bool is_plain(const char *text, const char *forbidden) {
     return true;
 }
 
+bool webhook_is_address(const char *url) {
+    return (strncasecmp(url, "http://", 7) == 0 || strncasecmp(url, "https://", 8) == 0) &&
+           is_plain(url, " ");
+}
+
 /* The values are secrets, so none is quoted. */
-static void check(const Config *config, const char *path, Findings *findings) {
+void webhook_check(const Config *config, const char *path, Findings *findings) {
     const char *url = config_text(config, "url"), *name;
     json_t *value;
-    if ((strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0 &&
-         text_after(url, "${") == NULL) ||
-        !is_plain(url, " "))
+    if (json_object_get(config->values, "url") != NULL && !webhook_is_address(url) &&
+        text_after(url, "${") == NULL)
         findings_at(findings, "dsl.illegal-value", arena_printf(findings->arena, "%s/url", path),
                     "\"url\" takes an http:// or https:// address, without spaces");
     json_object_foreach(json_object_get(config->values, "headers"), name, value)
@@ -63,6 +63,12 @@ static const Table *open_hook(const Setup *setup, const Table *input, void **sta
     return input;
 }
 
+void webhook_begin_change(Buffer *out, const char *id, Op op, const char *table) {
+    buffer_printf(out, "{\"id\":\"%s\",\"op\":\"%s\",\"table\":", id, op_name(op));
+    row_json_add_string(out, slice_of(table));
+    buffer_add_text(out, ",\"row\":");
+}
+
 static const char *describe_change(Arena *arena, const View *view, uint32_t row, const char *id) {
     Buffer out = {0};
     Table table = *view->table;
@@ -77,9 +83,7 @@ static const char *describe_change(Arena *arena, const View *view, uint32_t row,
             table_add_column(arena, &table, view->table->columns[i]);
         }
     }
-    buffer_printf(&out, "{\"id\":\"%s\",\"op\":\"%s\",\"table\":", id, op_name(view->ops[row]));
-    row_json_add_string(&out, slice_of(view->table->label));
-    buffer_add_text(&out, ",\"row\":");
+    webhook_begin_change(&out, id, view->ops[row], view->table->label);
     row_json_add_image(&out, &table, view->ops[row] == OP_DELETE ? columns : view->columns, row);
     buffer_add_char(&out, '}');
     return buffer_finish(&out, arena);
@@ -149,7 +153,7 @@ static uint64_t identity(const void *state) {
 }
 
 const OperatorDriver webhook_sink = {
-    .base = {"WebhookSink", ROLE_HOOK, .options = OPTIONS, .check = check},
+    .base = {"WebhookSink", ROLE_HOOK, .options = OPTIONS, .check = webhook_check},
     .open = open_hook,
     .apply = apply,
     .identity = identity,

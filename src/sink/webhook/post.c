@@ -16,8 +16,9 @@ enum { MAX_WAIT_SECONDS = 3600 };
 
 struct Poster {
     Http *http;
-    const char *pipeline;
+    const char *pipeline, *topic;
     json_t *secrets;
+    long status; /* of the last answer */
     Arena arena; /* of one request */
 };
 
@@ -27,7 +28,8 @@ Poster *poster_open(const Node *node, const char *pipeline, const Event *stop) {
     HttpOptions options = {.ca_file = ca_file[0] ? ca_file : NULL,
                            .stop = stop,
                            .timeout_ms = (int)config_duration_ms(&node->config, "timeout")};
-    *poster = (Poster){http_open(&options), pipeline, json_loads(node->address.secret, 0, NULL)};
+    *poster = (Poster){http_open(&options), pipeline, field_text(node->config.values, "topic"),
+                       json_loads(node->address.secret, 0, NULL)};
     return poster;
 }
 
@@ -44,6 +46,10 @@ static const char *body_of(Poster *poster, const Message *messages, size_t count
     Buffer body = {0};
     buffer_add_text(&body, "{\"pipeline\":");
     row_json_add_string(&body, slice_of(poster->pipeline));
+    if (poster->topic[0] != '\0') {
+        buffer_add_text(&body, ",\"topic\":");
+        row_json_add_string(&body, slice_of(poster->topic));
+    }
     for (size_t i = 0; i < count; i++)
         buffer_printf(&body, "%s%s", i ? "," : ",\"changes\":[", messages[i].body);
     buffer_add_text(&body, "]}");
@@ -76,6 +82,8 @@ static const char **list_headers(Poster *poster, const Message *first, const cha
         ARENA_PUSH(arena, lines, *count, "Content-Type: application/json");
     if (first->is_whole)
         ARENA_PUSH(arena, lines, *count, arena_printf(arena, "Tailrace-Id: %s", first->id));
+    if (poster->topic[0] != '\0')
+        ARENA_PUSH(arena, lines, *count, arena_printf(arena, "Tailrace-Topic: %s", poster->topic));
     if (key[0] != '\0')
         ARENA_PUSH(arena, lines, *count, signature_of(arena, key, body));
     return lines;
@@ -102,7 +110,7 @@ bool poster_send(Poster *poster, const Message *messages, size_t count, int64_t 
                error_hint(
                    err,
                    "Use the host name that is in the certificate, or give the node a \"ca_file\".");
-    long status = reply.status;
+    long status = poster->status = reply.status;
     if (status / 100 == 2)
         return true;
     bool may_pass = status >= 500 || status == 408 || status == 425 || status == 429;
@@ -119,4 +127,8 @@ bool poster_send(Poster *poster, const Message *messages, size_t count, int64_t 
                           ? "Correct the address or the receiver. A message that waits keeps its "
                             "body; \"error_policy\": \"dead_letter\" sets it aside."
                           : "Redirects are not followed. Give the node the final \"url\".");
+}
+
+bool poster_sent_too_much(const Poster *poster) {
+    return poster->status == 413;
 }
