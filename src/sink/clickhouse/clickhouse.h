@@ -51,6 +51,12 @@ typedef struct {
     Uint128 hash, id; /* of a keyless table's row */
 } ChRow;
 
+/* driver.c */
+void ch_close_sink(Sink *base);
+
+/* lane.c */
+Sink *ch_open_lane(Sink *base, Error *err);
+
 /* schema.c */
 bool ch_inspect(Sink *base, Target *targets, size_t count, Findings *findings, Error *err);
 MUST_USE bool ch_create_table(ChSink *sink, const ChTable *table, Error *err);

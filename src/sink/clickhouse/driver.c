@@ -21,7 +21,7 @@ struct Loader {
     int64_t sent_ms;
 };
 
-static void close_sink(Sink *base) {
+void ch_close_sink(Sink *base) {
     ChSink *sink = (ChSink *)base;
     for (size_t i = 0; i < sink->table_count; i++) {
         buffer_free(&sink->tables[i].body);
@@ -57,7 +57,7 @@ static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
     sink->owner = owner;
     if (ch_open(&sink->connection, node->address.secret, owner, err) && probe_ranges(sink, err))
         return &sink->base;
-    close_sink(&sink->base);
+    ch_close_sink(&sink->base);
     return NULL;
 }
 
@@ -200,7 +200,7 @@ const SinkDriver sink_clickhouse = {
     .hashes_rows = true,
     .commit_interval_ms = COMMIT_INTERVAL_MS,
     .open = open_sink,
-    .close = close_sink,
+    .close = ch_close_sink,
     .inspect = ch_inspect,
     .attach = attach,
     .rehearse = rehearse,
@@ -215,6 +215,7 @@ const SinkDriver sink_clickhouse = {
     .write = ch_write,
     .try_write = ch_try_write,
     .commit = ch_commit,
+    .open_lane = ch_open_lane,
     .scan = ch_scan,
     .approximate = ch_approximate,
     .highest_version = ch_highest_version,

@@ -217,5 +217,6 @@ const SinkDriver sink_mysql = {
              sink_naming_options, my_is_address, my_resolve_address},
     .approximate = my_sink_approximate,
     .open = open_sink,
+    .open_lane = sql_open_lane,
     SQL_SINK_METHODS,
 };

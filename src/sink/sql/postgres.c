@@ -130,6 +130,7 @@ const SinkDriver sink_postgres = {
     .base = {"postgres_sink", ROLE_SINK, "postgres://user:password@host:5432/database",
              sink_naming_options, pg_is_address, pg_resolve_address},
     .open = open_sink,
+    .open_lane = sql_open_lane,
     .approximate = pg_sink_approximate,
     SQL_SINK_METHODS,
 };

@@ -220,6 +220,9 @@ bool sql_try_write(Sink *base, const Changes *changes, Error *err);
 MUST_USE bool sql_try_begin(SqlSink *sink, Error *err);
 MUST_USE bool sql_try_end(SqlSink *sink, bool succeeded, Error *err);
 
+/* lane.c */
+Sink *sql_open_lane(Sink *base, Error *err);
+
 /* statements.c: pieces of SQL that the dialects share. */
 typedef enum {
     COLUMNS_ALL,
