@@ -17,12 +17,29 @@ static const char KEYS_SQL[] =
 static void read_key(Arena *arena, Table *table, PgTable *detail, const Rows *rows, size_t i) {
     (void)arena, (void)table;
     detail->key_oids ^= (uint32_t)rows_int(rows, i, 4);
+    if (rows_bool(rows, i, 2))
+        detail->declared_key = rows_text(rows, i, 1);
     if (!rows_bool(rows, i, 3))
         detail->key_is_deferrable = true;
     else if (rows_bool(rows, i, 2))
         detail->primary_key = rows_text(rows, i, 1);
     else
         detail->identity_index = rows_text(rows, i, 1);
+}
+
+static const char UNIQUE_SQL[] =
+    "SELECT i.indrelid, k.place = 1, a.attname FROM pg_index i,"
+    " unnest(" INDEX_COLUMNS ") WITH ORDINALITY k(number, place), pg_attribute a"
+    " WHERE i.indrelid = ANY ($1::oid[]) AND i.indisunique AND i.indisvalid AND i.indimmediate"
+    " AND i.indpred IS NULL AND i.indexprs IS NULL AND a.attrelid = i.indrelid"
+    " AND a.attnum = k.number ORDER BY 1, i.indexrelid, k.place";
+
+static void read_unique(Arena *arena, Table *table, PgTable *detail, const Rows *rows, size_t i) {
+    (void)detail;
+    if (rows_bool(rows, i, 1))
+        ARENA_PUSH(arena, table->unique_keys, table->unique_key_count, (ColumnNames){0});
+    ColumnNames *key = &table->unique_keys[table->unique_key_count - 1];
+    ARENA_PUSH(arena, key->names, key->count, rows_text(rows, i, 2));
 }
 
 /* A partition may number its columns otherwise than its root, so they are matched by name. */
@@ -184,15 +201,13 @@ bool pg_describe_tables(PgSource *source, Arena *arena, Table *tables, size_t co
         const char *sql;
         void (*read)(Arena *, Table *, PgTable *, const Rows *, size_t);
     } queries[] = {
-        {KEYS_SQL, read_key},
-        {LEAVES_SQL, read_leaf},
-        {COLUMNS_SQL, read_column},
-        {USER_TYPES_SQL, read_user_type},
+        {KEYS_SQL, read_key},       {UNIQUE_SQL, read_unique},        {LEAVES_SQL, read_leaf},
+        {COLUMNS_SQL, read_column}, {USER_TYPES_SQL, read_user_type},
     };
     Buffer list = {0};
     for (size_t i = 0; i < count; i++) {
         PgTable *detail = (PgTable *)tables[i].detail;
-        detail->primary_key = detail->identity_index = "";
+        detail->primary_key = detail->declared_key = detail->identity_index = "";
         buffer_item(&list, ",", "%u", detail->oid);
     }
     Param oids = param_text(arena_printf(arena, "{%s}", buffer_finish(&list, arena)));

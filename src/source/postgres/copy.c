@@ -1,18 +1,22 @@
 /* Copies ranges of pages with binary COPY. A range's spec is "leaf's oid, first page, end page",
- * where an end of 0 leaves it open. */
+ * where an end of 0 leaves it open; or WHOLE. */
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "client/pg_rows.h"
 #include "source/postgres/postgres.h"
 
 /* A range is the unit of parallel work, and of what a restart keeps. */
 enum { MIN_RANGE_PAGES = 128, MAX_RANGE_PAGES = 4096, RANGES_PER_COPIER = 4, MAX_RANGES = 4096 };
 
+static const char WHOLE[] = "whole";
+
 struct Copier {
     Pg pg;
     Arena arena; /* of the range */
     PgRows rows;
+    int64_t time_ms; /* of its snapshot */
 };
 
 static bool plan_leaf(PgSource *source, Arena *arena, const PgLeaf *leaf, size_t copier_count,
@@ -39,7 +43,9 @@ bool pg_plan_ranges(Source *base, Arena *arena, const Table *table, size_t copie
     const PgTable *detail = pg_table(table);
     *specs = NULL;
     *count = 0;
-    for (size_t i = 0; i < detail->leaf_count; i++)
+    if (detail->is_read_whole)
+        ARENA_PUSH(arena, *specs, *count, WHOLE);
+    for (size_t i = 0; !detail->is_read_whole && i < detail->leaf_count; i++)
         if (!plan_leaf(pg_source(base), arena, &detail->leaves[i], copier_count, specs, count, err))
             return false;
     return true;
@@ -54,12 +60,17 @@ Copier *pg_copier_open(Source *base, Error *err) {
                                : "SELECT";
     const char *sql = arena_printf(&copier->arena,
                                    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; %s;"
-                                   "SET max_parallel_workers_per_gather = 0; SAVEPOINT unlocked",
+                                   "SET max_parallel_workers_per_gather = 0; SAVEPOINT unlocked;"
+                                   "SELECT " PG_NOW_MS,
                                    snapshot);
-    if (pg_source_connect(source, &copier->pg, PG_ORDINARY, err) && pg_exec(&copier->pg, sql, err))
-        return copier;
-    pg_copier_close(copier);
-    return NULL;
+    Rows now;
+    if (!pg_source_connect(source, &copier->pg, PG_ORDINARY, err) ||
+        !pg_query(&copier->pg, &copier->arena, sql, NO_PARAMS, &now, err)) {
+        pg_copier_close(copier);
+        return NULL;
+    }
+    copier->time_ms = source->snapshot_name ? source->snapshot_ms : rows_int(&now, 0, 0);
+    return copier;
 }
 
 void pg_copier_close(Copier *copier) {
@@ -88,9 +99,49 @@ static bool lock_unmoved(Copier *copier, const PgLeaf *leaf, Error *err) {
                        leaf->sql_name)));
 }
 
+/* The same for all that a view or a partitioned table reads, which the query has then locked.
+ * pg_class shows the files as of the snapshot, and the function as they are now. */
+static bool lock_all_unmoved(Copier *copier, const char *select, Error *err) {
+    Arena *arena = &copier->arena;
+    Rows moved;
+    const char *sql = arena_printf(
+        arena,
+        "%s LIMIT 0; SELECT c.oid::regclass FROM pg_locks l JOIN pg_class c ON c.oid = l.relation"
+        " WHERE l.pid = pg_backend_pid() AND c.relkind IN ('r', 'm') AND c.oid >= 16384"
+        " AND c.relfilenode <> pg_relation_filenode(c.oid)",
+        select);
+    return pg_query(&copier->pg, arena, sql, NO_PARAMS, &moved, err) &&
+           (moved.count == 0 ||
+            (unlock(copier, err) &&
+             error_set(err, ERR_OUTDATED, "%s was truncated or rewritten during its copy",
+                       rows_text(&moved, 0, 0))));
+}
+
+static const char *select_all(Arena *arena, const Table *table) {
+    Buffer sql = {0};
+    for (size_t i = 0; i < table->column_count; i++)
+        buffer_printf(
+            &sql, "%s%s", i ? ", " : "SELECT ",
+            pg_select_item(arena, pg_column(&table->columns[i])->name, table->columns[i].kind));
+    return buffer_finish(&sql, arena);
+}
+
+/* A view may call a function that counts on the usual search path. Unlocking restores ours. */
+static bool start_whole(Copier *copier, const Table *table, Error *err) {
+    Arena *arena = &copier->arena;
+    const char *select =
+        arena_printf(arena, "%s FROM %s", select_all(arena, table), pg_table(table)->from);
+    return (pg_table(table)->partitioned ||
+            pg_exec(&copier->pg, "SET LOCAL search_path TO DEFAULT", err)) &&
+           lock_all_unmoved(copier, select, err) &&
+           pg_rows_start(&copier->rows, &copier->pg, arena, select, err);
+}
+
 bool pg_copier_start(Copier *copier, const Table *table, const char *spec, Error *err) {
     Arena *arena = &copier->arena;
     arena_reset(arena);
+    if (text_equal(spec, WHOLE))
+        return start_whole(copier, table, err);
     char *rest;
     unsigned long oid = strtoul(spec, &rest, 10), first = strtoul(rest, &rest, 10);
     unsigned long end = strtoul(rest, NULL, 10);
@@ -103,11 +154,8 @@ bool pg_copier_start(Copier *copier, const Table *table, const char *spec, Error
         return error_set(err, ERR_DATA, "a stored range is not of %s", table->label);
 
     Buffer sql = {0};
-    for (size_t i = 0; i < table->column_count; i++)
-        buffer_printf(
-            &sql, "%s%s", i ? ", " : "SELECT ",
-            pg_select_item(arena, pg_column(&table->columns[i])->name, table->columns[i].kind));
-    buffer_printf(&sql, " FROM ONLY %s WHERE ctid >= '(%lu,0)'", leaf->sql_name, first);
+    buffer_printf(&sql, "%s FROM ONLY %s WHERE ctid >= '(%lu,0)'", select_all(arena, table),
+                  leaf->sql_name, first);
     if (end != 0)
         buffer_printf(&sql, " AND ctid < '(%lu,0)'", end);
     const char *select = buffer_finish(&sql, arena);
@@ -116,6 +164,7 @@ bool pg_copier_start(Copier *copier, const Table *table, const char *spec, Error
 }
 
 bool pg_copier_read(Copier *copier, Batch *batch, Version version, bool *done, Error *err) {
+    batch->time_ms = copier->time_ms;
     return pg_rows_read(&copier->rows, batch, version, done, err) &&
            (!*done || unlock(copier, err));
 }

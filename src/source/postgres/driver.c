@@ -42,7 +42,7 @@ static Source *open_source(const Node *node, const Owner *owner, Error *err) {
     if (source->publication[0] == '\0')
         source->publication = source->slot;
     if (pg_source_connect(source, &source->pg, PG_ORDINARY, err) && check_version(source, err) &&
-        pg_enlist(source, err) &&
+        (owner->has_no_tail || pg_enlist(source, err)) &&
         pg_fingerprint(&source->pg, &source->arena, &source->base.fingerprint, err))
         return &source->base;
     close_source(&source->base);

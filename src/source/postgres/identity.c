@@ -3,6 +3,7 @@
  * breaking the application. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "source/postgres/postgres.h"
 
 enum { VERSION_PUBLISHES_GENERATED = 180000 };
@@ -16,8 +17,24 @@ bool pg_leaves_send(const PgTable *detail, long number) {
     return true;
 }
 
-/* Takes the columns as the key, if every leaf's old rows have them. */
-static bool try_key(Arena *arena, Table *table, const char *numbers) {
+static bool is_key(const Table *table, const ColumnNames *columns) {
+    bool is_same = columns->count == table->key_count;
+    for (size_t i = 0; is_same && i < columns->count; i++)
+        is_same = text_equal(columns->names[i], table->columns[table->key[i]].name);
+    return is_same;
+}
+
+static void set_key(Table *table, size_t *key, size_t count) {
+    size_t further_count = 0;
+    table_set_key(table, key, count);
+    for (size_t i = 0; i < table->unique_key_count; i++)
+        if (!is_key(table, &table->unique_keys[i]))
+            table->unique_keys[further_count++] = table->unique_keys[i];
+    table->unique_key_count = further_count;
+}
+
+/* Takes the columns as the key. For a log, every leaf's old rows must have them. */
+static bool try_key(Arena *arena, Table *table, const char *numbers, bool is_for_log) {
     size_t *key = ARENA_NEW(arena, size_t, strlen(numbers)), count = 0;
     for (char *end; *numbers != '\0'; numbers = end) {
         long number = strtol(numbers, &end, 10);
@@ -25,14 +42,11 @@ static bool try_key(Arena *arena, Table *table, const char *numbers) {
         while (i < table->column_count && table->columns[i].number != number)
             i++;
         if (i == table->column_count || table->columns[i].is_derived ||
-            !pg_leaves_send(pg_table(table), number))
+            (is_for_log && !pg_leaves_send(pg_table(table), number)))
             return false;
         key[count++] = i;
     }
-    for (size_t i = 0; i < count; i++)
-        table->columns[key[i]].is_key = true;
-    table->key = key;
-    table->key_count = count;
+    set_key(table, key, count);
     return count > 0;
 }
 
@@ -82,7 +96,34 @@ static bool explain_missing_identity(const PgTable *detail, const PgLeaf *leaf, 
                       detail->partitioned ? " (and the same for each partition)" : "");
 }
 
+static bool check_has_columns(const Table *table, Error *why) {
+    for (size_t i = 0; i < table->column_count; i++)
+        if (!table->columns[i].is_derived)
+            return true;
+    error_set(why, ERR_CONFIG, "it has no columns to carry");
+    return error_hint(why, "Leave it out with --exclude.");
+}
+
+/* A copy has the values of generated columns, and sees no key while it is deferred. */
+static bool choose_key_for_copy(const PgSource *source, Arena *arena, Table *table, Error *why) {
+    const PgTable *detail = pg_table(table);
+    for (size_t i = 0; source->is_standby && i < detail->leaf_count; i++) {
+        if (detail->leaves[i].persistence == 'p')
+            continue;
+        error_set(why, ERR_CONFIG, "%s is unlogged, so a standby does not have its rows",
+                  detail->leaves[i].sql_name);
+        return error_hint(why, "Give the address of the primary.");
+    }
+    for (size_t i = 0; i < table->column_count; i++)
+        table->columns[i].is_derived = table->columns[i].feeds_derived = false;
+    try_key(arena, table, detail->declared_key[0] ? detail->declared_key : detail->identity_index,
+            false);
+    return check_has_columns(table, why);
+}
+
 bool pg_choose_key(const PgSource *source, Arena *arena, Table *table, Error *why) {
+    if (source->owner->has_no_tail)
+        return choose_key_for_copy(source, arena, table, why);
     PgTable *detail = (PgTable *)table->detail;
     const PgLeaf *partial = NULL;
     for (size_t i = 0; i < detail->leaf_count; i++) {
@@ -92,15 +133,10 @@ bool pg_choose_key(const PgSource *source, Arena *arena, Table *table, Error *wh
         if (leaf->identity != 'f' && (partial == NULL || leaf->identity_columns[1] == ' '))
             partial = leaf;
     }
-    bool has_stored_column = false;
-    for (size_t i = 0; i < table->column_count; i++)
-        has_stored_column |= !table->columns[i].is_derived;
-    if (!has_stored_column) {
-        error_set(why, ERR_CONFIG, "it has no columns to carry");
-        return error_hint(why, "Leave it out with --exclude.");
-    }
+    if (!check_has_columns(table, why))
+        return false;
     detail->full_identity = partial == NULL && detail->leaf_count > 0;
-    return try_key(arena, table, detail->primary_key) ||
-           try_key(arena, table, detail->identity_index) || detail->full_identity ||
+    return try_key(arena, table, detail->primary_key, true) ||
+           try_key(arena, table, detail->identity_index, true) || detail->full_identity ||
            explain_missing_identity(detail, partial, why);
 }

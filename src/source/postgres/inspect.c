@@ -137,6 +137,8 @@ bool pg_inspect(Source *base, const Survey *survey, Findings *findings, Error *e
     PgSource *source = pg_source(base);
     Rows server;
     PgSlotState slot;
+    if (source->owner->has_no_tail)
+        return true;
     if (!pg_query(&source->pg, findings->arena, SERVER_SQL, NO_PARAMS, &server, err) ||
         !pg_read_slot(source, &slot, err))
         return false;

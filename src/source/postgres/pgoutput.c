@@ -3,6 +3,7 @@
 #include "base/fault.h"
 
 #include "client/pg_value.h"
+#include "data/calendar.h"
 
 static int compare_oids(const void *a, const void *b) {
     uint32_t x = ((const PgRelation *)a)->oid, y = ((const PgRelation *)b)->oid;
@@ -124,6 +125,7 @@ static Batch *add_change(PgOutput *decoder, const PgRelation *relation, Op op, C
     decoder->announced = 0;
     if (relation == NULL || decoder->commit < relation->wanted.from)
         return NULL;
+    changes->time_ms = (decoder->commit_time + CALENDAR_UNIX_US) / 1000;
     Batch *batch = changes_next(changes, relation->wanted.table);
     batch_add_row(
         batch, op,

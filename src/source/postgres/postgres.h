@@ -16,11 +16,13 @@ typedef struct {
     const Node *node;
     const Owner *owner;
     int version;             /* as server_version_num */
+    bool is_standby;         /* as of the last survey */
     const char *slot;        /* needs no quoting */
     const char *publication; /* unquoted; the slot's name, unless the user gave one */
     Pg pg;                   /* for the catalog */
     Pg replication; /* from inspect on; it holds the snapshot open, or becomes the stream */
     const char *snapshot_name;
+    int64_t snapshot_ms;     /* since 1970, by the server's clock */
     const char *forked_slot; /* see fork_log */
     Position confirmed;      /* the slot's, as read_log found it; else 0 */
     PgAnswer lookup, derivation;
@@ -60,6 +62,8 @@ typedef struct {
     bool full_identity;                       /* old rows are sent whole */
     const char *primary_key, *identity_index; /* column numbers, in order; "" for none */
     bool key_is_deferrable;
+    const char *declared_key; /* the primary key, even if it is deferrable */
+    bool is_read_whole;       /* under its own name, as its leaves cannot be read by pages */
     uint32_t key_oids;        /* changes when a key is dropped and made again */
     const PgColumn **columns; /* all, though the Table may pass over some */
     size_t column_count;
@@ -83,6 +87,7 @@ static inline const PgColumn *pg_column(const Column *column) {
 
 /* driver.c */
 MUST_USE bool pg_source_connect(const PgSource *source, Pg *pg, PgMode mode, Error *err);
+#define PG_NOW_MS "floor(extract(epoch FROM statement_timestamp()) * 1000)::int8"
 
 /* survey.c */
 bool pg_survey(Source *base, Survey *survey, Findings *findings, Error *err);
@@ -91,7 +96,7 @@ bool pg_survey(Source *base, Survey *survey, Findings *findings, Error *err);
 MUST_USE bool pg_describe_tables(PgSource *source, Arena *arena, Table *tables, size_t count,
                                  Error *err);
 
-/* identity.c: sets the key. False if the table cannot be published, with the reason and the fix. */
+/* identity.c: sets the key. False if the table cannot be carried, with the reason and the fix. */
 bool pg_choose_key(const PgSource *source, Arena *arena, Table *table, Error *why);
 /* Whether every leaf's old rows have the column. */
 bool pg_leaves_send(const PgTable *detail, long number);

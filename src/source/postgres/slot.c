@@ -237,11 +237,30 @@ bool pg_snapshot_obstacle(Source *base, const char **why, bool *is_lasting, Erro
     return read;
 }
 
+/* Any role may export one, on a standby too. */
+static bool export_snapshot(PgSource *source, Error *err) {
+    Rows rows;
+    pg_close(&source->replication);
+    if (!pg_source_connect(source, &source->replication, PG_ORDINARY, err) ||
+        !pg_query(&source->replication, &source->arena,
+                  "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+                  "SELECT pg_export_snapshot(), " PG_NOW_MS,
+                  NO_PARAMS, &rows, err))
+        return false;
+    source->snapshot_name = rows_text(&rows, 0, 0);
+    source->snapshot_ms = rows_int(&rows, 0, 1);
+    return true;
+}
+
 bool pg_snapshot(Source *base, const Table *const *tables, size_t table_count, bool restart_log,
                  Position *position, Error *err) {
     (void)tables, (void)table_count;
     PgSource *source = pg_source(base);
     Arena *arena = &source->arena;
+    if (source->owner->has_no_tail) {
+        *position = 1;
+        return export_snapshot(source, err);
+    }
     /* Only creating a slot gives a snapshot with an exact position. */
     const char *slot =
         restart_log ? source->slot
@@ -256,8 +275,11 @@ bool pg_snapshot(Source *base, const Table *const *tables, size_t table_count, b
                         arena_printf(arena, "-- On a replication connection: %s", sql)))
         return true;
     Rows rows;
-    if (restart_log && !pg_drop_slot(source, err))
+    /* The time is read first, so that no later change bears an earlier one. */
+    if ((restart_log && !pg_drop_slot(source, err)) ||
+        !pg_query(&source->pg, arena, "SELECT " PG_NOW_MS, NO_PARAMS, &rows, err))
         return false;
+    source->snapshot_ms = rows_int(&rows, 0, 0);
     if (!pg_query(&source->replication, arena, sql, NO_PARAMS, &rows, err))
         return explain_no_free_slot(&source->replication, err);
     *position = pg_parse_lsn(rows_text(&rows, 0, 1));

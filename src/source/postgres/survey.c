@@ -13,7 +13,8 @@ static const char RELATIONS_SQL[] =
     " has_schema_privilege(n.oid, 'USAGE'), pg_has_role(c.relowner, 'USAGE'),"
     " row_security_active(c.oid), format('%I.%I', n.nspname, c.relname),"
     " quote_ident(n.nspname), quote_ident(current_user), (SELECT quote_ident(rolname) FROM pg_roles"
-    " WHERE oid = c.relowner AND NOT rolsuper), c.relnatts"
+    " WHERE oid = c.relowner AND NOT rolsuper), c.relnatts,"
+    " has_table_privilege(c.oid, 'SELECT'), pg_is_in_recovery()"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_'"
     " AND n.nspname <> 'information_schema' ORDER BY c.oid";
@@ -35,6 +36,8 @@ enum {
     REL_SQL_USER,
     REL_SQL_OWNER, /* NULL for a superuser, whom nobody should be made a member of */
     REL_HIGHEST_NUMBER,
+    REL_READABLE,
+    REL_ON_STANDBY,
 };
 
 typedef struct {
@@ -46,7 +49,7 @@ typedef struct {
     bool is_given; /* the publication, whose members are then all that can be carried */
     PgMember *members;
     size_t member_count;
-    bool is_settled; /* see Owner */
+    bool is_settled, has_no_tail; /* see Owner */
 } Choice;
 
 static bool is_platform_schema(const char *schema) {
@@ -86,6 +89,8 @@ static Pick pick_relation(Choice *choice, size_t i, Buffer *platform_schemas) {
     const char *name = rows_text(relations, i, REL_NAME);
     Pick pick = selection_pick(&choice->selection, schema, name, text_equal(schema, "public"));
     bool is_table = strchr("rp", rows_text(relations, i, REL_KIND)[0]) != NULL;
+    if (pick == PICK_BY_NAME && choice->has_no_tail)
+        return pick;
     if (pick == PICK_BY_NAME && !is_table) {
         findings_add(choice->findings, FINDING_PROBLEM,
                      "%s.%s is a view or a foreign table, whose changes are not logged", schema,
@@ -155,7 +160,8 @@ static void pick_relations(Choice *choice) {
         choice->picks[i] = pick_relation(choice, i, &platform_schemas);
     /* A partition's rows arrive under the name of its topmost published ancestor. */
     for (size_t i = 0; i < choice->relations.count; i++)
-        if (ancestor_is_picked(choice, i))
+        if (ancestor_is_picked(choice, i) &&
+            !(choice->has_no_tail && choice->picks[i] == PICK_BY_NAME))
             merge_with_ancestor(choice, i);
     if (platform_schemas.size_bytes > 0) {
         findings_add(choice->findings, FINDING_WARNING, "leaving out the platform schemas %s",
@@ -191,6 +197,18 @@ static Table table_of(Arena *arena, const Choice *choice, size_t i) {
     };
 }
 
+/* A right to a partitioned table gives none to its partitions under their own names. */
+static void choose_reading(const Choice *choice, PgTable *detail) {
+    for (size_t j = 0; choice->has_no_tail && j < detail->leaf_count; j++)
+        detail->is_read_whole |=
+            !detail->leaves[j].readable || strchr("rm", detail->leaves[j].kind) == NULL;
+}
+
+static void lacks_select(Findings *findings, const char *user, const char *name) {
+    findings_add(findings, FINDING_PROBLEM, "%s has no right to read %s", user, name);
+    findings_hint(findings, "Run: GRANT SELECT ON %s TO %s", name, user);
+}
+
 /* False if it is to be passed over. */
 static bool check_rights(const Choice *choice, size_t i, const Table *table) {
     const Rows *relations = &choice->relations;
@@ -204,14 +222,12 @@ static bool check_rights(const Choice *choice, size_t i, const Table *table) {
         findings_hint(findings, "Run: GRANT USAGE ON SCHEMA %s TO %s",
                       rows_text(relations, i, REL_SQL_SCHEMA), user);
     }
-    for (size_t j = 0; j < detail->leaf_count; j++) {
-        if (detail->leaves[j].readable)
-            continue;
-        findings_add(findings, FINDING_PROBLEM, "%s has no right to read %s", user,
-                     detail->leaves[j].sql_name);
-        findings_hint(findings, "Run: GRANT SELECT ON %s TO %s", detail->leaves[j].sql_name, user);
-    }
-    if (!rows_bool(relations, i, REL_OWNED) && detail->membership == 0) {
+    if (detail->is_read_whole && !rows_bool(relations, i, REL_READABLE))
+        lacks_select(findings, user, detail->sql_name);
+    for (size_t j = 0; !detail->is_read_whole && j < detail->leaf_count; j++)
+        if (!detail->leaves[j].readable)
+            lacks_select(findings, user, detail->leaves[j].sql_name);
+    if (!choice->has_no_tail && !rows_bool(relations, i, REL_OWNED) && detail->membership == 0) {
         findings_add(findings, FINDING_PROBLEM, "%s cannot publish %s, since it is not its owner",
                      user, table->label);
         const char *grant = rows_is_null(relations, i, REL_SQL_OWNER)
@@ -233,7 +249,8 @@ static bool check_rights(const Choice *choice, size_t i, const Table *table) {
                      "the publication has a row filter or a column list for %s", table->label);
         findings_hint(findings, "Publish the whole table, or leave it out with --exclude.");
     }
-    if (!choice->is_settled || (detail->membership != 0 && !choice->is_given))
+    bool may_skip = choice->is_settled || (choice->has_no_tail && choice->picks[i] != PICK_BY_NAME);
+    if (!may_skip || (detail->membership != 0 && !choice->is_given))
         return true;
     for (size_t j = first; j < findings->count; j++) {
         findings->items[j].severity = FINDING_WARNING;
@@ -243,11 +260,9 @@ static bool check_rights(const Choice *choice, size_t i, const Table *table) {
     return findings->count == first;
 }
 
-static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Error *err) {
-    Arena *arena = choice->findings->arena;
-    if (!pg_query(&source->pg, arena, RELATIONS_SQL, NO_PARAMS, &choice->relations, err) ||
-        !pg_read_publication(source, &choice->publication, err) ||
-        !pg_read_members(source, arena, &choice->publication, &choice->members,
+static bool read_publication(PgSource *source, Choice *choice, Error *err) {
+    if (!pg_read_publication(source, &choice->publication, err) ||
+        !pg_read_members(source, choice->findings->arena, &choice->publication, &choice->members,
                          &choice->member_count, err))
         return false;
     choice->is_given =
@@ -255,6 +270,15 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
     /* With that the catalog's watch sees it, and inspect then says what is wrong. */
     if (!choice->publication.has_all_operations)
         choice->member_count = 0;
+    return true;
+}
+
+static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Error *err) {
+    Arena *arena = choice->findings->arena;
+    if (!pg_query(&source->pg, arena, RELATIONS_SQL, NO_PARAMS, &choice->relations, err) ||
+        (!choice->has_no_tail && !read_publication(source, choice, err)))
+        return false;
+    source->is_standby = rows_bool(&choice->relations, 0, REL_ON_STANDBY);
     pick_relations(choice);
     Table *tables = ARENA_NEW(arena, Table, choice->relations.count);
     size_t count = 0;
@@ -270,6 +294,7 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
             continue;
         Table table = tables[next++];
         Error why;
+        choose_reading(choice, (PgTable *)table.detail);
         bool has_key = pg_choose_key(source, arena, &table, &why);
         if (!has_key) {
             bool named = choice->picks[i] == PICK_BY_NAME;
@@ -291,7 +316,9 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
 
 bool pg_survey(Source *base, Survey *survey, Findings *findings, Error *err) {
     PgSource *source = pg_source(base);
-    Choice choice = {.findings = findings, .is_settled = source->owner->is_settled};
+    Choice choice = {.findings = findings,
+                     .is_settled = source->owner->is_settled,
+                     .has_no_tail = source->owner->has_no_tail};
     return selection_parse(findings->arena, &source->node->config, source->owner, &choice.selection,
                            err) &&
            pg_exec(&source->pg, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err) &&
