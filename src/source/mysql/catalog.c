@@ -8,7 +8,7 @@
 /* Each query gives a table's database and name first. */
 enum { COL_NAME = 2, COL_DATA_TYPE, COL_TYPE, COL_CHARSET, COL_COLLATION, COL_NULLABLE, COL_EXTRA };
 enum { COL_EXPRESSION = COL_EXTRA + 1, COL_DEFAULT, COL_KEY };
-enum { INDEX_NAME = 2, INDEX_COLUMN };
+enum { INDEX_NAME = 2, INDEX_COLUMN, INDEX_PREFIX };
 enum { SIZE_ROWS = 2, SIZE_BYTES };
 
 static const char COLUMNS_SQL[] =
@@ -16,8 +16,8 @@ static const char COLUMNS_SQL[] =
     " collation_name, is_nullable, extra, generation_expression, column_default, column_key"
     " FROM information_schema.columns WHERE %s ORDER BY ordinal_position";
 static const char INDEXES_SQL[] =
-    "SELECT table_schema, table_name, index_name, column_name FROM information_schema.statistics"
-    " WHERE %s AND non_unique = 0"
+    "SELECT table_schema, table_name, index_name, column_name, sub_part"
+    " FROM information_schema.statistics WHERE %s AND non_unique = 0"
     " ORDER BY HEX(table_schema), HEX(table_name), HEX(index_name), seq_in_index";
 static const char SIZES_SQL[] = "SELECT table_schema, table_name, table_rows, data_length"
                                 " FROM information_schema.tables WHERE %s";
@@ -78,6 +78,8 @@ static void begin_entry(Reader *reader, MyEntry *entry) {
                            .in_default_schema = text_equal(name.schema, reader->source->database),
                            .schema_is_database = true,
                            .detail = entry->detail};
+    if (reader->source->owner->has_no_tail)
+        return;
     if (entry->is_versioned)
         skip(reader, entry,
              "it is system-versioned, so the binlog mixes its rows with their history",
@@ -165,20 +167,43 @@ static void consider_index(Reader *reader, MyEntry *entry, const Rows *rows, siz
     table->key_count = count;
 }
 
+static void add_unique_key(Reader *reader, MyEntry *entry, const Rows *rows, size_t first,
+                           size_t count) {
+    Table *table = &entry->table;
+    ColumnNames key = {ARENA_NEW(reader->arena, const char *, count), count};
+    if (text_equal(rows_text(rows, first, INDEX_NAME), entry->definition.key_index))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        key.names[i] = rows_text(rows, first + i, INDEX_COLUMN);
+        if (table_find_column(table, key.names[i]) < 0 ||
+            !rows_is_null(rows, first + i, INDEX_PREFIX))
+            return;
+    }
+    ARENA_PUSH(reader->arena, table->unique_keys, table->unique_key_count, key);
+}
+
+typedef void IndexVisitor(Reader *reader, MyEntry *entry, const Rows *rows, size_t first,
+                          size_t count);
+
+static void visit_indexes(Reader *reader, const Rows *rows, IndexVisitor *visit) {
+    for (size_t first = 0, end = 0; first < rows->count; first = end) {
+        MyEntry *entry = entry_of(reader, rows, first);
+        while (end < rows->count && entry_of(reader, rows, end) == entry &&
+               text_equal(rows_text(rows, end, INDEX_NAME), rows_text(rows, first, INDEX_NAME)))
+            end++;
+        if (entry != NULL && !entry->is_skipped)
+            visit(reader, entry, rows, first, end - first);
+    }
+}
+
 static bool read_keys(Reader *reader, Error *err) {
     Rows rows;
     if (!my_query(&reader->source->my, reader->arena,
                   arena_printf(reader->arena, INDEXES_SQL, reader->condition), NO_PARAMS, &rows,
                   err))
         return false;
-    for (size_t first = 0, end = 0; first < rows.count; first = end) {
-        MyEntry *entry = entry_of(reader, &rows, first);
-        while (end < rows.count && entry_of(reader, &rows, end) == entry &&
-               text_equal(rows_text(&rows, end, INDEX_NAME), rows_text(&rows, first, INDEX_NAME)))
-            end++;
-        if (entry != NULL && !entry->is_skipped)
-            consider_index(reader, entry, &rows, first, end - first);
-    }
+    visit_indexes(reader, &rows, consider_index);
+    visit_indexes(reader, &rows, add_unique_key);
     return true;
 }
 
@@ -250,7 +275,8 @@ static bool finish_entry(Reader *reader, MyEntry *entry, const MyCatalog *earlie
         return false;
     /* It was dropped after it was listed. */
     entry->is_skipped |= table->column_count == 0;
-    if (table->key_count == 0 && !entry->definition.is_transactional)
+    if (table->key_count == 0 && !entry->definition.is_transactional &&
+        !reader->source->owner->has_no_tail)
         skip(reader, entry,
              arena_printf(reader->arena, "it has no key, and its engine (%s) has no snapshots",
                           entry->engine),

@@ -53,6 +53,8 @@ static Pick pick_table(const MySource *source, Selection *selection, const Rows 
                *name = rows_text(listed, i, LISTED_NAME), *type = rows_text(listed, i, LISTED_TYPE);
     Pick pick = selection_pick(selection, schema, name, text_equal(schema, source->database));
     bool is_table = text_equal(type, "BASE TABLE") || text_equal(type, "SYSTEM VERSIONED");
+    if (pick == PICK_BY_NAME && source->owner->has_no_tail)
+        return pick;
     if (pick == PICK_BY_NAME && !is_table) {
         findings_add(findings, FINDING_PROBLEM,
                      "%s.%s is a view or a sequence, whose changes are not logged", schema, name);

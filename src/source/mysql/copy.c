@@ -14,6 +14,7 @@ struct Copier {
     Arena arena;
     Slice *fields;
     MySpill spill;
+    int64_t time_ms;
 };
 
 bool my_source_connect(const MySource *source, My *my, Error *err) {
@@ -22,6 +23,16 @@ bool my_source_connect(const MySource *source, My *my, Error *err) {
                    "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET SESSION "
                    "innodb_lock_wait_timeout = 1",
                    err);
+}
+
+bool my_read_clock(My *my, int64_t *now_us, Error *err) {
+    Arena arena = {0};
+    Rows now = {0};
+    bool is_read = my_query(my, &arena, "SELECT FLOOR(UNIX_TIMESTAMP(NOW(6)) * 1000000)", NO_PARAMS,
+                            &now, err);
+    *now_us = rows_int(&now, 0, 0);
+    arena_free(&arena);
+    return is_read;
 }
 
 const char *my_select_sql(Arena *arena, const Table *table, const char *rest) {
@@ -56,16 +67,20 @@ bool my_select(My *my, MyDecoder *decoder, const char *sql, Batch *batch, Error 
 Copier *my_copier_open(Source *base, Error *err) {
     Copier *copier = memory_zeroed(sizeof *copier);
     copier->source = my_source(base);
-    if (my_source_connect(copier->source, &copier->own, err))
-        return copier;
-    my_copier_close(copier);
-    return NULL;
+    int64_t time_us = copier->source->snapshot_ms * 1000;
+    if (!my_source_connect(copier->source, &copier->own, err) ||
+        (time_us == 0 && !my_read_clock(&copier->own, &time_us, err))) {
+        my_copier_close(copier);
+        return NULL;
+    }
+    copier->time_ms = time_us / 1000;
+    return copier;
 }
 
 static void take_connection(Copier *copier) {
     MySource *source = copier->source;
     copier->reading = &copier->own;
-    if (copier->table->key_count > 0 || !source->has_exact)
+    if (!my_copies_exactly(source, copier->table) || !source->has_exact)
         return;
     pthread_mutex_lock(&source->exact_lock);
     copier->reading = &source->exact;
@@ -110,6 +125,7 @@ bool my_copier_start(Copier *copier, const Table *table, const char *spec, Error
 
 bool my_copier_read(Copier *copier, Batch *batch, Version version, bool *done, Error *err) {
     size_t count = batch->table->column_count;
+    batch->time_ms = copier->time_ms;
     do {
         if (!(copier->spill.file ? my_spill_next(&copier->spill, copier->fields, count, done, err)
                                  : my_rows_next(copier->reading, copier->fields, count, done, err)))

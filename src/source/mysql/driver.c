@@ -81,6 +81,7 @@ const SourceDriver source_mysql = {
     .fork_log = my_fork_log,
     .head = my_head,
     .snapshot = my_snapshot,
+    .rewind = my_rewind,
     .plan_ranges = my_plan_ranges,
     .copier_open = my_copier_open,
     .copier_start = my_copier_start,

@@ -247,6 +247,22 @@ const char *my_table_disturbed_by(const MySource *source, const Table *table, Po
     return follower.why ? follower.why : follower.change;
 }
 
+/* Applied to the present definition, such DDL may seem to do nothing. */
+bool my_table_was_shaped_by(const MySource *source, const Table *table,
+                            const MyStatement *statement) {
+    MyName name = my_table(table)->name;
+    for (size_t i = 0; i < statement->action_count; i++) {
+        const MyAction *action = &statement->actions[i];
+        bool is_of_column =
+            action->kind >= ACTION_ADD_COLUMN && action->kind <= ACTION_RENAME_COLUMN;
+        if ((is_of_column && my_name_match(source, action->table, name) != NAME_DIFFERS) ||
+            (action->kind == ACTION_RENAME &&
+             my_name_match(source, action->new_table, name) != NAME_DIFFERS))
+            return true;
+    }
+    return my_table_disturbed_by(source, table, UINT64_MAX, statement) != NULL;
+}
+
 static void check_column(MyFollower *follower, const MyColumnRecord *expected,
                          const MyColumnRecord *found) {
     const MyColumnTrail *trail = &follower->trails[expected->number];

@@ -50,6 +50,56 @@ static bool read_gtid(const MyEvent *event, GtidRange *gtid) {
     return !in.failed && gtid->last <= INT64_MAX;
 }
 
+static uint64_t scan_tagged_commit(Scanner *in) {
+    enum { FIELD_LAST_COMMITTED = 4, FIELD_IMMEDIATE_TIME = 6, FIELD_ORIGINAL_TIME };
+    uint64_t time_us = 0;
+    scan_tagged(in, &(GtidRange){0});
+    for (uint64_t field = FIELD_LAST_COMMITTED;
+         field <= FIELD_ORIGINAL_TIME && scanner_left(in) > 0 && scan_varint(in) == field;
+         field++) {
+        uint64_t value = scan_varint(in);
+        time_us = field >= FIELD_IMMEDIATE_TIME && value != 0 ? value : time_us;
+    }
+    return time_us;
+}
+
+/* The top bit of this server's time says that the original one follows. */
+static uint64_t scan_commit(Scanner *in) {
+    enum { TIME_AT = 42, TIME_BYTES = 7 };
+    const uint64_t top_bit = UINT64_C(1) << (8 * TIME_BYTES - 1);
+    scan_bytes(in, TIME_AT);
+    uint64_t here = scan_le(in, TIME_BYTES),
+             original = here & top_bit ? scan_le(in, TIME_BYTES) : 0;
+    return original != 0 ? original : here & ~top_bit;
+}
+
+int64_t my_event_commit_us(const MyEvent *event) {
+    Scanner in = scanner_of(event->body);
+    uint64_t time_us = event->type == EVENT_MARIADB_GTID  ? 0
+                       : event->type == EVENT_TAGGED_GTID ? scan_tagged_commit(&in)
+                                                          : scan_commit(&in);
+    return in.failed || time_us == 0 || time_us > INT64_MAX ? event->seconds * INT64_C(1000000)
+                                                            : (int64_t)time_us;
+}
+
+static bool scan_gtid_list(GtidSet *set, Slice body) {
+    Scanner in = scanner_of(body);
+    for (uint64_t count = scan_le(&in, 4) & 0xfffffff; count > 0 && !in.failed; count--) {
+        GtidRange gtid = {.domain = (uint32_t)scan_le(&in, 4)};
+        gtid.server = (uint32_t)scan_le(&in, 4);
+        gtid.last = scan_le(&in, 8);
+        gtid_set_advance(set, &gtid);
+    }
+    return !in.failed;
+}
+
+bool my_place_take_earlier(MyPlace *place, const MyEvent *event, Error *err) {
+    return place->kind == LOG_BY_FILE ||
+           (event->type == EVENT_GTID_LIST ? scan_gtid_list(&place->gtids, event->body)
+                                           : gtid_set_decode(&place->gtids, event->body)) ||
+           my_event_is_malformed(event, err);
+}
+
 static bool enter(MyPlace *place, const MyEvent *event, Position *commit, Error *err) {
     GtidRange gtid;
     uint64_t total = place->gtids.total;
@@ -98,6 +148,19 @@ bool my_place_pass(MyPlace *place, const MyEvent *event, Position *commit, Error
     }
     place->offset = event->end > place->offset ? event->end : place->offset;
     return true;
+}
+
+static const char *scan_name(Arena *arena, Scanner *in) {
+    const char *name = arena_text(arena, scan_bytes(in, my_scan_length(in)));
+    in->failed |= !scan_if(in, '\0');
+    return name;
+}
+
+MyName my_scan_mapped_name(Arena *arena, Scanner *in) {
+    enum { ID_AND_FLAGS_BYTES = 8 };
+    scan_bytes(in, ID_AND_FLAGS_BYTES);
+    const char *schema = scan_name(arena, in);
+    return (MyName){schema, scan_name(arena, in)};
 }
 
 /* Those of utf8mb3 and utf8mb4, in either family. */

@@ -128,6 +128,28 @@ void gtid_set_encode(Buffer *out, const GtidSet *set) {
     }
 }
 
+bool gtid_set_decode(GtidSet *set, Slice encoded) {
+    Scanner in = scanner_of(encoded);
+    uint64_t origin_count = scan_le(&in, 8);
+    bool has_tags = origin_count >> 56 == 1;
+    origin_count = has_tags ? origin_count << 8 >> 16 : origin_count;
+    for (; origin_count > 0 && !in.failed; origin_count--) {
+        GtidRange range = {0};
+        scan_into(&in, range.uuid, sizeof range.uuid);
+        size_t tag_bytes = has_tags ? scan_u8(&in) >> 1 : 0;
+        in.failed |= tag_bytes >= GTID_TAG_BYTES;
+        scan_into(&in, range.tag, in.failed ? 0 : tag_bytes);
+        for (uint64_t count = scan_le(&in, 8); count > 0 && !in.failed; count--) {
+            range.first = scan_le(&in, 8);
+            range.last = scan_le(&in, 8) - 1;
+            in.failed |= range.last < range.first || range.last > INT64_MAX;
+            if (!in.failed)
+                gtid_set_add(set, &range);
+        }
+    }
+    return !in.failed;
+}
+
 static bool is_at_digit(const Scanner *in) {
     return in->at < in->end && isdigit((unsigned char)*in->at);
 }

@@ -28,6 +28,8 @@ void gtid_set_add(GtidSet *set, const GtidRange *range);
 bool gtid_set_covers(const GtidSet *set, const GtidSet *part);
 /* As the command that starts a stream takes it. */
 void gtid_set_encode(Buffer *out, const GtidSet *set);
+/* Adds those of that form. */
+MUST_USE bool gtid_set_decode(GtidSet *set, Slice encoded);
 /* MariaDB's. False, with no change, if its domain has been that far already. */
 bool gtid_set_advance(GtidSet *set, const GtidRange *range);
 

@@ -252,9 +252,10 @@ static bool check_selecting(const Inspection *in, Error *err) {
     return err->code == ERR_CONFIG;
 }
 
-static bool has_keyless_table(const Survey *survey, const char *database) {
+static bool has_exact_table(const Inspection *in, const char *database) {
+    const Survey *survey = in->survey;
     for (size_t i = 0; i < survey->table_count; i++)
-        if (survey->tables[i].key_count == 0 &&
+        if (my_copies_exactly(in->source, &survey->tables[i]) &&
             text_equal(my_table(&survey->tables[i])->name.schema, database))
             return true;
     return false;
@@ -271,7 +272,7 @@ static bool check_locking(const Inspection *in, Error *err) {
         const char *database = in->databases[i];
         const char *sql = arena_printf(arena, "LOCK TABLES %s READ; UNLOCK TABLES",
                                        sql_qualified(arena, database, NO_SUCH_TABLE));
-        if ((!by_file && !has_keyless_table(in->survey, database)) || my_exec(my, sql, err))
+        if ((!by_file && !has_exact_table(in, database)) || my_exec(my, sql, err))
             continue;
         if (my->error_number == ER_DBACCESS_DENIED_ERROR)
             lacks_right(in, "LOCK TABLES", backquoted(arena, database),
@@ -312,6 +313,8 @@ bool my_inspect(Source *base, const Survey *survey, Findings *findings, Error *e
     if (!my_query(&in.source->my, findings->arena, SETTINGS_SQL, NO_PARAMS, &in.settings, err) ||
         !read_account(&in, err))
         return false;
+    if (in.source->owner->has_no_tail)
+        return check_selecting(&in, err);
     list_databases(&in);
     check_settings(&in);
     if (!check_replica(&in, err) || !check_status(&in, &status, err) ||

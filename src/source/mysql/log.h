@@ -60,5 +60,16 @@ uint64_t my_event_hash(const MyEvent *event);
 /* Moves a place on. A GTID event moves its set at once, and gives its transaction's commit
  * position. Fails with ERR_DIVERGED if that does not rise. */
 MUST_USE bool my_place_pass(MyPlace *place, const MyEvent *event, Position *commit, Error *err);
+static inline bool my_event_lists_earlier(const MyEvent *event) {
+    return event->type == EVENT_GTID_LIST || event->type == EVENT_PREVIOUS_GTIDS;
+}
+
+/* Adds the GTIDs that such an event says are in earlier files. */
+MUST_USE bool my_place_take_earlier(MyPlace *place, const MyEvent *event, Error *err);
+/* Of a GTID event: when its transaction first committed on any server, since 1970. MariaDB has only
+ * the second in which the committing statement began. */
+int64_t my_event_commit_us(const MyEvent *event);
+/* From the start of a table map's body, up to the description of its columns. */
+MyName my_scan_mapped_name(Arena *arena, Scanner *in);
 MUST_USE bool my_event_statement(Arena *arena, const MyEvent *event, bool is_mariadb,
                                  MyStatement *statement, Error *err);

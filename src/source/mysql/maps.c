@@ -27,12 +27,6 @@ static MyMap *find(const Stream *stream, uint64_t id) {
     return map;
 }
 
-static const char *scan_name(Arena *arena, Scanner *in) {
-    const char *name = arena_text(arena, scan_bytes(in, my_scan_length(in)));
-    in->failed |= !scan_if(in, '\0');
-    return name;
-}
-
 bool my_maps_note(Stream *stream, const MyEvent *event, Error *err) {
     Arena *arena = &stream->map_arena;
     Scanner in = scanner_of(event->body);
@@ -46,9 +40,7 @@ bool my_maps_note(Stream *stream, const MyEvent *event, Error *err) {
                    {arena_text(arena, event->body), event->body.size_bytes}};
     stream->maps[id % MY_MAP_BUCKETS] = map;
     in = scanner_of(map->body);
-    scan_bytes(&in, TABLE_ID_BYTES + 2);
-    map->name.schema = scan_name(arena, &in);
-    map->name.name = scan_name(arena, &in);
+    map->name = my_scan_mapped_name(arena, &in);
     map->description = scan_bytes(&in, scanner_left(&in));
     return !in.failed || my_event_is_malformed(event, err);
 }

@@ -33,7 +33,9 @@ typedef struct {
     MyPlace checkpoint, snapshot, head; /* the stored one, and the last that were taken */
     MySurveyor *surveyor;               /* what survey.c keeps between surveys, in the arena */
 
-    /* Keyless tables are read from one snapshot, by one copier at a time. */
+    int64_t snapshot_ms; /* since 1970, by the server's clock; 0 until one is taken */
+
+    /* Tables that need it are read from one snapshot, by one copier at a time. */
     bool has_exact;
     My exact;
     size_t exact_count; /* of those that are yet to be read */
@@ -52,8 +54,15 @@ static inline const MyTable *my_table(const Table *table) {
     return table->detail;
 }
 
+/* Whether its copy has to show one moment, as no changes will settle its keys afterwards. */
+static inline bool my_copies_exactly(const MySource *source, const Table *table) {
+    return table->key_count == 0 || table->needs_exact_copy || source->owner->has_no_tail;
+}
+
 /* survey.c */
 bool my_survey(Source *base, Survey *survey, Findings *findings, Error *err);
+/* The tables of the first survey. Fails with ERR_OUTDATED if they are not the same now. */
+MUST_USE bool my_survey_unchanged(MySource *source, Arena *arena, Survey *survey, Error *err);
 
 /* origin.c and follow.c */
 /* The name that a column of a surveyed table has in the server, unquoted. */
@@ -70,6 +79,10 @@ MUST_USE bool my_table_find_columns(const Table *table, Position commit, const c
 /* Why DDL calls for a new survey, or else a new copy; NULL if it does neither. A literal. */
 const char *my_table_disturbed_by(const MySource *source, const Table *table, Position commit,
                                   const MyStatement *statement);
+/* The same for DDL from before the survey: whether rows that were logged ahead of it may be of
+ * another table, or in other columns. */
+bool my_table_was_shaped_by(const MySource *source, const Table *table,
+                            const MyStatement *statement);
 
 /* inspect.c */
 bool my_inspect(Source *base, const Survey *survey, Findings *findings, Error *err);
@@ -108,6 +121,9 @@ MUST_USE bool my_skim_to_fork(MySource *source, Position *fork, Error *err);
 bool my_snapshot(Source *base, const Table *const *tables, size_t table_count, bool restart_log,
                  Position *position, Error *err);
 
+/* rewind.c */
+bool my_rewind(Source *base, int64_t since_us, Position *position, Error *err);
+
 /* ranges.c */
 bool my_plan_ranges(Source *base, Arena *arena, const Table *table, size_t copier_count,
                     const char ***specs, size_t *count, Error *err);
@@ -115,6 +131,8 @@ bool my_plan_ranges(Source *base, Arena *arena, const Table *table, size_t copie
 /* copy.c */
 /* A connection that reads tables. */
 MUST_USE bool my_source_connect(const MySource *source, My *my, Error *err);
+/* The server's time since 1970. */
+MUST_USE bool my_read_clock(My *my, int64_t *now_us, Error *err);
 /* "SELECT its columns FROM it", and then rest. */
 const char *my_select_sql(Arena *arena, const Table *table, const char *rest);
 /* Adds the rows of such a statement, which are few, to the batch. */

@@ -1,4 +1,5 @@
-/* A bookmark is {"kind", "gtids", "server", "file", "offset", "witness_offset", "witness_hash"}. */
+/* A bookmark is {"kind", "gtids", "server", "file", "offset", "witness_offset", "witness_hash"},
+ * with "vetted_until" while that is ahead. */
 #include "source/mysql/place.h"
 
 #include <stdlib.h>
@@ -39,6 +40,8 @@ void my_place_format(Buffer *out, const MyPlace *place) {
                              place->file, "offset", (json_int_t)place->offset, "witness_offset",
                              (json_int_t)place->witness_offset, "witness_hash",
                              (json_int_t)place->witness_hash);
+    if (json != NULL && place->vetted_until > my_place_position(place))
+        json_object_set_new(json, "vetted_until", json_integer((json_int_t)place->vetted_until));
     buffer_add_text(out, json ? json_finish(&arena, json) : "{}");
     arena_free(&arena);
 }
@@ -48,7 +51,8 @@ void my_place_parse(const char *bookmark, MyPlace *place) {
     uint64_t kind = field_count(json, "kind");
     *place = (MyPlace){(MyLogKind)kind, .offset = field_count(json, "offset"),
                        .witness_offset = field_count(json, "witness_offset"),
-                       .witness_hash = field_count(json, "witness_hash")};
+                       .witness_hash = field_count(json, "witness_hash"),
+                       .vetted_until = field_count(json, "vetted_until")};
     text_copy(place->server, sizeof place->server, field_text(json, "server"));
     text_copy(place->file, sizeof place->file, field_text(json, "file"));
     bool valid =

@@ -21,6 +21,7 @@ typedef struct {
     /* An event of that file, by which a log that was reset or restored is told from this one. */
     uint64_t witness_offset; /* 0 if there is none */
     uint64_t witness_hash;
+    Position vetted_until; /* a rewind has found all DDL that committed below it harmless */
 } MyPlace;
 
 /* 0 for nowhere. */

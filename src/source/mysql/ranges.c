@@ -15,13 +15,13 @@ typedef struct {
     size_t bound_count;
 } Splitter;
 
-static size_t count_ranges(const Table *table, size_t copier_count) {
+static size_t count_ranges(const MySource *source, const Table *table, size_t copier_count) {
     uint64_t size_bytes = my_table(table)->size_bytes;
     uint64_t range_bytes = size_bytes / (copier_count * RANGES_PER_COPIER);
     range_bytes = range_bytes < LEAST_BYTES  ? LEAST_BYTES
                   : range_bytes > MOST_BYTES ? MOST_BYTES
                                              : range_bytes;
-    return table->key_count == 0                   ? 1
+    return my_copies_exactly(source, table)        ? 1
            : size_bytes / range_bytes < MAX_RANGES ? size_bytes / range_bytes + 1
                                                    : MAX_RANGES;
 }
@@ -97,7 +97,7 @@ static bool split(Splitter *splitter, const Table *table, size_t count, Error *e
 bool my_plan_ranges(Source *base, Arena *arena, const Table *table, size_t copier_count,
                     const char ***specs, size_t *count, Error *err) {
     Splitter splitter = {my_source(base), arena};
-    size_t wanted = count_ranges(table, copier_count);
+    size_t wanted = count_ranges(splitter.source, table, copier_count);
     bool planned = wanted == 1 || !my_column_has_ranges(&table->columns[table->key[0]]) ||
                    split(&splitter, table, wanted, err);
     my_decoder_close(splitter.decoder);

@@ -13,11 +13,10 @@ static bool prepare(Stream *stream, Error *err) {
     const Table **tables = ARENA_NEW(&stream->scratch, const Table *, stream->table_count);
     for (size_t i = 0; i < stream->table_count; i++)
         tables[i] = stream->tables[i].table;
-    Rows now;
-    if (!my_query(&source->my, &stream->scratch, "SELECT FLOOR(UNIX_TIMESTAMP(NOW(6)) * 1000000)",
-                  NO_PARAMS, &now, err))
+    int64_t now_us;
+    if (!my_read_clock(&source->my, &now_us, err))
         return false;
-    stream->clock_offset_us = clock_wall_us() - rows_int(&now, 0, 0);
+    stream->clock_offset_us = clock_wall_us() - now_us;
     stream->decoder = my_decoder_open(&source->my, tables, stream->table_count, source->owner, err);
     if (stream->decoder != NULL && my_decoder_learn_collations(stream->decoder, &source->my, err))
         stream->intake = my_intake_start(source, &stream->place, err);
@@ -89,6 +88,7 @@ static bool begin(Stream *stream, const MyEvent *event, StreamPlace *place, Erro
                         ? (uint8_t)event->body.data[MARIADB_FLAGS_AT]
                         : 0;
     stream->start = event->offset;
+    stream->time_ms = my_event_commit_us(event) / 1000;
     stream->is_standalone = !is_mariadb || (flags & MARIADB_STANDALONE) != 0;
     stream->is_xa = (flags & MARIADB_PREPARED_XA) != 0;
     stream->has_savepoint = stream->xa_matters = false;
@@ -133,7 +133,9 @@ static bool take_ddl(Stream *stream, const MyStatement *statement, Changes *chan
             stream_note_changes(stream, table, version);
         }
         const char *reason =
-            my_table_disturbed_by(stream->source, table, stream->commit, statement);
+            stream->commit < stream->place.vetted_until
+                ? NULL
+                : my_table_disturbed_by(stream->source, table, stream->commit, statement);
         if (reason != NULL)
             return my_stream_misfit(table, reason, place, err);
     }
@@ -268,6 +270,7 @@ bool my_stream_next(Stream *stream, Changes *changes, StreamPlace *place, Stream
                     Error *err) {
     MyEvent logged;
     bool is_dry;
+    changes->time_ms = stream->time_ms;
     if (!next_event(stream, &logged, &is_dry, err) ||
         (!is_dry && !take_event(stream, &logged, changes, place, err)))
         return false;

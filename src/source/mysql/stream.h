@@ -21,6 +21,7 @@ struct Stream {
 
     /* The open transaction. */
     Position commit;
+    int64_t time_ms;   /* of its commit, since 1970 */
     uint64_t start;    /* its offset */
     Version *versions; /* by Table.index: of its last change, in this or an earlier transaction */
     bool *is_past_savepoint; /* by Table.index: that change came after a savepoint */

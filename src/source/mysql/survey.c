@@ -73,6 +73,8 @@ static void list_known(Attempt *attempt) {
 /* What is wrong with the server's set-up is for inspect to say. */
 static bool read_head(Attempt *attempt, Error *err) {
     MyPlace place = {0};
+    if (attempt->source->owner->has_no_tail)
+        return true;
     bool is_read = my_read_head(attempt->source, &attempt->source->my, &place, err);
     attempt->head = is_read ? my_place_position(&place) : 0;
     my_place_free(&place);
@@ -97,7 +99,8 @@ static void follow(void *context, Position commit, const MyStatement *statement)
     Attempt *attempt = context;
     EACH_KNOWN(attempt, known)
     if (is_carried(known) && commit >= known->origin->seen &&
-        commit >= known->state->first_snapshot)
+        commit >= known->state->first_snapshot &&
+        commit >= attempt->source->checkpoint.vetted_until)
         my_follower_take(&known->follower, commit, statement);
 }
 
@@ -319,4 +322,14 @@ bool my_survey(Source *base, Survey *survey, Findings *findings, Error *err) {
         survey->tables[i].index = i;
     }
     return true;
+}
+
+bool my_survey_unchanged(MySource *source, Arena *arena, Survey *survey, Error *err) {
+    if (!my_survey(&source->base, survey, &(Findings){arena}, err))
+        return false;
+    const MyCatalog *first = &source->surveyor->first;
+    bool is_same = survey->table_count == first->count;
+    for (size_t i = 0; is_same && i < first->count; i++)
+        is_same = text_equal(survey->tables[i].origin, first->entries[i].table.origin);
+    return is_same || error_set(err, ERR_OUTDATED, "its tables have changed");
 }

@@ -37,6 +37,23 @@ TEST(sets_are_read_as_servers_print_them) {
     }
 }
 
+TEST(an_encoded_set_is_read_back_unless_it_is_cut_short) {
+    static const char *const texts[] = {"", A ":1-3:7-7," B ":5-5", A ":1-2," A ":tag:4-5"};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        GtidSet set = {0}, read = {0};
+        Buffer encoded = {0};
+        assert_true(gtid_set_parse(&set, texts[i], false));
+        gtid_set_encode(&encoded, &set);
+        assert_true(gtid_set_decode(&read, buffer_slice(&encoded)));
+        assert_string_equal(printed(arena, &read, false), texts[i]);
+        for (size_t size = 0; size < encoded.size_bytes; size++)
+            assert_false(gtid_set_decode(&read, (Slice){encoded.data, size}));
+        buffer_free(&encoded);
+        gtid_set_free(&read);
+        gtid_set_free(&set);
+    }
+}
+
 static GtidRange random_range(uint64_t *seed, uint64_t *bits) {
     uint64_t origin = next_random(seed) % 2, first = next_random(seed) % 28 + 1,
              size = next_random(seed) % 3 + 1;
@@ -61,4 +78,5 @@ TEST(a_set_agrees_with_a_word_of_bits) {
 }
 
 RUN_TESTS(cmocka_unit_test(sets_are_read_as_servers_print_them),
+          cmocka_unit_test(an_encoded_set_is_read_back_unless_it_is_cut_short),
           cmocka_unit_test(a_set_agrees_with_a_word_of_bits))
