@@ -1,13 +1,12 @@
 #include "source/csv/parts.h"
 
 static const Option OPTIONS[] = {
-    {"path", OPTION_TEXT, "PATH", NULL, "The file to read, or a pattern such as *.csv.gz",
-     .is_required = true, .is_path = true},
+    CSV_PATH_OPTION,
     CSV_FORMAT_OPTIONS,
     {0},
 };
 
-static void check(const Config *config, const char *path, Findings *findings) {
+void csv_check(const Config *config, const char *path, Findings *findings) {
     CsvSettings settings;
     csv_settings_read(config, path, &settings, findings);
 }
@@ -42,7 +41,7 @@ static const Table *describe(const ReaderSetup *setup, void **state, Error *err)
 }
 
 const ReaderDriver reader_csv = {
-    .base = {"CsvSource", ROLE_READER, .options = OPTIONS, .check = check},
+    .base = {"CsvSource", ROLE_READER, .options = OPTIONS, .check = csv_check},
     .describe = describe,
     .read = csv_read,
     .place = csv_place,

@@ -88,6 +88,38 @@ bool csv_file_next_row(const CsvFile *file, CsvRecords *records, Error *err) {
     return true;
 }
 
+static bool step(CsvCursor *cursor, const CsvFile *file, Error *err) {
+    bool was_open = cursor->is_open;
+    cursor->is_open = true;
+    return (was_open || (csv_file_open(cursor->source, file, &cursor->records, err) &&
+                         csv_file_check_unchanged(file, err))) &&
+           csv_file_next_row(file, &cursor->records, err);
+}
+
+bool csv_cursor_next(CsvCursor *cursor, const CsvRecord **record, Error *err) {
+    for (*record = NULL; cursor->file_index < cursor->source->file_count; cursor->file_index++) {
+        const CsvFile *file = &cursor->source->files[cursor->file_index];
+        if (file->slot_count == 0)
+            continue;
+        if (!step(cursor, file, err))
+            return false;
+        if (cursor->records.record.line != 0) {
+            *record = &cursor->records.record;
+            return true;
+        }
+        csv_cursor_close(cursor);
+        if (!csv_file_check_unchanged(file, err))
+            return false;
+    }
+    return true;
+}
+
+void csv_cursor_close(CsvCursor *cursor) {
+    if (cursor->is_open)
+        csv_records_close(&cursor->records);
+    cursor->is_open = false;
+}
+
 void csv_warn(const CsvSource *source, const char *message, const char *hint) {
     enum { MOST_WARNINGS = 20 };
     size_t alike_count = 0;

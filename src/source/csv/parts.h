@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "plan/source.h"
 #include "source/csv/csv.h"
 #include "source/csv/records.h"
 #include "source/csv/spelling.h"
@@ -38,9 +39,11 @@ typedef struct {
         doubt; /* the first value that does not fit, and the first whose reading matters */
 } Tally;
 
+#define CSV_LEFT_OUT SIZE_MAX
+
 typedef struct {
     const char *name;
-    size_t column; /* of the table */
+    size_t column; /* of the table, or CSV_LEFT_OUT */
     Tally tally;
     int reading;
 } CsvSlot;
@@ -54,6 +57,7 @@ typedef struct {
     uint64_t first_line; /* of its rows */
     CsvSlot *slots;      /* by field */
     size_t slot_count;
+    size_t left_out_count; /* of those */
 } CsvFile;
 
 typedef enum {
@@ -84,6 +88,22 @@ static inline bool csv_prefers_doubles(const CsvSource *source) {
            source->destination->table == NULL;
 }
 
+/* Goes through the rows of all the files. Zeroed but for its source, it is at the start. */
+typedef struct {
+    const CsvSource *source;
+    size_t file_index;
+    bool is_open;
+    CsvRecords records;
+} CsvCursor;
+
+/* csv.c */
+#define CSV_PATH_OPTION                                                                            \
+    {                                                                                              \
+        "path", OPTION_TEXT, "PATH", NULL, "The file to read, or a pattern such as *.csv.gz",      \
+            .is_required = true, .is_path = true                                                   \
+    }
+void csv_check(const Config *config, const char *path, Findings *findings);
+
 /* settings.c */
 /* Adds a finding for each setting that is wrong. */
 void csv_settings_read(const Config *config, const char *path, CsvSettings *settings,
@@ -97,6 +117,9 @@ MUST_USE bool csv_file_open(const CsvSource *source, const CsvFile *file, CsvRec
                             Error *err);
 /* The next record below the header. It has a fault, or a field for each slot. */
 MUST_USE bool csv_file_next_row(const CsvFile *file, CsvRecords *records, Error *err);
+/* *record is NULL after the last. */
+MUST_USE bool csv_cursor_next(CsvCursor *cursor, const CsvRecord **record, Error *err);
+void csv_cursor_close(CsvCursor *cursor);
 /* Says nothing once many warnings have this hint, as the files of one pattern tend to be alike. */
 void csv_warn(const CsvSource *source, const char *message, const char *hint);
 /* The start of a text, fit for a message. */
@@ -128,3 +151,24 @@ const char *csv_place(const void *state, Arena *arena, Version version);
 
 /* read.c */
 bool csv_read(const ReaderSetup *setup, void *state, const Reception *reception, Error *err);
+
+/* copy.c: of source_csv, whose Tables' detail is a CsvSource, and whose Columns' is one of its. */
+typedef struct {
+    Source base;
+    const Node *node;
+    const Owner *owner;
+    Arena arena;
+    Findings warnings;
+    const CsvSource *first; /* as it was first surveyed, or NULL */
+    int64_t snapshot_ms;
+} CsvConnection;
+
+Copier *csv_copier_open(Source *base, Error *err);
+bool csv_copier_start(Copier *copier, const Table *table, const char *spec, Error *err);
+bool csv_copier_read(Copier *copier, Batch *batch, Version version, bool *done, Error *err);
+void csv_copier_close(Copier *copier);
+
+/* origin.c */
+/* Numbers the columns, and gives each the type that it had in an earlier origin if that still
+ * holds its values. earlier may be NULL. Sets the table's origin. */
+void csv_origin_settle(CsvSource *source, const char *earlier);

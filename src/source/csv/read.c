@@ -59,29 +59,21 @@ static void add_record(const CsvSource *source, size_t file_index, const CsvReco
     ARENA_PUSH(arena, parcel->bad_rows, parcel->bad_count, bad);
 }
 
-static bool parse_file(Relay *relay, size_t file_index, Parcel **parcel, Error *err) {
-    const CsvFile *file = &relay->source->files[file_index];
-    CsvRecords records;
-    bool going =
-        csv_file_open(relay->source, file, &records, err) && csv_file_check_unchanged(file, err);
-    while (going && *parcel != NULL && (going = csv_file_next_row(file, &records, err)) &&
-           records.record.line != 0) {
-        add_record(relay->source, file_index, &records.record, *parcel);
-        if (batch_is_full((*parcel)->batch)) {
-            sem_post(&relay->full);
-            *parcel = take_empty(relay);
-        }
-    }
-    csv_records_close(&records);
-    return going && csv_file_check_unchanged(file, err);
-}
-
 static void parse_files(void *argument) {
     Relay *relay = argument;
+    CsvCursor cursor = {relay->source};
     Parcel *parcel = take_empty(relay);
-    for (size_t i = 0; parcel != NULL && !relay->has_failed && i < relay->source->file_count; i++)
-        relay->has_failed =
-            relay->source->files[i].slot_count > 0 && !parse_file(relay, i, &parcel, &relay->err);
+    for (const CsvRecord *record; parcel != NULL;) {
+        relay->has_failed = !csv_cursor_next(&cursor, &record, &relay->err);
+        if (record == NULL)
+            break;
+        add_record(relay->source, cursor.file_index, record, parcel);
+        if (batch_is_full(parcel->batch)) {
+            sem_post(&relay->full);
+            parcel = take_empty(relay);
+        }
+    }
+    csv_cursor_close(&cursor);
     if (parcel == NULL)
         return;
     if (relay->has_failed)

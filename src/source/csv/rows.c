@@ -128,11 +128,12 @@ bool csv_row_add(const CsvSource *source, size_t file_index, const CsvRecord *re
         return locate(file, record, record->faulty_field, err);
     }
     size_t row = batch_add_row(batch, OP_SNAPSHOT, version_make(0, file_index, record->line), 0);
-    if (file->slot_count < source->table.column_count)
+    if (file->slot_count - file->left_out_count < source->table.column_count)
         for (size_t i = 0; i < source->table.column_count; i++)
             batch->after[i].states[row] = CELL_NULL;
     for (size_t i = 0; i < file->slot_count; i++) {
-        if (!set_cell(source, &file->slots[i], &record->fields[i], batch, row, err)) {
+        if (file->slots[i].column != CSV_LEFT_OUT &&
+            !set_cell(source, &file->slots[i], &record->fields[i], batch, row, err)) {
             batch->row_count--;
             return locate(file, record, i, err);
         }
