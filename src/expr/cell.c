@@ -82,7 +82,7 @@ static Datum read_instant(Eval *eval, TypeKind type, Value value) {
         return instant;
     value_format(eval_start_text(eval), type, value);
     return eval_fail(eval, "%s is outside the years 1 to 9999, which expressions can hold",
-                     buffer_text(&eval->text));
+                     eval->manner.hides_values ? EVAL_HIDDEN : buffer_text(&eval->text));
 }
 
 /* Kept out of line, so that reading the plain kinds needs no stack frame. */
@@ -110,12 +110,19 @@ __attribute__((noinline)) static Datum read_converting(Eval *eval, const Column 
                                : datum;
 }
 
+static Datum read_gap(Eval *eval, const Column *column, size_t index) {
+    const Manner *manner = &eval->manner;
+    if (manner->explain_gap != NULL)
+        return datum_error(manner->explain_gap(manner->context, index, eval->image.row));
+    return eval_fail(eval, "the source did not send the value of column \"%s\"", column->name);
+}
+
 Datum cell_read(Eval *eval, const Column *column, size_t index) {
     CellState state = image_state(eval->image, index);
     if (state == CELL_NULL)
         return (Datum){.kind = KIND_SQL_NULL};
     if (state == CELL_UNSENT)
-        return eval_fail(eval, "the source did not send the value of column \"%s\"", column->name);
+        return read_gap(eval, column, index);
     Value value = *image_value(eval->image, index);
     switch (column->kind) {
     case TYPE_BOOL:

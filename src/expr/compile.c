@@ -15,11 +15,13 @@ typedef struct {
     Slice source;
     const Table *table; /* NULL when compiling for a row */
     const Dict *row;
+    Binder *bind; /* may be NULL */
+    void *context;
     Kinds variables[EXPR_MAX_NESTING];
-    Error *err;
+    Error *err, *ignored;
 } Compiler;
 
-static void set_kinds(Term *term, Kinds kinds) {
+void compile_kinds(Term *term, Kinds kinds) {
     term->kinds = kinds;
     term->item_kinds = kinds & (K_LIST | K_MAP) ? K_ANY : 0;
 }
@@ -32,9 +34,9 @@ static void make_constant(Term *term, Datum value) {
     term->name = NULL;
 }
 
-static void make_leaf(Term *term, Datum value) {
+void compile_constant(Term *term, Datum value) {
     make_constant(term, value);
-    set_kinds(term, datum_is(value, K_ANY) ? 1U << value.kind : K_ANY);
+    compile_kinds(term, datum_is(value, K_ANY) ? 1U << value.kind : K_ANY);
 }
 
 /* The error is set. For a row, the term gives it when it is evaluated. */
@@ -42,8 +44,8 @@ static bool refuse(Compiler *compiler, Term *term) {
     const Error *err = compiler->err;
     if (compiler->table != NULL)
         return false;
-    make_leaf(term, datum_error(arena_printf(compiler->eval->arena, "%s%s%s", err->message,
-                                             err->hint[0] ? ". " : "", err->hint)));
+    compile_constant(term, datum_error(arena_printf(compiler->eval->arena, "%s%s%s", err->message,
+                                                    err->hint[0] ? ". " : "", err->hint)));
     /* Wording it meant reading the source up to here, and looking for a suggestion. */
     return eval_spend(compiler->eval,
                       REFUSAL_STEPS + (size_t)(term->at - compiler->source.data) / 4, 0);
@@ -66,7 +68,7 @@ static bool bind_name(Compiler *compiler, Term *term) {
         const Datum *value =
             dict_find(compiler->eval, compiler->row, datum_string(slice_of(term->name)));
         if (value != NULL)
-            make_leaf(term, *value);
+            compile_constant(term, *value);
         return value != NULL;
     }
     int index = table_find_column(compiler->table, term->name);
@@ -75,7 +77,7 @@ static bool bind_name(Compiler *compiler, Term *term) {
     term->form = FORM_COLUMN;
     term->index = (size_t)index;
     term->column = &compiler->table->columns[index];
-    set_kinds(term, cell_kinds(term->column->kind));
+    compile_kinds(term, cell_kinds(term->column->kind));
     return true;
 }
 
@@ -84,7 +86,7 @@ static bool compile_name(Compiler *compiler, Term *term) {
     if (bind_name(compiler, term))
         return true;
     if (*term->at != '`' && kind_from_type_name(term->name, &kind)) {
-        make_leaf(term, datum_type(kind));
+        compile_constant(term, datum_type(kind));
         return true;
     }
     source_error(compiler->err, compiler->source, term->at, "there is no column \"%s\"",
@@ -107,7 +109,7 @@ static void respell_doubles(Eval *eval, Term *term) {
         if (operand->form == FORM_CONSTANT && operand->kinds == K_DOUBLE && operand->name != NULL) {
             Datum decimal = numeric_parse(eval, slice_of(operand->name));
             if (!datum_failed(decimal))
-                make_leaf(operand, decimal);
+                compile_constant(operand, decimal);
         }
     }
 }
@@ -158,7 +160,7 @@ static bool compile_operation(Compiler *compiler, Term *term) {
     Datum verdict = check_term(eval, term);
     if (compiler->table == NULL) {
         if (datum_failed(verdict))
-            set_kinds(term, K_ANY);
+            compile_kinds(term, K_ANY);
         return true;
     }
     if (term->form == FORM_CALL)
@@ -194,15 +196,67 @@ static bool compile_operands(Compiler *compiler, Term *term) {
     return true;
 }
 
+static bool is_truth(const Term *term, bool truth) {
+    return term->form == FORM_CONSTANT && term->constant.kind == KIND_BOOL &&
+           (term->constant.integer != 0) == truth;
+}
+
+/* One constant operand may settle it, whatever is wrong with the others. */
+static bool compile_logic(Compiler *compiler, Term *term) {
+    Term **parsed = term->operands;
+    Error *err = compiler->err;
+    bool decisive = term->form == FORM_OR, is_sound = true, is_settled = false;
+    term->operands = ARENA_NEW(compiler->eval->arena, Term *, term->operand_count);
+    for (size_t i = 0; i < term->operand_count; i++) {
+        Term *operand = term->operands[i] = compile(compiler, parsed[i]);
+        is_settled |= operand != NULL && is_truth(operand, decisive);
+        is_sound &= operand != NULL;
+        if (!is_sound)
+            compiler->err = compiler->ignored; /* the first mistake is the one to report */
+    }
+    compiler->err = err;
+    if (is_settled)
+        compile_constant(term, datum_bool(decisive));
+    return is_settled || (is_sound && compile_operation(compiler, term));
+}
+
+/* A branch that is ruled out still counts for the type if it can, which is then the same for all
+ * the tables. */
+static Term *compile_choice(Compiler *compiler, Term *term) {
+    Term **parsed = term->operands;
+    Term **operands = term->operands = ARENA_NEW(compiler->eval->arena, Term *, 3);
+    operands[0] = compile(compiler, parsed[0]);
+    if (operands[0] == NULL)
+        return NULL;
+    size_t live = is_truth(operands[0], false) ? 2 : 1, other = 3 - live;
+    bool is_ruled_out = is_truth(operands[0], live == 1);
+    operands[live] = compile(compiler, parsed[live]);
+    if (operands[live] == NULL)
+        return NULL;
+    operands[other] = compile(compiler, parsed[other]);
+    if (operands[other] == NULL)
+        return is_ruled_out ? operands[live] : NULL;
+    return compile_operation(compiler, term) ? term : NULL;
+}
+
 static Term *compile(Compiler *compiler, const Term *parsed) {
     Term *term = ARENA_NEW(compiler->eval->arena, Term, 1);
     *term = *parsed;
+    if (compiler->bind != NULL) {
+        Binding binding = compiler->bind(compiler->context, term, compiler->err);
+        if (binding != BIND_PASSED)
+            return binding == BIND_DONE ? term : NULL;
+        if (term->form == FORM_AND || term->form == FORM_OR)
+            return compile_logic(compiler, term) ? term : NULL;
+        if (term->form == FORM_CHOICE)
+            return compile_choice(compiler, term);
+    }
     switch (term->form) {
     case FORM_CONSTANT:
-        set_kinds(term, 1U << term->constant.kind);
+        compile_kinds(term, 1U << term->constant.kind);
         return term;
     case FORM_VARIABLE:
-        set_kinds(term, compiler->variables[term->index]);
+        compile_kinds(term, compiler->variables[term->index]);
         return term;
     case FORM_NAME:
         return compile_name(compiler, term) ? term : NULL;
@@ -214,6 +268,22 @@ static Term *compile(Compiler *compiler, const Term *parsed) {
 const Term *compile_for_table(Eval *eval, const Expr *expr, const Table *table, Error *err) {
     Compiler compiler = {.eval = eval, .source = expr->source, .table = table, .err = err};
     return compile(&compiler, expr->root);
+}
+
+const Term *compile_with(Eval *eval, const Expr *expr, Binder *bind, void *context, Error *err) {
+    static const Table no_columns = {0};
+    Error met = {0}, ignored;
+    Compiler compiler = {.eval = eval,
+                         .source = expr->source,
+                         .table = &no_columns,
+                         .bind = bind,
+                         .context = context,
+                         .err = &met,
+                         .ignored = &ignored};
+    const Term *root = compile(&compiler, expr->root);
+    if (root == NULL)
+        *err = met;
+    return root;
 }
 
 const Term *compile_for_row(Eval *eval, const Expr *expr, const Dict *row) {

@@ -50,6 +50,8 @@ Datum eval_fail(Eval *eval, const char *fmt, ...) {
 }
 
 const char *eval_quote(Eval *eval, Datum datum) {
+    if (eval->manner.hides_values)
+        return EVAL_HIDDEN;
     bool is_string = datum.kind == KIND_STRING;
     if (is_string && datum.size > QUOTE_BYTES)
         datum.size = QUOTE_BYTES + 1;

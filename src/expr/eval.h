@@ -8,6 +8,19 @@
 typedef struct Document Document;
 typedef struct Matcher Matcher;
 
+#define EVAL_HIDDEN "<value>"
+
+/* Says why a cell is unsent. The text must outlast the row. */
+typedef const char *GapExplainer(const void *context, size_t column, size_t row);
+
+/* How a program deals with rows that fail. */
+typedef struct {
+    bool hides_values;         /* no message quotes one */
+    bool is_lenient;           /* such a row has an unsent result, or matches */
+    GapExplainer *explain_gap; /* may be NULL */
+    const void *context;
+} Manner;
+
 /* Zeroed, and with an arena, it is ready. */
 typedef struct {
     Arena *arena;        /* holds the row's values */
@@ -17,6 +30,7 @@ typedef struct {
      * give a wrong answer once this is set. */
     const char *excess;
     bool keeps_digits; /* a number in JSON is a double only if that is written the same again */
+    Manner manner;
     Image image;
     Document *documents;               /* the row's JSON columns, as far as they have been parsed */
     Buffer text;                       /* for any function to use until it returns */
@@ -44,7 +58,7 @@ static inline Datum eval_exceeded(const Eval *eval) {
 }
 
 Datum eval_fail(Eval *eval, const char *fmt, ...) PRINTF(2);
-/* The datum as a message shows it: printable, and cut short if it is long. */
+/* The datum as a message shows it: printable, and cut short if it is long, or else hidden. */
 const char *eval_quote(Eval *eval, Datum datum);
 /* A string of what eval->text holds. */
 Datum eval_take_text(Eval *eval);

@@ -32,6 +32,8 @@ typedef struct {
 MUST_USE const EventProgram *event_compile(Arena *arena, const Expr *expr, EventScope scope,
                                            ColumnNames *unknown, Error *err);
 const EventFacts *event_facts(const EventProgram *program);
+/* A Table.recipe that follows those inputs too. */
+uint64_t event_mix_inputs(uint64_t recipe, const EventFacts *facts);
 
 /* The rows of a view, as events. */
 typedef struct {
@@ -47,6 +49,11 @@ typedef struct {
 MUST_USE bool event_run(const EventProgram *program, Events events, Vector *results, Error *err);
 /* matches[row] is whether it is true, and NULL is not. */
 MUST_USE bool event_test(const EventProgram *program, Events events, bool *matches, Error *err);
+
+/* Whether no update changes it, so that its old value is known without an old row. */
+static inline bool event_column_is_fixed(const Column *column) {
+    return column->identity > 0 || column->is_key;
+}
 
 /* The view's rows of one op, or of all the others. */
 View event_rows_of(Arena *arena, const View *view, Op op, bool is_wanted);

@@ -41,12 +41,8 @@ static void collect_names(Arena *arena, Expr *expr, Term *term) {
     resolve_types(arena, term);
     for (size_t i = 0; i < term->operand_count; i++)
         collect_names(arena, expr, term->operands[i]);
-    if (term->form != FORM_NAME)
-        return;
-    for (size_t i = 0; i < expr->name_count; i++)
-        if (text_equal(expr->names[i], term->name))
-            return;
-    ARENA_PUSH(arena, expr->names, expr->name_count, term->name);
+    if (term->form == FORM_NAME && !expr_mentions(expr, term->name))
+        ARENA_PUSH(arena, expr->names, expr->name_count, term->name);
 }
 
 const Expr *expr_parse_unchecked(Arena *arena, Slice text, Error *err) {
@@ -112,4 +108,11 @@ const Expr *expr_parse(Arena *arena, Slice text, Error *err) {
 const char *const *expr_names(const Expr *expr, size_t *count) {
     *count = expr->name_count;
     return expr->names;
+}
+
+bool expr_mentions(const Expr *expr, const char *name) {
+    for (size_t i = 0; i < expr->name_count; i++)
+        if (text_equal(expr->names[i], name))
+            return true;
+    return false;
 }

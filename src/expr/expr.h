@@ -16,6 +16,7 @@ MUST_USE const Expr *expr_parse_unchecked(Arena *arena, Slice text, Error *err);
 /* The names that it reads and does not bind itself, each once. The int of type(x) == int is not
  * among them. */
 const char *const *expr_names(const Expr *expr, size_t *count);
+bool expr_mentions(const Expr *expr, const char *name);
 
 /* Names stand for the table's columns. Fails with ERR_CONFIG on an unknown name, suggesting a near
  * one, and on operands that no row could make fit. The table must outlive the program. */
@@ -41,3 +42,5 @@ MUST_USE bool program_test(const Program *program, ImageSet images, bool *matche
 
 /* Appends the value as JSON. Names stand for the members of row, an object or NULL. */
 MUST_USE bool expr_eval_json(const Expr *expr, const json_t *row, Buffer *out, Error *err);
+/* Compact, with each number in its shortest form, as a result that is a list or a map has it. */
+const char *expr_json_text(Arena *arena, const json_t *json);

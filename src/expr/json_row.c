@@ -1,5 +1,8 @@
 /* Evaluates an expression once, over a row that is given as JSON. */
+#include <stdlib.h>
+
 #include "base/json.h"
+#include "base/memory.h"
 #include "expr/compile.h"
 #include "expr/dict.h"
 #include "expr/document.h"
@@ -32,4 +35,20 @@ bool expr_eval_json(const Expr *expr, const json_t *row, Buffer *out, Error *err
     eval_free(&eval);
     arena_free(&arena);
     return succeeded;
+}
+
+const char *expr_json_text(Arena *arena, const json_t *json) {
+    Arena scratch = {0};
+    Eval eval = {.arena = &scratch};
+    Buffer out = {0};
+    char *dumped = memory_check(json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY));
+    const char *text = arena_strdup(arena, dumped);
+    free(dumped);
+    Datum value = datum_from_json(&eval, slice_of(text));
+    if (!datum_failed(value) && datum_to_json(&eval, &out, value))
+        text = arena_text(arena, buffer_slice(&out));
+    buffer_free(&out);
+    eval_free(&eval);
+    arena_free(&scratch);
+    return text;
 }

@@ -1,4 +1,6 @@
 /* Compiled expressions, run over the rows of batches. */
+#include "expr/program.h"
+
 #include "expr/cell.h"
 #include "expr/compile.h"
 #include "expr/lanes.h"
@@ -8,6 +10,7 @@ struct Program {
     TypeKind kind;
     bool has_lanes;
     bool borrows; /* it only names a column, whose blobs are the results just as they are */
+    Manner manner;
 };
 
 /* One call's way through its rows. */
@@ -24,17 +27,27 @@ const Program *expr_compile(Arena *arena, const Expr *expr, const Table *table, 
     Eval eval = {.arena = arena, .others_bytes = arena->used_bytes};
     const Term *root = compile_for_table(&eval, expr, table, err);
     eval_free(&eval);
-    if (root == NULL)
-        return NULL;
+    return root ? program_of(arena, root, cell_type_for(root->kinds)) : NULL;
+}
+
+const Program *program_of(Arena *arena, const Term *root, TypeKind kind) {
+    bool is_own_kind = kind == cell_type_for(root->kinds);
     Program *program = ARENA_NEW(arena, Program, 1);
     *program = (Program){
         .root = root,
-        .kind = cell_type_for(root->kinds),
-        .has_lanes = lanes_can_eval(root),
-        .borrows = root->form == FORM_COLUMN && type_is_blob(root->column->kind) &&
+        .kind = kind,
+        .has_lanes = is_own_kind && lanes_can_eval(root),
+        .borrows = is_own_kind && root->form == FORM_COLUMN && type_is_blob(root->column->kind) &&
                    root->column->kind != TYPE_UUID,
     };
     return program;
+}
+
+const Program *program_in_manner(Arena *arena, const Program *program, Manner manner) {
+    Program *copy = ARENA_NEW(arena, Program, 1);
+    *copy = *program;
+    copy->manner = manner;
+    return copy;
 }
 
 TypeKind program_kind(const Program *program) {
@@ -44,7 +57,9 @@ TypeKind program_kind(const Program *program) {
 static void pass_start(Pass *pass, const Program *program, ImageSet images) {
     *pass = (Pass){.program = program,
                    .images = images,
-                   .eval = {.arena = &pass->scratch, .image.columns = images.columns}};
+                   .eval = {.arena = &pass->scratch,
+                            .manner = program->manner,
+                            .image.columns = images.columns}};
 }
 
 static bool pass_finish(Pass *pass, size_t *done) {
@@ -82,8 +97,11 @@ static inline bool eval_row(Pass *pass, Datum *result, Error *err) {
         eval->documents = NULL;
     }
     eval->steps = 0;
+    eval->excess = NULL;
     eval->image.row = pass->images.rows[pass->done];
     *result = term_eval(eval, pass->program->root);
+    if (eval->manner.is_lenient)
+        return eval->excess == NULL && !datum_failed(*result);
     return eval_check(eval, *result, err);
 }
 
@@ -103,7 +121,8 @@ bool program_run(const Program *program, ImageSet images, Arena *arena, Vector *
                  size_t *done, Error *err) {
     Pass pass;
     pass_start(&pass, program, images);
-    while (pass.done < images.row_count && run_row(&pass, arena, results, err))
+    while (pass.done < images.row_count &&
+           (run_row(&pass, arena, results, err) || program->manner.is_lenient))
         pass.done++;
     return pass_finish(&pass, done);
 }
@@ -116,9 +135,9 @@ static bool test_row(Pass *pass, bool *matches, Error *err) {
     }
     Datum result;
     if (!eval_row(pass, &result, err))
-        return false;
+        return *matches = pass->program->manner.is_lenient;
     *matches = result.kind == KIND_BOOL && result.integer;
-    return datum_is(result, K_BOOL | K_NULL | K_SQL_NULL) ||
+    return datum_is(result, K_BOOL | K_NULL | K_SQL_NULL) || pass->program->manner.is_lenient ||
            error_set(err, ERR_DATA, "the condition gave a value of type %s, not bool",
                      kind_name(result.kind));
 }

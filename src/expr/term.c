@@ -75,6 +75,24 @@ static Datum eval_map(Eval *eval, const Term *term) {
     return datum_map(dict);
 }
 
+static Datum eval_whole_row(Eval *eval, const Term *term) {
+    Dict *dict = dict_new(eval, term->operand_count / 3);
+    if (dict == NULL)
+        return eval_exceeded(eval);
+    for (size_t i = 0; i < term->operand_count; i += 3) {
+        Datum is_there = operand_value(eval, term, i + 1);
+        if (datum_failed(is_there))
+            return is_there;
+        if (!is_there.integer)
+            continue;
+        Datum value = operand_value(eval, term, i + 2);
+        if (datum_failed(value))
+            return value;
+        dict_put(eval, dict, term->operands[i]->constant, value);
+    }
+    return datum_map(dict);
+}
+
 /* A bool, a NULL column or an error. */
 static Datum condition(Eval *eval, const Term *term, size_t index) {
     Datum truth = operand_value(eval, term, index);
@@ -197,6 +215,7 @@ Datum term_eval(Eval *eval, const Term *term) {
         [FORM_OR] = eval_logic,          [FORM_COALESCE] = eval_coalesce,
         [FORM_CHOICE] = eval_choice,     [FORM_ALL] = eval_macro,
         [FORM_EXISTS] = eval_macro,      [FORM_EXISTS_ONE] = eval_macro,
-        [FORM_FILTER] = eval_macro,      [FORM_TRANSFORM] = eval_macro};
+        [FORM_FILTER] = eval_macro,      [FORM_TRANSFORM] = eval_macro,
+        [FORM_ROW] = eval_whole_row};
     return evaluators[term->form](eval, term);
 }

@@ -13,6 +13,7 @@ typedef enum {
     FORM_CALL,     /* also operators, "[]", "." and has(); a method's receiver comes first */
     FORM_LIST,
     FORM_MAP, /* keys and values in turn */
+    FORM_ROW, /* a map, once compiled: a name, whether it is there, and a column in turn */
     FORM_AND, /* this and the next two take any number of operands */
     FORM_OR,
     FORM_COALESCE,

@@ -39,6 +39,13 @@ static Datum map_item(Eval *eval, const Call *call) {
     return value ? *value : eval_fail(eval, "the map has no key %s", eval_quote(eval, key));
 }
 
+/* A field's name is part of the expression, so there is no need to hide it. */
+static Datum map_field(Eval *eval, const Call *call) {
+    Datum name = call->operands[1];
+    const Datum *value = dict_find(eval, call->operands[0].dict, name);
+    return value ? *value : eval_fail(eval, "the map has no key \"%.60s\"", name.data);
+}
+
 static Datum in_list(Eval *eval, const Call *call) {
     Datum list = call->operands[1];
     for (size_t i = 0; i < list.size; i++) {
@@ -66,7 +73,7 @@ const Overload collection_overloads[] = {
     {"+", AS_FUNCTION, {K_LIST, K_LIST}, K_LIST, concatenate, 0, NULL},
     {"[]", AS_FUNCTION, {K_LIST, K_NUMBER}, K_ITEM, list_item, 0, NULL},
     {"[]", AS_FUNCTION, {K_MAP, K_KEY | K_NUMBER}, K_ITEM, map_item, 0, NULL},
-    {".", AS_FUNCTION, {K_MAP, K_STRING}, K_ITEM, map_item, 0, NULL},
+    {".", AS_FUNCTION, {K_MAP, K_STRING}, K_ITEM, map_field, 0, NULL},
     {"in", AS_FUNCTION, {K_ANY, K_LIST}, K_BOOL, in_list, 0, NULL},
     {"in", AS_FUNCTION, {K_ANY, K_MAP}, K_BOOL, in_map, 0, NULL},
     {"has", AS_FUNCTION, {K_MAP | K_SQL_NULL, K_STRING}, K_BOOL, has, 0, NULL},

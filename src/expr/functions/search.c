@@ -1,6 +1,4 @@
 /* Finding things in strings. Positions count code points. */
-#include <inttypes.h>
-
 #include "expr/function.h"
 #include "expr/pattern.h"
 #include "expr/utf8.h"
@@ -49,7 +47,8 @@ static Datum offset_of(Eval *eval, Datum text, int64_t position) {
     if (!eval_spend(eval, (size_t)passed / 4, 0))
         return eval_exceeded(eval);
     if (passed != position)
-        return eval_fail(eval, "the string has no position %" PRId64, position);
+        return eval_fail(eval, "the string has no position %s",
+                         eval_quote(eval, datum_int(position)));
     return datum_int(in.at - text.data);
 }
 

@@ -1,6 +1,7 @@
 /* Filter: which rows belong downstream. It never asks about an old row: a change that does not
- * match becomes a delete, which is harmless where the row never arrived. */
-#include "plan/operator.h"
+ * match becomes a delete, which is harmless where the row never arrived. In a route, as a table's
+ * selector, it is a step whose names are bare. */
+#include "operator/filter/sift.h"
 
 static const Option OPTIONS[] = {
     {"expr", OPTION_TEXT, "EXPR", NULL, "The condition that a row must meet", .is_required = true},
@@ -8,6 +9,8 @@ static const Option OPTIONS[] = {
 };
 
 static const Table *open_filter(const Setup *setup, const Table *input, void **state) {
+    if (input->src != NULL)
+        return sift_open(setup, input, true, state);
     const Program *program = setup_compile(setup, input, "expr");
     *state = (void *)program;
     if (program != NULL && program_kind(program) != TYPE_BOOL &&
@@ -20,6 +23,8 @@ static const Table *open_filter(const Setup *setup, const Table *input, void **s
 }
 
 static bool apply(void *state, const Turn *turn, View *view, Error *err) {
+    if (view->table->src != NULL)
+        return sift_apply(state, turn, view, err);
     Arena *arena = turn->arena;
     View images = view_of_images(arena, view);
     bool *matches = arena_alloc(arena, view->capacity);
@@ -32,9 +37,8 @@ static bool apply(void *state, const Turn *turn, View *view, Error *err) {
         uint32_t row = view->rows[i];
         Op op = view->ops[row];
         bool is_match = op_has_new_image(op) && matches[row];
-        bool is_new = op == OP_SNAPSHOT || (op == OP_INSERT && !view->table->inserts_replace);
         ops[row] = (uint8_t)(is_match ? op : OP_DELETE);
-        if (is_match || !is_new)
+        if (is_match || op == OP_DELETE || sift_retracts(view->table, op))
             rows[kept++] = row;
     }
     view->ops = ops;
