@@ -10,8 +10,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/keys.h"
-#include "data/row_json.h"
 #include "plan/sink.h"
+#include "sink/webhook/format.h"
 #include "sink/webhook/webhook.h"
 
 /* A failure that is passed on ends the session, and with it the range that is being copied. */
@@ -19,7 +19,8 @@ enum { MOST_TRIES = 4, FIRST_PAUSE_MS = 100, TOLD_PAUSE_MS = 5000, MAX_TOPIC_BYT
 
 typedef struct {
     const char *name;
-    Table table;           /* as it is printed */
+    const Table *table;
+    const Format *format;
     uint64_t seed;         /* of its ids */
     uint64_t copied_count; /* numbers the copied rows of a keyless table */
 } Pushed;
@@ -30,7 +31,8 @@ typedef struct Push Push;
 struct Loader {
     const Push *push;
     Poster *poster;
-    Arena arena; /* of the messages that wait */
+    Arena scratch; /* of one run */
+    Arena arena;   /* of the messages that wait */
     Message *messages;
     size_t count, size_bytes;
     Buffer text;
@@ -77,18 +79,22 @@ static bool post(Loader *sender, const Message *messages, size_t count, Error *e
                            "error_policy: dead_letter.");
 }
 
-static bool flush(Loader *sender, Error *err) {
-    bool posted = sender->count == 0 || post(sender, sender->messages, sender->count, err);
+static void forget_messages(Loader *sender) {
     arena_reset(&sender->arena);
     sender->messages = NULL;
     sender->count = sender->size_bytes = 0;
+}
+
+static bool flush(Loader *sender, Error *err) {
+    bool posted = sender->count == 0 || post(sender, sender->messages, sender->count, err);
+    forget_messages(sender);
     return posted;
 }
 
 /* A version alone is shared by a copy's rows, and by the halves of a change of key. A keyed row's
  * values are left out, since one that is looked up may be newer on a replay. */
 static const char *id_of(Loader *sender, Pushed *pushed, Op op, Version version, Image image) {
-    const Table *table = &pushed->table;
+    const Table *table = pushed->table;
     uint64_t part = op == OP_TRUNCATE      ? 0
                     : table->key_count > 0 ? key_hash(table, image)
                     : op == OP_SNAPSHOT    ? pushed->copied_count++
@@ -98,35 +104,49 @@ static const char *id_of(Loader *sender, Pushed *pushed, Op op, Version version,
                         hash64((Slice){(const char *)&part, sizeof part}, pushed->seed + op));
 }
 
+/* made is what the format made of it. */
 static bool add_change(Loader *sender, Pushed *pushed, Op op, Version version, Image image,
-                       Error *err) {
-    const char *id = id_of(sender, pushed, op, version, image);
-    Buffer *text = &sender->text;
-    buffer_clear(text);
-    webhook_begin_change(text, id, op, pushed->name);
-    row_json_add_image(text, &pushed->table, image.columns, image.row);
-    buffer_add_char(text, '}');
-    ARENA_PUSH(&sender->arena, sender->messages, sender->count,
-               ((Message){id, arena_text(&sender->arena, buffer_slice(text))}));
-    sender->size_bytes += text->size_bytes;
-    return (sender->count < sender->push->most_messages &&
+                       const char *made, Error *err) {
+    bool is_whole = format_gives_bodies(pushed->format);
+    if (is_whole && made == NULL)
+        return true;
+    Message message = {id_of(sender, pushed, op, version, image), made, is_whole};
+    if (!is_whole) {
+        Buffer *text = &sender->text;
+        buffer_clear(text);
+        webhook_begin_change(text, message.id, op, pushed->name);
+        buffer_add_text(text, made ? made : "null");
+        buffer_add_char(text, '}');
+        message.body = arena_text(&sender->arena, buffer_slice(text));
+        sender->size_bytes += text->size_bytes;
+    }
+    ARENA_PUSH(&sender->arena, sender->messages, sender->count, message);
+    return (!is_whole && sender->count < sender->push->most_messages &&
             sender->size_bytes < WEBHOOK_MOST_BYTES) ||
            flush(sender, err);
 }
 
 static bool add_run(Loader *sender, const Run *run, Error *err) {
-    const Batch *batch = run->batch;
-    Pushed *pushed = &sender->push->tables[batch->table->index];
-    for (size_t row = run->first_row; row < run->first_row + run->row_count; row++) {
-        Op op = batch->ops[row];
-        Version version = batch->versions[row];
-        bool moves = batch_row_moves(batch, row);
-        if (((moves || op == OP_DELETE) &&
-             !add_change(sender, pushed, OP_DELETE, version, batch_old_image(batch, row), err)) ||
-            (op != OP_DELETE && !add_change(sender, pushed, moves ? OP_INSERT : op, version,
-                                            batch_new_image(batch, row), err)))
-            return false;
+    Arena *arena = &sender->scratch;
+    const Table *table = run->batch->table;
+    Pushed *pushed = &sender->push->tables[table->index];
+    const uint32_t *former;
+    const char **made;
+    arena_reset(arena);
+    const Batch *events = view_events_of(
+        arena, batch_slice(arena, run->batch, table, run->first_row, run->row_count), &former);
+    if (!format_apply(pushed->format, arena, events, &made, err)) {
+        forget_messages(sender);
+        if (err->hint[0] == '\0')
+            error_hint(
+                err,
+                "Correct the format, or set such changes aside with error_policy: dead_letter.");
+        return error_wrap(err, "the format of a change to %s", table->label);
     }
+    for (size_t row = 0; row < events->row_count; row++)
+        if (!add_change(sender, pushed, events->ops[row], events->versions[row],
+                        batch_new_image(events, row), made[row], err))
+            return false;
     return true;
 }
 
@@ -146,6 +166,7 @@ static bool loader_write(Loader *loader, const Batch *batch, Error *err) {
 static void loader_close(Loader *loader) {
     poster_close(loader->poster);
     buffer_free(&loader->text);
+    arena_free(&loader->scratch);
     arena_free(&loader->arena);
     free(loader);
 }
@@ -167,7 +188,7 @@ static void close_sink(Sink *base) {
 }
 
 static bool inspect(Sink *base, Target *targets, size_t count, Findings *findings, Error *err) {
-    (void)findings, (void)err;
+    (void)err;
     Push *push = (Push *)base;
     push->tables = ARENA_NEW(&push->arena, Pushed, count);
     for (size_t i = 0; i < count; i++) {
@@ -175,7 +196,8 @@ static bool inspect(Sink *base, Target *targets, size_t count, Findings *finding
         const char *name = targets[i].name =
             naming_apply(&push->arena, table->naming, table->src ? table->src : table->label);
         push->tables[i] =
-            (Pushed){name, *table, hash64(slice_of(name), hash64(slice_of(push->owner->uid), 0))};
+            (Pushed){name, table, format_open(&push->arena, push->node, table, findings),
+                     hash64(slice_of(name), hash64(slice_of(push->owner->uid), 0))};
         target_inspect_stream(&targets[i]);
     }
     return true;
@@ -192,7 +214,7 @@ static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *
     Push *push = (Push *)base;
     return *generation == 0 || target_is_shared(target) ||
            (add_change(push->stream, &push->tables[target->table->index], OP_TRUNCATE,
-                       version_make(*generation + 1, 0, 0), (Image){0}, err) &&
+                       version_make(*generation + 1, 0, 0), (Image){0}, NULL, err) &&
             flush(push->stream, err));
 }
 
@@ -227,6 +249,7 @@ static bool resolve(Arena *arena, const char *text, Address *address, Error *err
 static void check(const Config *config, const char *path, Findings *findings) {
     const char *topic = config_text(config, "topic");
     webhook_check(config, path, findings);
+    format_check(config, path, findings);
     if (topic[0] != '\0' && !text_is_name(topic, MAX_TOPIC_BYTES))
         findings_at(findings, "dsl.illegal-value", arena_printf(findings->arena, "%s/topic", path),
                     "a topic is up to %d bytes of printable text", MAX_TOPIC_BYTES);
@@ -245,6 +268,7 @@ const SinkDriver sink_push = {
     .base = {"webhook_push", ROLE_SINK, "https://host/path", OPTIONS, webhook_is_address, resolve,
              check},
     .keeps_history = true,
+    .wants_old_rows = true,
     .max_loaders = 1,
     .open = open_sink,
     .close = close_sink,
