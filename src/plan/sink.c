@@ -32,9 +32,10 @@ ColumnSteps target_plan_columns(Arena *arena, Target *target, const Rows *column
         const char **former = former_names[i] && strcmp(former_names[i], name) != 0
                                   ? find_name(names, columns->count, former_names[i], compare)
                                   : NULL;
-        if (former != NULL && find_name(names, columns->count, name, compare) != NULL) {
+        const char **holder = find_name(names, columns->count, name, compare);
+        if (former != NULL && holder != NULL && holder != former) {
             target->needs_copy = true;
-        } else if (former != NULL) {
+        } else if (former != NULL && strcmp(*former, name) != 0) {
             steps.rename_from[i] = *former;
             *former = name;
         }

@@ -14,6 +14,7 @@
 
 /* A named lock has one holder, so a pipeline has one for each connection that it may open. */
 enum { LOCK_COUNT = 128, EVICTION_SECONDS = 30 };
+enum { OLDEST_MYSQL = 80019 }; /* the first in which an INSERT can name its new row */
 
 static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     if (create)
@@ -184,16 +185,22 @@ static const SqlDialect dialect = {
 static bool describe_server(SqlSink *sink, Error *err) {
     MyServer *server = sink->detail = ARENA_NEW(&sink->arena, MyServer, 1);
     Rows facts;
-    if (!db_query(sink->db, &sink->arena, "SELECT @@max_allowed_packet, DATABASE()", NO_PARAMS,
+    if (!db_query(sink->db, &sink->arena,
+                  "SELECT @@max_allowed_packet, DATABASE(), @@lower_case_table_names", NO_PARAMS,
                   &facts, err))
         return false;
     server->packet_bytes = (size_t)rows_int(&facts, 0, 0);
+    sink->compare_tables = rows_int(&facts, 0, 2) == 0 ? strcmp : strcasecmp;
     if (rows_is_null(&facts, 0, 1)) {
         error_set(err, ERR_CONFIG, "the address names no database");
         return error_hint(err, "End it with /DATABASE, which must exist.");
     }
-    /* MariaDB lists the full names of its newer collations elsewhere. */
     const My *my = &sink->db->my;
+    if (!my->is_mariadb && my->version < OLDEST_MYSQL) {
+        error_set(err, ERR_CONFIG, "the server is older than MySQL 8.0.19");
+        return error_hint(err, "Upgrade it.");
+    }
+    /* MariaDB lists the full names of its newer collations elsewhere. */
     return db_query(sink->db, &sink->arena,
                     my->is_mariadb && my->version >= 101001
                         ? "SELECT full_collation_name FROM "

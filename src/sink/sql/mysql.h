@@ -29,6 +29,8 @@ typedef struct {
     int64_t length, scale; /* the numbers in its brackets, or 0 */
     bool is_unsigned;
     bool is_narrowed; /* to fit in a key */
+    bool is_compressed;
+    bool replaces_null; /* the mirror would store the time or a serial number instead */
 } ColumnType;
 
 /* A SqlTable's detail. */
@@ -61,11 +63,18 @@ void my_sink_fit_row(Arena *arena, const Table *table, ColumnType *types, const 
 bool my_sink_type_fits(const Column *column, const ColumnType *type, const ColumnType *needed,
                        bool is_lenient);
 const char *my_sink_type_sql(Arena *arena, const ColumnType *type);
+bool my_sink_key_fits(const Table *table, const ColumnType *types);
+/* Whether it tells apart all different strings, even by a trailing space. */
+bool my_sink_is_exact(const char *collation);
 
 /* mysql_values.c */
 typedef enum { FIT_EXACT, FIT_CHANGED, FIT_NULL } Fit;
 /* Changes a value to the nearest that the type holds. */
 Fit my_sink_fit_value(const Column *column, const ColumnType *type, Value *value);
+/* Whether each value that the former type needed a substitute for gets the same one now. */
+bool my_sink_keeps_substitutes(const ColumnType *former, const ColumnType *type);
+/* A FLOAT(9,3) stores 999999.999 as 1000000, which it neither takes nor finds through an index. */
+bool my_sink_is_past_bound(const ColumnType *type, Value value);
 void my_sink_add_string(Buffer *out, const char *introducer, Slice bytes);
 /* Of a value that fits. */
 void my_sink_add_literal(Buffer *out, const Column *column, const ColumnType *type, Value value);
@@ -88,7 +97,8 @@ enum {
     LISTED_NOT_NULL,
     LISTED_GENERATED,
     LISTED_REQUIRED,
-    LISTED_STAMPED
+    LISTED_STAMPED,
+    LISTED_SERIAL
 };
 /* Of the unique indexes, in order of name: each one's name, column, and whether it has only a part
  * of that. */

@@ -108,8 +108,10 @@ static bool add_values(Outbox *out, const Step *step, ColumnList columns, Image 
     return true;
 }
 
-/* Outside a key, collations would take 'a' for 'A', so strings are also compared as bytes. */
-static void add_comparison(Outbox *out, const SqlTable *table, Image image, size_t index) {
+/* Collations would take 'a' for 'A', so strings are also compared as bytes: outside a key always,
+ * and in one if is_literal. */
+static void add_comparison(Outbox *out, const SqlTable *table, Image image, size_t index,
+                           bool is_literal) {
     const Column *column = &table->table->columns[index];
     const ColumnType *type = &my_sink_table(table)->types[index];
     const char *name = sql_name(out->arena, column->name);
@@ -126,9 +128,12 @@ static void add_comparison(Outbox *out, const SqlTable *table, Image image, size
     }
     bool is_odd = type->family == FAMILY_JSON || type->family == FAMILY_OPAQUE;
     bool by_bytes =
-        !column->is_key && column->kind != TYPE_UUID && (is_odd || type->collation[0] != '\0');
-    if (!by_bytes || (!is_odd && value.blob->size_bytes <= MAX_INDEXED_BYTES)) {
-        buffer_printf(out->sql, "%s = ", name);
+        column->kind != TYPE_UUID && (column->is_key ? is_literal && type->family == FAMILY_CHARS &&
+                                                           !my_sink_is_exact(type->collation)
+                                                     : is_odd || type->collation[0] != '\0');
+    if (!by_bytes || column->is_key || (!is_odd && value.blob->size_bytes <= MAX_INDEXED_BYTES)) {
+        buffer_printf(out->sql, "%s%s = ", name,
+                      my_sink_is_past_bound(type, value) ? " + 0e0" : "");
         my_sink_add_literal(out->sql, column, type, value);
         buffer_add_text(out->sql, by_bytes ? " AND " : "");
     }
@@ -141,10 +146,12 @@ static void add_comparison(Outbox *out, const SqlTable *table, Image image, size
     my_sink_add_string(out->sql, "_binary", value_bytes(column->kind, &value));
 }
 
+/* A write takes the place of a row whose key is spelt otherwise. A delete spares it: a repair may
+ * remove 'A' after 'a' has taken its place. */
 static void add_match(Outbox *out, const Step *step, ColumnList identity, Image image) {
     for (size_t i = 0; i < identity.count; i++) {
         buffer_add_text(out->sql, i ? " AND " : "");
-        add_comparison(out, step->table, image, identity.indexes[i]);
+        add_comparison(out, step->table, image, identity.indexes[i], step->kind == STEP_DELETE);
     }
 }
 

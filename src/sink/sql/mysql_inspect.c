@@ -30,8 +30,8 @@ bool my_sink_list_columns(SqlSink *sink, const SqlTable *table, Rows *columns, E
         "SELECT column_name, column_type, collation_name, is_nullable = 'NO',"
         " extra LIKE '%VIRTUAL%' OR extra LIKE '%STORED%',"
         " is_nullable = 'NO' AND column_default IS NULL AND extra NOT LIKE '%auto_increment%',"
-        " extra LIKE '%on update%' FROM information_schema.columns" OF_TABLE
-        " ORDER BY ordinal_position",
+        " extra LIKE '%on update%', extra LIKE '%auto_increment%'"
+        " FROM information_schema.columns" OF_TABLE " ORDER BY ordinal_position",
         PARAMS(param_text(table->mirror.name)), columns, err);
 }
 
@@ -87,6 +87,31 @@ static bool adopt_type(SqlTable *table, size_t i, const ColumnType *found) {
     return true;
 }
 
+/* A part of the key that grows may need room that the others have. They go back to their shares,
+ * which takes a copy, since a value may no longer fit. */
+static void make_room_in_key(SqlTable *sql_table, const ColumnType *chosen, bool *fits) {
+    const Table *table = sql_table->table;
+    ColumnType *types = my_sink_table(sql_table)->types;
+    bool is_changing = false;
+    for (size_t part = 0; part < table->key_count; part++)
+        is_changing |= !fits[table->key[part]];
+    if (sql_table->target->reshape == NULL || !is_changing || my_sink_key_fits(table, types))
+        return;
+    for (size_t part = 0; part < table->key_count; part++) {
+        size_t i = table->key[part];
+        if (types[i].bytes > chosen[i].bytes) {
+            types[i] = chosen[i];
+            fits[i] = false;
+            sql_table->target->needs_copy = true;
+        }
+    }
+}
+
+static ColumnType listed_type(Arena *arena, const Rows *columns, size_t row) {
+    return my_sink_parse_type(arena, rows_text(columns, row, LISTED_TYPE),
+                              rows_text(columns, row, LISTED_COLLATION));
+}
+
 static void check_column(SqlTable *table, size_t i, const Rows *columns, size_t row, bool fits,
                          Findings *findings) {
     const Column *column = &table->table->columns[i];
@@ -94,6 +119,14 @@ static void check_column(SqlTable *table, size_t i, const Rows *columns, size_t 
     table->mirror.computed[i] = rows_bool(columns, row, LISTED_GENERATED);
     table->needs_type[i] = !fits && table->target->reshape != NULL;
     table->target->needs_rebuild |= table->needs_type[i];
+    ColumnType *type = &my_sink_table(table)->types[i];
+    ColumnType found = listed_type(findings->arena, columns, row);
+    table->target->needs_copy |= table->needs_type[i] && !my_sink_keeps_substitutes(&found, type);
+    /* A column that gets another type keeps its NOT NULL, and loses its AUTO_INCREMENT. */
+    type->replaces_null =
+        !table->mirror.computed[i] &&
+        ((text_equal(type->word, "timestamp") && rows_bool(columns, row, LISTED_NOT_NULL)) ||
+         (fits && rows_bool(columns, row, LISTED_SERIAL)));
     if (!fits && !table->needs_type[i]) {
         findings_add(findings, FINDING_PROBLEM,
                      "the column \"%s\" of the destination's %s is %s%s%s, which would not keep%s "
@@ -136,14 +169,15 @@ static void check_columns(SqlSink *sink, SqlTable *sql_table, const Rows *column
             findings_hint(findings, "Give that column a default, or allow NULL in it.");
         }
     }
+    ColumnType *chosen = ARENA_NEW(&sink->scratch, ColumnType, table->column_count);
     for (size_t i = 0; i < table->column_count; i++) {
+        chosen[i] = my_sink_table(sql_table)->types[i];
         if (rows[i] == 0)
             continue;
-        ColumnType found =
-            my_sink_parse_type(&sink->arena, rows_text(columns, rows[i] - 1, LISTED_TYPE),
-                               rows_text(columns, rows[i] - 1, LISTED_COLLATION));
+        ColumnType found = listed_type(&sink->arena, columns, rows[i] - 1);
         fits[i] = adopt_type(sql_table, i, &found);
     }
+    make_room_in_key(sql_table, chosen, fits);
     my_sink_fit_row(&sink->arena, table, my_sink_table(sql_table)->types, fits);
     for (size_t i = 0; i < table->column_count; i++) {
         if (rows[i] > 0) {
@@ -275,9 +309,28 @@ static bool inspect_table(SqlSink *sink, SqlTable *table, Findings *findings, Er
     return true;
 }
 
+/* The source is told of each commit, and may then forget it. */
+static bool check_durability(SqlSink *sink, Findings *findings, Error *err) {
+    Rows setting;
+    if (!db_query(sink->db, &sink->scratch, "SELECT @@innodb_flush_log_at_trx_commit", NO_PARAMS,
+                  &setting, err))
+        return false;
+    if (rows_int(&setting, 0, 0) == 1)
+        return true;
+    findings_add(findings, FINDING_ADVICE,
+                 "the destination's innodb_flush_log_at_trx_commit is %s, not 1, so a power cut "
+                 "may undo changes that count as delivered",
+                 rows_text(&setting, 0, 0));
+    findings_hint(findings, "Run: SET %s innodb_flush_log_at_trx_commit = 1%s",
+                  sink->db->my.is_mariadb ? "GLOBAL" : "PERSIST",
+                  sink->db->my.is_mariadb ? ", and put that in the server's option file." : "");
+    return true;
+}
+
 bool my_sink_inspect(SqlSink *sink, Findings *findings, Error *err) {
     bool may_write;
-    if (!my_sink_check_grants(sink, findings, &may_write, err))
+    if (!my_sink_check_grants(sink, findings, &may_write, err) ||
+        !check_durability(sink, findings, err))
         return false;
     for (size_t i = 0; i < sink->table_count; i++) {
         SqlTable *table = &sink->tables[i];

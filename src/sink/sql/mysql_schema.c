@@ -22,7 +22,8 @@ static const char *index_sql(Arena *arena, const SqlTable *sql_table) {
     for (size_t i = 0, count = 0; i < identity.count && count < MAX_INDEXED_COLUMNS; i++) {
         const ColumnType *type = &my_sink_table(sql_table)->types[identity.indexes[i]];
         bool is_string = type->family >= FAMILY_CHARS && type->family <= FAMILY_BLOB;
-        if (type->family == FAMILY_JSON || type->family == FAMILY_OPAQUE || type->bytes == 0)
+        if (type->family == FAMILY_JSON || type->family == FAMILY_OPAQUE || type->is_compressed ||
+            type->bytes == 0)
             continue;
         buffer_item(&parts, ", ", "%s", sql_name(arena, table->columns[identity.indexes[i]].name));
         if (is_string && (type->length == 0 || type->length > PREFIX_LENGTH))

@@ -82,6 +82,9 @@ ColumnType my_sink_parse_type(Arena *arena, const char *text, const char *collat
     if (type.family == FAMILY_CHARS || type.family == FAMILY_BYTES)
         type.bytes = type.length * (type.family == FAMILY_CHARS ? character_bytes(collation) : 1);
     type.is_unsigned = type.family <= FAMILY_DECIMAL && strstr(text, " unsigned") != NULL;
+    type.is_compressed = type.family != FAMILY_LABELS && strstr(text, " COMPRESSED") != NULL;
+    if (type.family == FAMILY_LABELS && collation[0] == '\0') /* as MySQL lists it */
+        type.collation = "binary";
     return type;
 }
 
@@ -98,7 +101,10 @@ const char *my_sink_type_sql(Arena *arena, const ColumnType *type) {
     return buffer_finish(&sql, arena);
 }
 
-/* It tells apart all different strings, even by a trailing space. */
+bool my_sink_is_exact(const char *collation) {
+    return text_equal(collation, "utf8mb4_nopad_bin") || text_equal(collation, "utf8mb4_0900_bin");
+}
+
 static const char *exact_collation(const My *my) {
     return my->is_mariadb ? "utf8mb4_nopad_bin" : "utf8mb4_0900_bin";
 }
@@ -179,6 +185,9 @@ static ColumnType choose_type(SqlSink *sink, const Column *column) {
     ColumnType type = parse_native(arena, column->native_type);
     if (!has_type(my, &type))
         return type_of_kind(arena, column, exact);
+    if (type.is_compressed && !my->is_mariadb)
+        type = my_sink_parse_type(
+            arena, arena_text(arena, (Slice){type.text, strcspn(type.text, " ")}), type.collation);
     if (my->is_mariadb && text_equal(type.word, "geomcollection"))
         return my_sink_parse_type(arena, "geometrycollection", "");
     if (type.collation[0] == '\0' || has_collation(sink, type.collation))
@@ -202,6 +211,10 @@ static int64_t key_bytes(const Table *table, const ColumnType *types, int64_t sh
     for (size_t i = 0; i < table->key_count; i++)
         total += types[table->key[i]].bytes < share ? types[table->key[i]].bytes : share;
     return total;
+}
+
+bool my_sink_key_fits(const Table *table, const ColumnType *types) {
+    return key_bytes(table, types, INT64_MAX) <= MAX_KEY_BYTES;
 }
 
 /* The long parts of a key get equal shares of what the short ones leave. */
@@ -319,10 +332,9 @@ bool my_sink_type_fits(const Column *column, const ColumnType *type, const Colum
     if (column->kind == TYPE_UUID)
         return text_equal(type->word, "uuid") ||
                (type->family == FAMILY_CHARS && type->length >= 36);
-    bool is_exact = text_equal(type->collation, "utf8mb4_nopad_bin") ||
-                    text_equal(type->collation, "utf8mb4_0900_bin");
     if (column->is_key &&
-        (is_large(type) || !(is_exact || text_equal(type->collation, needed->collation))))
+        (is_large(type) || type->is_compressed ||
+         !(my_sink_is_exact(type->collation) || text_equal(type->collation, needed->collation))))
         return false;
     return (has_same_charset(type, needed) || text_after(type->collation, "utf8mb4_") != NULL) &&
            holds(type, needed, is_lenient && (needed->is_narrowed || column->native_type == NULL));

@@ -18,10 +18,10 @@ static Fit clamp(TypeKind kind, const ColumnType *type, int64_t *value) {
 }
 
 /* A lax source stores '' for a value that is none of the labels, which a strict session cannot. */
-static bool is_invalid_label(const ColumnType *type, Value value) {
-    return value.blob->size_bytes == 0 && text_equal(type->word, "enum") &&
-           !text_matches(type->text, "enum('',*") && !text_matches(type->text, "*','',*") &&
-           !text_matches(type->text, "*','')") && !text_equal(type->text, "enum('')");
+static bool refuses_empty_label(const ColumnType *type) {
+    return text_equal(type->word, "enum") && !text_matches(type->text, "enum('',*") &&
+           !text_matches(type->text, "*','',*") && !text_matches(type->text, "*','')") &&
+           !text_equal(type->text, "enum('')");
 }
 
 Fit my_sink_fit_value(const Column *column, const ColumnType *type, Value *value) {
@@ -36,9 +36,22 @@ Fit my_sink_fit_value(const Column *column, const ColumnType *type, Value *value
         return text_equal(type->word, "time") ? FIT_EXACT
                                               : clamp(column->kind, type, &value->integer);
     case FAMILY_LABELS:
-        return is_invalid_label(type, *value) ? FIT_NULL : FIT_EXACT;
+        return value->blob->size_bytes == 0 && refuses_empty_label(type) ? FIT_NULL : FIT_EXACT;
     default:
         return FIT_EXACT;
+    }
+}
+
+bool my_sink_keeps_substitutes(const ColumnType *former, const ColumnType *type) {
+    switch (former->family) {
+    case FAMILY_REAL:
+    case FAMILY_DECIMAL:
+        return type->family == former->family;
+    case FAMILY_TEMPORAL: /* the last moment of all has as many nines as there are digits */
+        return text_equal(type->word, former->word) &&
+               (type->length == former->length || !text_equal(type->word, "datetime"));
+    default:
+        return !refuses_empty_label(former) || refuses_empty_label(type);
     }
 }
 
@@ -92,13 +105,34 @@ static bool is_too_long(const Column *column, const ColumnType *type, Value valu
            my_sink_count_characters(value_bytes(column->kind, &value)) > (size_t)type->length;
 }
 
-bool my_sink_add_cell(Buffer *out, const SqlTable *table, Image image, size_t index, Error *err) {
-    const Column *column = &table->table->columns[index];
-    const ColumnType *type = &my_sink_table(table)->types[index];
-    if (image_state(image, index) != CELL_PRESENT) {
+static double real_bound(const ColumnType *type) {
+    return pow(10, (double)(type->length - type->scale)) - pow(10, (double)-type->scale);
+}
+
+bool my_sink_is_past_bound(const ColumnType *type, Value value) {
+    if (type->family != FAMILY_REAL || type->length == 0 || type->bytes != sizeof(float))
+        return false;
+    float stored = fabsf((float)value.real);
+    return stored > real_bound(type) && stored == (float)real_bound(type);
+}
+
+static bool add_null(Buffer *out, const Column *column, const ColumnType *type, Error *err) {
+    if (!type->replaces_null) {
         buffer_add_text(out, "NULL");
         return true;
     }
+    return error_set(err, ERR_DATA,
+                     "\"%s\" is NULL, for which the server would store a value of its own, as the "
+                     "column is %s",
+                     column->name,
+                     type->family == FAMILY_TEMPORAL ? "TIMESTAMP NOT NULL" : "AUTO_INCREMENT");
+}
+
+bool my_sink_add_cell(Buffer *out, const SqlTable *table, Image image, size_t index, Error *err) {
+    const Column *column = &table->table->columns[index];
+    const ColumnType *type = &my_sink_table(table)->types[index];
+    if (image_state(image, index) != CELL_PRESENT)
+        return add_null(out, column, type, err);
     Value value = *image_value(image, index);
     Fit fit = my_sink_fit_value(column, type, &value);
     if (fit != FIT_EXACT && column->is_key)
@@ -112,7 +146,9 @@ bool my_sink_add_cell(Buffer *out, const SqlTable *table, Image image, size_t in
                                   fit == FIT_NULL ? "a value that MySQL cannot hold became NULL"
                                                   : "a value was clamped to the years 1 to 9999");
     if (fit == FIT_NULL)
-        buffer_add_text(out, "NULL");
+        return add_null(out, column, type, err);
+    if (my_sink_is_past_bound(type, value))
+        add_real(out, copysign(real_bound(type), value.real));
     else
         my_sink_add_literal(out, column, type, value);
     return true;

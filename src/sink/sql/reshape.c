@@ -46,14 +46,15 @@ static bool rename_table(SqlSink *sink, const SqlTable *table, Error *err) {
     if (!sink->dialect->list_columns(sink, &former, &old, err) ||
         !sink->dialect->list_columns(sink, table, &now, err))
         return false;
-    if (old.count == 0 ||
-        sink->dialect->compare_names(former.mirror.sql_name, table->mirror.sql_name) == 0)
+    if (old.count == 0 || strcmp(former.mirror.sql_name, table->mirror.sql_name) == 0)
         return true;
-    if (now.count > 0)
+    /* The books go by the spelling even where the database does not. */
+    bool moves = sink->compare_tables(former.mirror.sql_name, table->mirror.sql_name) != 0;
+    if (moves && now.count > 0)
         return target_name_is_taken(table->target, err);
     return begin(sink, err) &&
            (sink->owner->script != NULL || rename_in_books(sink, &former, table, err)) &&
-           sink->dialect->move(sink, &former, table, err) && commit(sink, err);
+           (!moves || sink->dialect->move(sink, &former, table, err)) && commit(sink, err);
 }
 
 bool sql_rename_tables(SqlSink *sink, Error *err) {

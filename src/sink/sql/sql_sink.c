@@ -11,6 +11,7 @@ SqlSink *sql_open(const SqlDialect *dialect, const Node *node, const Owner *owne
     sink->db = &sink->own_db;
     sink->serial = atomic_fetch_add(&serial, 1);
     sink->dialect = dialect;
+    sink->compare_tables = dialect->compare_names;
     sink->node = node;
     sink->owner = owner;
     return sink;
@@ -69,7 +70,11 @@ bool sql_inspect(Sink *base, Target *targets, size_t count, Findings *findings, 
     for (size_t i = 0; i < count; i++)
         place_table(sink, &sink->tables[i], &targets[i], findings);
     static const char *const nothing_reserved[] = {NULL};
-    targets_check_names(targets, count, nothing_reserved, sink->dialect->compare_names, findings);
+    targets_check_names(targets, count, nothing_reserved, sink->compare_tables, findings);
+    /* Columns may clash where tables do not. */
+    for (size_t i = 0; i < count && sink->compare_tables != sink->dialect->compare_names; i++)
+        targets_check_names(&targets[i], 1, nothing_reserved, sink->dialect->compare_names,
+                            findings);
     return sink->dialect->inspect(sink, findings, err);
 }
 

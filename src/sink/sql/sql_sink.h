@@ -154,6 +154,7 @@ typedef struct {
 struct SqlSink {
     Sink base;
     const SqlDialect *dialect;
+    int (*compare_tables)(const char *a, const char *b); /* their names; it may be a setting */
     const Node *node;
     const Owner *owner;
     Arena arena;

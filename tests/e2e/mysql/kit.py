@@ -2,7 +2,10 @@
 
 import pytest
 
+from kit.reports import generations
 from support.pipeline import Pipeline
+
+LENIENT = "SET sql_mode = 'ALLOW_INVALID_DATES'"
 
 on_mariadb = pytest.mark.parametrize("family", ["mariadb"], indirect=True)
 on_mysql = pytest.mark.parametrize("family", ["mysql"], indirect=True)
@@ -26,3 +29,21 @@ def series(first, last):
     tables = ", ".join(f"({digits}) AS p{place}" for place in places)
     numbers = f"SELECT {first} + {offset} AS g FROM {tables} WHERE {offset} <= {last - first}"
     return f"({numbers}) AS numbers"
+
+
+def by_copy_and_by_stream(pipeline, definition, *steps):
+    """Makes the tables `copied` and `streamed`, for which $t stands, and checks both.
+
+    The first has had every step applied before the copy. The second gets them afterwards.
+    """
+
+    def apply(table, *scripts):
+        pipeline.source.execute(LENIENT, *(script.replace("$t", table) for script in scripts))
+
+    apply("copied", definition, *steps)
+    apply("streamed", definition)
+    pipeline.once()
+    before = generations(pipeline)
+    apply("streamed", *steps)
+    pipeline.sync()
+    assert generations(pipeline) == before

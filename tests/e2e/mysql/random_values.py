@@ -5,6 +5,8 @@ import math
 import struct
 from datetime import datetime, timedelta
 
+from mysql.kit import by_copy_and_by_stream
+
 ALPHABET = "abcXYZ 019'\"\\/,\t\n\r\b\f\x01\x1f\x7f\0éß€ÿЖ中文あｱ한\u2028😀"
 
 
@@ -209,3 +211,27 @@ def makers_for(server):
     if server.is_mariadb:
         return MARIADB | COMMON
     return MYSQL | (MYSQL_9 if server.version >= (9, 0) else {}) | COMMON
+
+
+def carry_random_values(source, pipeline, rng, count, setting="DO 0", makers=None):
+    """As new rows, as changed and unchanged values, and as a keyless table's old rows."""
+    makers = makers or makers_for(source.server)
+    columns = ", ".join(f"c{i} {declared}" for i, declared in enumerate(makers))
+
+    def values():
+        return ["NULL" if rng.random() < 0.1 else make(rng) for make in makers.values()]
+
+    def some_changes():
+        return ", ".join(f"c{i} = {sql}" for i, sql in enumerate(values()) if rng.random() < 0.3)
+
+    rows = ", ".join(f"({number}, {', '.join(values())})" for number in range(count))
+    by_copy_and_by_stream(
+        pipeline,
+        f"CREATE TABLE $t (id INT PRIMARY KEY, {columns}); CREATE TABLE $t_bag (id INT, {columns})",
+        setting,
+        f"INSERT INTO $t VALUES {rows}; INSERT INTO $t_bag SELECT * FROM $t",
+        *(f"UPDATE $t SET {some_changes()} WHERE id = {number}" for number in range(0, count, 3)),
+        "DELETE FROM $t WHERE id % 10 = 1",
+        "UPDATE $t_bag SET id = -id WHERE id % 2; DELETE FROM $t_bag WHERE id % 4 = 2",
+    )
+    pipeline.command("verify")

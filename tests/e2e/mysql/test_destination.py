@@ -8,8 +8,9 @@ from kit import type_samples as samples
 from kit import workloads
 from kit.faults import crash_at, freeze_at
 from kit.items import change_items, create_items
+from kit.reports import copied_since, generations
 from kit.routes import by_copy_and_by_stream
-from mysql.kit import on_mariadb, on_mariadb_and_mysql_when_full, pipeline_of
+from mysql.kit import LENIENT, on_mariadb, on_mariadb_and_mysql_when_full, pipeline_of
 from support.destinations.mysql import MySqlDestination
 from support.destinations.postgres import PostgresDestination
 from support.pipeline import Pipeline
@@ -172,6 +173,111 @@ def test_a_type_that_mysql_widens_is_widened(family_server, destination, program
         source.execute("INSERT INTO t VALUES (1, 'longer', 'b')")
         assert "again" not in pipeline.once().stderr
         assert destination.query("SELECT * FROM t") == [(1, "longer", "b")]
+
+
+@on_mariadb
+def test_substitutes_follow_a_type_that_is_widened(source, pipeline):
+    tables = {
+        "numbers": ("numeric(8,2)", "numeric", "NaN"),
+        "moments": ("timestamp(3)", "timestamp(6)", "infinity"),
+    }
+    for name, (narrow, _, value) in tables.items():
+        source.execute(
+            f"CREATE TABLE {name} (id int PRIMARY KEY, v {narrow})",
+            f"INSERT INTO {name} VALUES (1, '{value}'), (2, '{value}'), (3, NULL)",
+            f"CREATE TABLE {name}_bag AS TABLE {name}",
+            f"ALTER TABLE {name}_bag REPLICA IDENTITY FULL",
+        )
+    pipeline.once()
+    for name, (_, wide, _) in tables.items():
+        for table in (name, f"{name}_bag"):
+            source.execute(f"ALTER TABLE {table} ALTER v TYPE {wide}")
+            source.execute(f"DELETE FROM {table} WHERE id = 1")
+    pipeline.sync()
+    pipeline.command("verify")
+
+
+@on_mariadb_and_mysql_when_full
+def test_a_key_column_is_widened_at_the_cost_of_another(source, destination, pipeline):
+    source.execute(
+        "CREATE TABLE t (a text, b varchar(10), PRIMARY KEY (a, b))",
+        "CREATE TABLE roomy (a varchar(10), b varchar(10), PRIMARY KEY (a, b))",
+        "INSERT INTO t VALUES ('a', 'b'); INSERT INTO roomy VALUES ('a', 'b')",
+    )
+    pipeline.sync()
+    before = generations(pipeline)
+    for table in ("t", "roomy"):
+        source.execute(f"ALTER TABLE {table} ALTER b TYPE varchar(100)")
+        source.execute(f"INSERT INTO {table} VALUES ('c', repeat('d', 100))")
+    pipeline.sync()
+    assert copied_since(pipeline, before) == {"t"}
+    assert destination.declared_types("t") == {"a": "varchar(668)", "b": "varchar(100)"}
+    assert "again" not in pipeline.sync().stderr
+
+
+def test_names_that_differ_only_in_case(source, destination, pipeline):
+    create_items(source)
+    pipeline.sync()
+    source.execute(
+        'ALTER TABLE items RENAME TO "Items"; ALTER TABLE "Items" RENAME label TO "Label"',
+        'DELETE FROM "Items" WHERE id = 1',
+    )
+    assert "again" not in pipeline.sync().stderr
+    assert destination.data_tables() == {"Items"}
+    source.execute("CREATE TABLE items (other int PRIMARY KEY); INSERT INTO items VALUES (1)")
+    pipeline.sync()
+
+
+@on_mariadb
+def test_a_server_that_folds_the_names_of_tables(own_server, source, program):
+    with own_server(lower_case_table_names="1").database() as database:
+        pipeline = Pipeline(program, source, MySqlDestination(database))
+        create_items(source)
+        pipeline.once()
+        source.execute('ALTER TABLE items RENAME TO "Items"; DELETE FROM "Items" WHERE id = 1')
+        assert "again" not in pipeline.once().stderr
+        assert database.column("SELECT count(*) FROM items") == [9]
+        assert database.column("SELECT table_name FROM _zb_tables") == ['"Items"']
+        create_items(source)
+        assert "would clash" in pipeline.once(status=1).stderr
+
+
+@on_mariadb_and_mysql_when_full
+def test_a_null_is_refused_where_the_server_would_invent_a_value(
+    family_server, destination, program
+):
+    database, flags = destination.database, ("--error-policy", "dead_letter")
+    database.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, n int AUTO_INCREMENT, at timestamp NOT NULL, KEY (n))"
+    )
+    at = "'2020-01-02 03:04:05'"
+
+    def rows(id):
+        return f"({id}, 0, {at}), ({id + 1}, NULL, {at}), ({id + 2}, 7, NULL), ({id + 3}, 7, 0)"
+
+    with (
+        family_server.configured(explicit_defaults_for_timestamp=0),
+        family_server.database() as source,
+    ):
+        source.execute("CREATE TABLE t (id int PRIMARY KEY, n int, at timestamp NULL)")
+        pipeline = pipeline_of(program, source, destination)
+        for id in (10, 20):
+            source.execute(LENIENT, f"INSERT INTO t VALUES {rows(id)}")
+            pipeline.once(*flags)
+        source.execute("UPDATE t SET at = NULL WHERE id = 10")
+        pipeline.once(*flags)
+        found = database.query("SELECT id, n, year(at) FROM t ORDER BY id")
+        assert found == [(10, 0, 2020), (20, 0, 2020)]
+        assert pipeline.command("dead-letters").stdout.count("a value of its own") == 7
+
+
+@on_mariadb
+def test_check_warns_of_commits_that_a_power_cut_would_undo(source, destination, pipeline):
+    create_items(source)
+    for setting in (0, 1, 2):
+        with destination.server.configured(innodb_flush_log_at_trx_commit=setting):
+            run = pipeline.check()
+        assert ("innodb_flush_log_at_trx_commit" in run.stdout + run.stderr) == (setting != 1)
 
 
 def test_refused_rows_harm_no_other(source, destination, pipeline):

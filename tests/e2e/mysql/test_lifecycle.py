@@ -7,6 +7,7 @@ from kit.reports import assert_explained, copied_since, generations, listed
 from mysql.kit import on_mariadb, on_mariadb_and_mysql_when_full, on_mysql, series
 from support import oracle
 from support.background import repeating
+from support.destinations.mysql import MySqlDestination
 from support.memory import LIMIT_MIB, peak_mib_of_once
 
 
@@ -17,6 +18,12 @@ def tables(source):
         f"INSERT INTO items SELECT g, hex(g) FROM {series(1, 50)}",
         "INSERT INTO bag VALUES (1), (1), (2)",
     )
+
+
+@pytest.fixture
+def mysql(mysql_server):
+    with mysql_server.database() as database:
+        yield MySqlDestination(database)
 
 
 def change(source):
@@ -34,7 +41,7 @@ def differences_found(pipeline, *flags, status):
 
 
 @on_mariadb_and_mysql_when_full
-@into("sqlite")
+@into("sqlite", "clickhouse", "mysql")
 def test_a_stopped_pipeline(source, destination, program, pipeline):
     pipeline.check()
     pipeline.sync()
@@ -47,7 +54,7 @@ def test_a_stopped_pipeline(source, destination, program, pipeline):
     pipeline.sync()
     assert copied_since(pipeline, before) == set()
 
-    destination.query("DELETE FROM items WHERE id = 9")
+    destination.query(f"DELETE FROM {destination.relation('items')} WHERE id = 9")
     pipeline.command("recopy", "items")
     pipeline.sync()
     assert copied_since(pipeline, before) == {f"{source.name}.items"}

@@ -9,7 +9,7 @@ from kit.copies import kill_when_a_range_is_kept
 from kit.faults import crash_at
 from kit.marks import into, into_servers
 from kit.reports import copied_since, generations, lines_with, table_statuses
-from mysql.kit import on_mariadb, on_mysql, pipeline_of, series
+from mysql.kit import on_mariadb, on_mariadb_and_mysql_when_full, on_mysql, pipeline_of, series
 from support.background import repeating
 from support.pipeline import Pipeline
 from support.server import HOST
@@ -52,6 +52,28 @@ def test_a_copy_under_writes_meets_the_log_exactly(source, pipeline, rng):
         pipeline.command("recopy", "bag")
         pipeline.once()
     pipeline.sync()
+
+
+@pytest.mark.threads
+@on_mariadb_and_mysql_when_full
+@into("postgres")
+def test_several_connections_copy_one_table_under_writes(source, pipeline, rng):
+    source.execute(
+        "CREATE TABLE wide (id int PRIMARY KEY, pad text)",
+        f"INSERT INTO wide SELECT g, REPEAT('x', 999) FROM {series(1, 4000)}; ANALYZE TABLE wide",
+    )
+
+    def write():
+        source.execute(f"UPDATE IGNORE wide SET id = -id WHERE id = {rng.randrange(4000)}")
+
+    with source.server.configured(log_output="TABLE", general_log=1), repeating(write, pause=0.01):
+        pipeline.once("--copy-workers", "3", "--copy-rate", "4000")
+    pipeline.sync()
+    readers = source.server.admin.value(
+        "SELECT count(DISTINCT thread_id) FROM mysql.general_log WHERE argument LIKE %s",
+        f'SELECT "id", "pad" FROM "{source.name}"."wide"%',
+    )
+    assert readers > 1
 
 
 @on_mysql

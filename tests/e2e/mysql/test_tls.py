@@ -43,6 +43,9 @@ def test_a_server_with_tls(own_server, program, sqlite, tmp_path):
 
     with server.database() as source:
         source.execute(TABLE)
+        if not server.is_mariadb:
+            plugin = "SELECT plugin FROM mysql.user WHERE user = %s"
+            assert server.admin.value(plugin, source.new_reader().user) == "caching_sha2_password"
         # A new user's first login is the one in which caching_sha2_password needs the password.
         assert not is_encrypted(program, source.new_reader(), "ssl-mode=DISABLED")
         for parameters in ("", "ssl-mode=required", f"ssl-mode=VERIFY_IDENTITY&ssl-ca={ca}"):

@@ -5,31 +5,13 @@ import json
 import pytest
 
 from kit.marks import into
-from kit.reports import assert_explained, generations, table_statuses
+from kit.reports import assert_explained, table_statuses
 from mysql import random_values
-from mysql.kit import on_mariadb, on_mariadb_and_mysql_when_full, on_mysql, series
-from mysql.random_values import quoted
+from mysql.kit import LENIENT, by_copy_and_by_stream, series
+from mysql.kit import on_mariadb, on_mariadb_and_mysql_when_full, on_mysql
+from mysql.random_values import carry_random_values, quoted
 
 ROUTES = ("copied", "streamed")
-LENIENT = "SET sql_mode = 'ALLOW_INVALID_DATES'"
-
-
-def by_copy_and_by_stream(pipeline, definition, *steps):
-    """Makes the tables `copied` and `streamed`, for which $t stands, and checks both.
-
-    The first has had every step applied before the copy. The second gets them afterwards.
-    """
-
-    def apply(table, *scripts):
-        pipeline.source.execute(LENIENT, *(script.replace("$t", table) for script in scripts))
-
-    apply("copied", definition, *steps)
-    apply("streamed", definition)
-    pipeline.once()
-    before = generations(pipeline)
-    apply("streamed", *steps)
-    pipeline.sync()
-    assert generations(pipeline) == before
 
 
 def substitutions(pipeline):
@@ -112,30 +94,6 @@ def test_known_values(source, destination, pipeline):
         assert all(row[::2])
         assert list(row[1::2]) == [text for *_, text in known]
     assert substitutions(pipeline) == [0, 0]
-
-
-def carry_random_values(source, pipeline, rng, count, setting="DO 0"):
-    """As new rows, as changed and unchanged values, and as a keyless table's old rows."""
-    makers = random_values.makers_for(source.server)
-    columns = ", ".join(f"c{i} {declared}" for i, declared in enumerate(makers))
-
-    def values():
-        return ["NULL" if rng.random() < 0.1 else make(rng) for make in makers.values()]
-
-    def some_changes():
-        return ", ".join(f"c{i} = {sql}" for i, sql in enumerate(values()) if rng.random() < 0.3)
-
-    rows = ", ".join(f"({number}, {', '.join(values())})" for number in range(count))
-    by_copy_and_by_stream(
-        pipeline,
-        f"CREATE TABLE $t (id INT PRIMARY KEY, {columns}); CREATE TABLE $t_bag (id INT, {columns})",
-        setting,
-        f"INSERT INTO $t VALUES {rows}; INSERT INTO $t_bag SELECT * FROM $t",
-        *(f"UPDATE $t SET {some_changes()} WHERE id = {number}" for number in range(0, count, 3)),
-        "DELETE FROM $t WHERE id % 10 = 1",
-        "UPDATE $t_bag SET id = -id WHERE id % 2; DELETE FROM $t_bag WHERE id % 4 = 2",
-    )
-    pipeline.command("verify")
 
 
 @into("postgres")
