@@ -214,3 +214,17 @@ def test_json_lines_repeats_a_table_whose_old_lines_are_outdated(source, pipelin
         add_items(source, 1, "dropped")
         follower.catch_up(until=lambda: repeated() >= {"renamed", "defaulted"})
     assert repeated() == {"renamed", "defaulted"}
+
+
+@into("sqlite")
+def test_a_rename_that_changes_only_case_costs_no_copy(source, pipeline):
+    source.execute("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1)")
+    pipeline.sync()
+    source.execute('ALTER TABLE t RENAME v TO "V"; ALTER TABLE t RENAME TO "T"')
+    source.execute('INSERT INTO "T" VALUES (2, 2)')
+    assert "again" not in pipeline.once().stderr
+    assert pipeline.destination.query("SELECT name FROM pragma_table_info('T')") == [
+        ("id",),
+        ("V",),
+    ]
+    assert pipeline.destination.query("SELECT sum(V) FROM T") == [(3,)]
