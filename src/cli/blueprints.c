@@ -1,5 +1,7 @@
-/* The commands that take blueprints' files. */
+/* The commands that take the files of blueprints and workspaces. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "base/log.h"
@@ -9,10 +11,15 @@
 #include "control/control.h"
 #include "engine/preview.h"
 #include "lang/blueprint.h"
+#include "lang/files.h"
+#include "lang/workspace.h"
 
 typedef struct {
     Blueprint *items;
     size_t count;
+    Workspace workspace;
+    const Definition **definitions; /* of both */
+    size_t definition_count;
     json_t *diagnostics;
     size_t error_count;
 } Files;
@@ -23,38 +30,69 @@ static void check_name_is_free(const Files *files, Blueprint *blueprint) {
         if (text_equal(other->definition.plan.name, name))
             findings_at(&blueprint->findings, "dsl.duplicate-id", "/name",
                         "%s has the name \"%s\" too", other->document.file, name);
+    for (size_t i = 0; name[0] != '\0' && i < files->workspace.definition_count; i++)
+        if (text_equal(files->workspace.definitions[i]->plan.name, name))
+            findings_at(&blueprint->findings, "dsl.duplicate-id", "/name",
+                        "a pipeline of the workspace has the id \"%s\" too", name);
+}
+
+static void add_diagnostics(Files *files, json_t *found) {
+    size_t i;
+    json_t *item;
+    json_array_foreach(found, i, item)
+        files->error_count += text_equal(field_text(item, "severity"), "error");
+    json_array_extend(files->diagnostics, found);
+    json_decref(found);
+}
+
+static bool list_files(Invocation *call, FileList *list, Error *err) {
+    const char *given = getenv("TAPSTATE_WORKDIR"),
+               *folder = given && given[0] ? given : "tap-work";
+    if (call->operand_count > 0)
+        return files_list(&call->arena, call->operands, call->operand_count, list, err);
+    if (folder != given && access(folder, F_OK) != 0)
+        return error_set(err, ERR_USAGE, "%s takes %s", call->command->name,
+                         call->command->operands);
+    return files_list(&call->arena, &folder, 1, list, err);
+}
+
+static void read_workspace(Invocation *call, const FileList *list, const Store *store,
+                           Files *files) {
+    Workspace *workspace = &files->workspace;
+    workspace_read(list->workspace, list->workspace_count,
+                   store ? WORKSPACE_TO_RUN : WORKSPACE_OFFLINE, workspace);
+    for (size_t i = 0; i < workspace->definition_count; i++)
+        ARENA_PUSH(&call->arena, files->definitions, files->definition_count,
+                   workspace->definitions[i]);
+    add_diagnostics(files, workspace_diagnose(workspace));
 }
 
 /* With a store, also against its tables. files_free must follow. */
 static bool files_read(Invocation *call, const Store *store, Files *files, Error *err) {
-    const char **paths;
-    size_t count;
+    FileList list;
     *files = (Files){.diagnostics = json_array()};
-    if (!blueprint_list_files(&call->arena, call->operands, call->operand_count, &paths, &count,
-                              err))
+    if (!list_files(call, &list, err))
         return false;
-    files->items = ARENA_NEW(&call->arena, Blueprint, count);
+    read_workspace(call, &list, store, files);
+    files->items = ARENA_NEW(&call->arena, Blueprint, list.blueprint_count);
     Links links = {call->stop};
-    while (files->count < count && event_check_stop(call->stop, err)) {
+    while (files->count < list.blueprint_count && event_check_stop(call->stop, err)) {
         Blueprint *blueprint = &files->items[files->count];
-        blueprint_read(paths[files->count++], store ? &store->address : NULL, blueprint);
+        blueprint_read(list.blueprints[files->count++], store ? &store->address : NULL, blueprint);
         check_name_is_free(files, blueprint);
         preview_check(&blueprint->definition.plan, store, &links, &blueprint->findings);
-        json_t *found = document_diagnose(&blueprint->document, &blueprint->findings);
-        json_array_extend(files->diagnostics, found);
-        json_decref(found);
+        add_diagnostics(files, document_diagnose(&blueprint->document, &blueprint->findings));
+        ARENA_PUSH(&call->arena, files->definitions, files->definition_count,
+                   &blueprint->definition);
     }
     links_close(&links);
-    size_t i;
-    json_t *item;
-    json_array_foreach(files->diagnostics, i, item)
-        files->error_count += text_equal(field_text(item, "severity"), "error");
     return event_check_stop(call->stop, err);
 }
 
 static void files_free(Files *files) {
     for (size_t i = 0; i < files->count; i++)
         blueprint_free(&files->items[i]);
+    workspace_free(&files->workspace);
     json_decref(files->diagnostics);
 }
 
@@ -62,8 +100,11 @@ static bool files_pass(const Files *files, const char *outcome, Error *err) {
     size_t i;
     json_t *item;
     json_array_foreach(files->diagnostics, i, item) {
-        log_info("%s:%d:%d: %s: %s [%s]", field_text(item, "file"), (int)field_int(item, "line"),
-                 (int)field_int(item, "column"), field_text(item, "severity"),
+        /* A blueprint's messages name their own places. */
+        const char *path = json_object_get(item, "resource") ? field_text(item, "path") : "";
+        log_info("%s:%d:%d: %s: %s%s%s [%s]", field_text(item, "file"),
+                 (int)field_int(item, "line"), (int)field_int(item, "column"),
+                 field_text(item, "severity"), path, path[0] ? ": " : "",
                  field_text(item, "message"), field_text(item, "code"));
         if (field_text(item, "hint")[0] != '\0')
             log_info("  hint: %s", field_text(item, "hint"));
@@ -73,15 +114,25 @@ static bool files_pass(const Files *files, const char *outcome, Error *err) {
                      files->error_count == 1 ? "" : "s", outcome);
 }
 
+static void print_verdict(const Files *files) {
+    cli_print_json(
+        json_pack("{sb sO}", "valid", files->error_count == 0, "diagnostics", files->diagnostics));
+}
+
 static bool run_validate(Invocation *call, Error *err) {
     Files files;
     bool done = files_read(call, NULL, &files, err);
     if (done && invocation_has(call, "json")) {
-        cli_print_json(json_pack("{sb sO}", "valid", files.error_count == 0, "diagnostics",
-                                 files.diagnostics));
+        print_verdict(&files);
         call->found_problem = files.error_count > 0;
     } else if (done && (done = files_pass(&files, "", err))) {
-        printf("%zu blueprint%s valid.\n", files.count, files.count == 1 ? " is" : "s are");
+        size_t resources = files.workspace.resource_count;
+        size_t pipelines = files.workspace.definition_count;
+        if (resources > 0)
+            printf("The workspace is valid: %zu resource%s, %zu pipeline%s.\n", resources,
+                   resources == 1 ? "" : "s", pipelines, pipelines == 1 ? "" : "s");
+        if (files.count > 0)
+            printf("%zu blueprint%s valid.\n", files.count, files.count == 1 ? " is" : "s are");
     }
     files_free(&files);
     return done;
@@ -91,31 +142,41 @@ static bool run_validate(Invocation *call, Error *err) {
 static bool read_beside_store(Invocation *call, Files *files, const char *outcome, Error *err) {
     *files = (Files){0};
     call->store = store_peek(invocation_text(call, "db"), err);
-    return call->store != NULL && files_read(call, call->store, files, err) &&
-           files_pass(files, outcome, err);
+    if (call->store == NULL || !files_read(call, call->store, files, err))
+        return false;
+    if (workspace_has_errors(&files->workspace) && invocation_has(call, "json"))
+        print_verdict(files);
+    return files_pass(files, outcome, err);
 }
 
-/* With is_endless, they are about to be run, and it tells whether one has a trigger or a schedule.
- */
+static bool never_ends(const Plan *plan) {
+    for (const Node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+        Role role = node->driver->role;
+        if (role == ROLE_TRIGGER || role == ROLE_SCHEDULE ||
+            (role == ROLE_SOURCE &&
+             (!field_is(node->use, "has_no_tail") || json_object_get(node->use, "schedule"))))
+            return true;
+    }
+    return false;
+}
+
+/* With is_endless, they are about to be run, and it tells whether one never ends by itself. */
 static bool publish(Invocation *call, Pipeline **pipelines, size_t *count, bool *is_endless,
                     Error *err) {
     Files files;
     bool done = read_beside_store(call, &files, "; nothing was stored", err);
-    const Definition **definitions = ARENA_NEW(&call->arena, const Definition *, files.count);
-    for (size_t i = 0; i < files.count; i++) {
-        const Plan *plan = &(definitions[i] = &files.items[i].definition)->plan;
-        if (is_endless != NULL)
-            *is_endless |=
-                plan_node(plan, ROLE_TRIGGER) != NULL || plan_node(plan, ROLE_SCHEDULE) != NULL;
-    }
-    *count = files.count;
-    *pipelines = ARENA_NEW(&call->arena, Pipeline, files.count);
+    for (size_t i = 0; done && is_endless != NULL && i < files.definition_count; i++)
+        *is_endless |= never_ends(&files.definitions[i]->plan);
+    if (done && is_endless != NULL && files.definition_count == 0)
+        done = error_set(err, ERR_CONFIG, "these files have no pipeline to run");
+    *count = files.definition_count;
+    *pipelines = ARENA_NEW(&call->arena, Pipeline, *count);
     store_close(call->store);
     call->store = NULL;
     done = done && invocation_open_store(call, err) &&
-           control_publish_all(call->store, &call->arena, definitions, *pipelines, *count,
+           control_publish_all(call->store, &call->arena, files.definitions, *pipelines, *count,
                                is_endless != NULL, call->stop, err);
-    for (size_t i = 0; done && i < files.count; i++)
+    for (size_t i = 0; done && i < *count; i++)
         (*pipelines)[i].name = arena_strdup(&call->arena, (*pipelines)[i].name);
     files_free(&files);
     return done;
@@ -182,12 +243,31 @@ static void print_sample(Arena *arena, const json_t *node) {
     grid_print(&grid);
 }
 
+static const Definition *choose_pipeline(Invocation *call, const Files *files, Error *err) {
+    const char *name = invocation_text(call, "name");
+    Buffer names = {0};
+    for (size_t i = 0; i < files->definition_count; i++) {
+        const Definition *definition = files->definitions[i];
+        if (name ? text_equal(definition->plan.name, name) : files->definition_count == 1) {
+            buffer_free(&names);
+            return definition;
+        }
+        buffer_item(&names, ", ", "%s", definition->plan.name);
+    }
+    error_set(err, ERR_USAGE, name ? "there is no such pipeline" : "preview takes one pipeline");
+    if (files->definition_count > 0)
+        error_hint(err, "Give --name one of: %s", buffer_text(&names));
+    buffer_free(&names);
+    return NULL;
+}
+
 static bool run_preview(Invocation *call, Error *err) {
     Files files;
+    const Definition *chosen;
     json_t *nodes = NULL;
     if (read_beside_store(call, &files, "", err) &&
-        (files.count == 1 || error_set(err, ERR_USAGE, "preview takes one blueprint")))
-        nodes = preview_rows(&files.items[0].definition.plan, call->store,
+        (chosen = choose_pipeline(call, &files, err)) != NULL)
+        nodes = preview_rows(&chosen->plan, call->store,
                              (size_t)config_int(&(Config){call->options, call->values}, "rows"),
                              call->stop, err);
     files_free(&files);
@@ -210,9 +290,8 @@ static const Option REPORT_OPTIONS[] = {JSON_OPTION, {0}};
 const Command command_validate = {
     .name = "validate",
     .operands = "PATH...",
-    .fewest_operands = 1,
     .most_operands = SIZE_MAX,
-    .summary = "Check blueprints, or folders of them, without a database",
+    .summary = "Check blueprints and workspaces, or folders of them, without a database",
     .details = "Example:\n  tailrace validate pipelines/\n",
     .options = REPORT_OPTIONS,
     .run = run_validate,
@@ -222,9 +301,8 @@ const Command command_publish = {
     .name = "publish",
     .alias = "apply",
     .operands = "PATH...",
-    .fewest_operands = 1,
     .most_operands = SIZE_MAX,
-    .summary = "Check and store blueprints. A running daemon takes them up. Also: apply",
+    .summary = "Check and store pipelines. A running daemon takes them up. Also: apply",
     .details = "Example:\n  tailrace --db plant.db publish mirror.json\n",
     .options = REPORT_OPTIONS,
     .run = run_publish,
@@ -239,9 +317,8 @@ static const Option RUN_OPTIONS[] = {
 const Command command_run = {
     .name = "run",
     .operands = "PATH...",
-    .fewest_operands = 1,
     .most_operands = SIZE_MAX,
-    .summary = "Publish blueprints, and run just those in the foreground",
+    .summary = "Publish pipelines, and run just those in the foreground",
     .details = "Example:\n  tailrace --db plant.db run mirror.json --once\n",
     .options = RUN_OPTIONS,
     .run = run_run,
@@ -249,16 +326,16 @@ const Command command_run = {
 
 static const Option PREVIEW_OPTIONS[] = {
     {"rows", OPTION_INT, "N", "5", "How many rows to show after each node", 1, 10000},
+    {"name", OPTION_TEXT, "ID", NULL, "Which pipeline, if the files have several"},
     JSON_OPTION,
     {0},
 };
 
 const Command command_preview = {
     .name = "preview",
-    .operands = "PATH",
-    .fewest_operands = 1,
-    .most_operands = 1,
-    .summary = "Show sample rows after each node of a blueprint, and write nothing",
+    .operands = "PATH...",
+    .most_operands = SIZE_MAX,
+    .summary = "Show sample rows after each node of a pipeline, and write nothing",
     .details = "Example:\n  tailrace --db plant.db preview mirror.json --rows 3\n",
     .options = PREVIEW_OPTIONS,
     .run = run_preview,

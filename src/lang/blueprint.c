@@ -1,9 +1,6 @@
 #include "lang/blueprint.h"
 
 #include <ctype.h>
-#include <dirent.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/json.h"
 #include "base/path.h"
@@ -12,8 +9,6 @@
 #include "client/sqlite.h"
 #include "engine/drivers.h"
 #include "lang/variables.h"
-
-enum { MAX_FOLDER_DEPTH = 16 };
 
 static const Option NODE_OPTIONS[] = {
     {"id", OPTION_TEXT, "ID", NULL, "The name by which wires refer to the node",
@@ -264,43 +259,4 @@ void blueprint_restore_form(json_t *definition) {
 void blueprint_free(Blueprint *blueprint) {
     json_decref(blueprint->document.json);
     definition_free(&blueprint->definition);
-}
-
-static void add_files(Arena *arena, const char *path, int depth, const char ***files,
-                      size_t *count) {
-    struct stat status;
-    struct dirent **entries;
-    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
-        if (depth == 0 || text_matches(path, "*.json"))
-            ARENA_PUSH(arena, *files, *count, path);
-        return;
-    }
-    int entry_count = depth < MAX_FOLDER_DEPTH ? scandir(path, &entries, NULL, alphasort) : -1;
-    if (entry_count < 0) /* reading it as a file will say what is wrong */
-        ARENA_PUSH(arena, *files, *count, path);
-    for (int i = 0; i < entry_count; i++) {
-        if (entries[i]->d_name[0] != '.')
-            add_files(arena,
-                      arena_printf(arena, "%s%s%s", path, text_matches(path, "*/") ? "" : "/",
-                                   entries[i]->d_name),
-                      depth + 1, files, count);
-        free(entries[i]);
-    }
-    if (entry_count >= 0)
-        free(entries);
-}
-
-bool blueprint_list_files(Arena *arena, const char *const *paths, size_t path_count,
-                          const char ***files, size_t *count, Error *err) {
-    *files = NULL;
-    *count = 0;
-    for (size_t i = 0; i < path_count; i++) {
-        size_t known = *count;
-        if (strstr(paths[i], "://") != NULL)
-            return error_set(err, ERR_USAGE, "this takes files and folders, and no address");
-        add_files(arena, paths[i], 0, files, count);
-        if (*count == known)
-            return error_set(err, ERR_CONFIG, "the folder %s has no *.json file", paths[i]);
-    }
-    return true;
 }

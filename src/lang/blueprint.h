@@ -20,6 +20,3 @@ void blueprint_take(json_t *json, const Address *home, Blueprint *blueprint);
 /* Changes a stored blueprint's definition to the form of a file, less its passwords. */
 void blueprint_restore_form(json_t *definition);
 void blueprint_free(Blueprint *blueprint);
-/* The files that these paths name: themselves, or for a folder the *.json in it and below. */
-MUST_USE bool blueprint_list_files(Arena *arena, const char *const *paths, size_t path_count,
-                                   const char ***files, size_t *count, Error *err);

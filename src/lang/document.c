@@ -92,13 +92,19 @@ static void explain_syntax(const Document *document, const json_error_t *error,
         findings_hint(findings, "JSON takes plain double quotes.");
 }
 
-void document_read(const char *file, Document *document, Findings *findings) {
+bool document_load(const char *file, Document *document, Findings *findings) {
     *document = (Document){.file = file};
     if (!read_file(document, findings)) {
         document->text = slice_of("");
-        return;
+        return false;
     }
     decode(findings->arena, &document->text);
+    return true;
+}
+
+void document_read(const char *file, Document *document, Findings *findings) {
+    if (!document_load(file, document, findings))
+        return;
     Scanner in = scanner_of(document->text);
     if (!skip_value(&in)) {
         document->fault_offset = (size_t)(in.at - document->text.data);
@@ -169,14 +175,19 @@ static int compare_places(const void *a, const void *b) {
                                   : (x->finding > y->finding) - (x->finding < y->finding);
 }
 
-static json_t *diagnostic(const Document *document, const char *file, Placed placed) {
-    int line = 1, column = 1;
-    for (size_t i = 0; i < placed.offset && i < document->text.size_bytes; i++) {
-        const char *c = &document->text.data[i];
+void document_place(Slice text, size_t offset, int *line, int *column) {
+    *line = *column = 1;
+    for (size_t i = 0; i < offset && i < text.size_bytes; i++) {
+        const char *c = &text.data[i];
         bool ends_line = c[0] == '\n' || (c[0] == '\r' && c[1] != '\n');
-        line += ends_line;
-        column = ends_line ? 1 : column + ((c[0] & 0xc0) != 0x80);
+        *line += ends_line;
+        *column = ends_line ? 1 : *column + ((c[0] & 0xc0) != 0x80);
     }
+}
+
+static json_t *diagnostic(const Document *document, const char *file, Placed placed) {
+    int line, column;
+    document_place(document->text, placed.offset, &line, &column);
     const Finding *finding = placed.finding;
     return json_pack("{ss si si ss ss ss ss ss}", "file", file, "line", line, "column", column,
                      "severity", finding_label(finding), "code", finding->code, "path",

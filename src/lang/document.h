@@ -12,7 +12,11 @@ typedef struct {
     size_t fault_offset; /* why not */
 } Document;
 
+/* Reads only the text, of any language. It ends with a NUL. */
+MUST_USE bool document_load(const char *file, Document *document, Findings *findings);
 /* The text goes in the findings' arena. */
 void document_read(const char *file, Document *document, Findings *findings);
 /* The findings in the order of the file, each once, as a list of objects that the caller owns. */
 json_t *document_diagnose(const Document *document, const Findings *findings);
+/* Both count from 1, and a column counts characters. */
+void document_place(Slice text, size_t offset, int *line, int *column);
