@@ -7,17 +7,12 @@
 #include "lang/replicate.h"
 
 const Command *const cli_commands[] = {
-    &command_replicate,    &command_check,
-    &command_validate,     &command_preview,
-    &command_publish,      &command_run,
-    &command_serve,        &command_status,
-    &command_verify,       &command_pause,
-    &command_resume,       &command_recopy,
-    &command_dead_letters, &command_history,
-    &command_rollback,     &command_delete,
-    &command_import,       &command_formula,
-    &command_bucket,       &command_incidents,
-    &command_eval,         NULL,
+    &command_replicate,    &command_check,    &command_validate, &command_preview,
+    &command_publish,      &command_run,      &command_serve,    &command_status,
+    &command_verify,       &command_pause,    &command_resume,   &command_recopy,
+    &command_dead_letters, &command_history,  &command_rollback, &command_delete,
+    &command_import,       &command_formula,  &command_bucket,   &command_incidents,
+    &command_view,         &command_discover, &command_eval,     NULL,
 };
 
 const Option cli_global_options[] = {
@@ -61,6 +56,15 @@ static bool choose_command(Invocation *call, const char *name, Error *err) {
     return true;
 }
 
+/* Such a flag may be repeated, and gives a list of its values as they were typed. */
+static bool gather_value(Invocation *call, const Option *option, const char *text, Error *err) {
+    if (!invocation_has(call, option->name))
+        json_object_set_new(call->values, option->name, json_array());
+    return json_array_append_new(json_object_get(call->values, option->name), json_string(text)) ==
+               0 ||
+           error_set(err, ERR_USAGE, "takes text, in UTF-8");
+}
+
 /* next is the word after it, which *next_used says was the value. */
 static bool parse_flag(Invocation *call, const char *word, const char *next, bool *next_used,
                        Error *err) {
@@ -80,7 +84,9 @@ static bool parse_flag(Invocation *call, const char *word, const char *next, boo
     *next_used = option->kind != OPTION_SWITCH && value == NULL;
     if (*next_used && next == NULL)
         return error_set(err, ERR_USAGE, "%s needs a value: %s", flag, option->form);
-    return option_parse(option, *next_used ? next : value, call->values, err) ||
+    value = *next_used ? next : value;
+    return (option->kind == OPTION_ANY ? gather_value(call, option, value, err)
+                                       : option_parse(option, value, call->values, err)) ||
            error_wrap(err, "%s", flag);
 }
 

@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "cli/grid.h"
 #include "control/control.h"
+#include "control/sources.h"
 #include "engine/preview.h"
 #include "lang/blueprint.h"
 #include "lang/files.h"
@@ -68,7 +69,7 @@ static void read_workspace(Invocation *call, const FileList *list, const Store *
 }
 
 /* With a store, also against its tables. files_free must follow. */
-static bool files_read(Invocation *call, const Store *store, Files *files, Error *err) {
+static bool files_read(Invocation *call, Store *store, Files *files, Error *err) {
     FileList list;
     *files = (Files){.diagnostics = json_array()};
     if (!list_files(call, &list, err))
@@ -78,7 +79,7 @@ static bool files_read(Invocation *call, const Store *store, Files *files, Error
     Links links = {call->stop};
     while (files->count < list.blueprint_count && event_check_stop(call->stop, err)) {
         Blueprint *blueprint = &files->items[files->count];
-        blueprint_read(list.blueprints[files->count++], store ? &store->address : NULL, blueprint);
+        blueprint_read(list.blueprints[files->count++], store, &files->workspace, blueprint);
         check_name_is_free(files, blueprint);
         preview_check(&blueprint->definition.plan, store, &links, &blueprint->findings);
         add_diagnostics(files, document_diagnose(&blueprint->document, &blueprint->findings));
@@ -96,10 +97,10 @@ static void files_free(Files *files) {
     json_decref(files->diagnostics);
 }
 
-static bool files_pass(const Files *files, const char *outcome, Error *err) {
+void cli_log_diagnostics(json_t *diagnostics) {
     size_t i;
     json_t *item;
-    json_array_foreach(files->diagnostics, i, item) {
+    json_array_foreach(diagnostics, i, item) {
         /* A blueprint's messages name their own places. */
         const char *path = json_object_get(item, "resource") ? field_text(item, "path") : "";
         log_info("%s:%d:%d: %s: %s%s%s [%s]", field_text(item, "file"),
@@ -109,6 +110,11 @@ static bool files_pass(const Files *files, const char *outcome, Error *err) {
         if (field_text(item, "hint")[0] != '\0')
             log_info("  hint: %s", field_text(item, "hint"));
     }
+    json_decref(diagnostics);
+}
+
+static bool files_pass(const Files *files, const char *outcome, Error *err) {
+    cli_log_diagnostics(json_incref(files->diagnostics));
     return files->error_count == 0 ||
            error_set(err, ERR_CONFIG, "%zu problem%s%s", files->error_count,
                      files->error_count == 1 ? "" : "s", outcome);
@@ -175,7 +181,8 @@ static bool publish(Invocation *call, Pipeline **pipelines, size_t *count, bool 
     call->store = NULL;
     done = done && invocation_open_store(call, err) &&
            control_publish_all(call->store, &call->arena, files.definitions, *pipelines, *count,
-                               is_endless != NULL, call->stop, err);
+                               is_endless != NULL, call->stop, err) &&
+           control_keep_sources(call->store, &files.workspace, err);
     for (size_t i = 0; done && i < *count; i++)
         (*pipelines)[i].name = arena_strdup(&call->arena, (*pipelines)[i].name);
     files_free(&files);

@@ -37,7 +37,7 @@ extern const Command command_replicate, command_check, command_status, command_v
     command_pause, command_resume, command_recopy, command_dead_letters, command_delete,
     command_eval, command_validate, command_publish, command_run, command_preview, command_serve,
     command_import, command_formula, command_bucket, command_incidents, command_history,
-    command_rollback;
+    command_rollback, command_view, command_discover;
 /* Ends with NULL. */
 extern const Command *const cli_commands[];
 extern const Option cli_global_options[];
@@ -84,6 +84,9 @@ ShortText cli_format_time(int64_t unix_ms);
 /* What a publish did to the pipeline. */
 const char *cli_describe_publish(Arena *arena, const Pipeline *pipeline);
 json_t *cli_publish_json(const Pipeline *pipeline);
+
+/* blueprints.c: releases the list. */
+void cli_log_diagnostics(json_t *diagnostics);
 
 /* help.c */
 void help_print(Invocation *call);

@@ -9,6 +9,7 @@
 #include "client/sqlite.h"
 #include "engine/drivers.h"
 #include "lang/variables.h"
+#include "store/sources.h"
 
 static const Option NODE_OPTIONS[] = {
     {"id", OPTION_TEXT, "ID", NULL, "The name by which wires refer to the node",
@@ -80,11 +81,36 @@ static const char *beside_file(Blueprint *blueprint, const char *path) {
                               path);
 }
 
+static bool resolve_source(Blueprint *blueprint, const char *id, Address *address, Error *err) {
+    const Workspace *workspace = blueprint->workspace;
+    StoredSource found = {0};
+    for (size_t i = 0; workspace != NULL && i < workspace->source_count; i++) {
+        const WorkspaceSource *source = &workspace->sources[i];
+        if (text_equal(source->id, id))
+            found = (StoredSource){id, source->connector, source->address};
+    }
+    if (found.id == NULL && blueprint->store != NULL && blueprint->store->id != NULL &&
+        !sources_find(blueprint->store, &blueprint->definition.arena, id, &found, err))
+        return false;
+    if (found.id == NULL) {
+        error_set(err, ERR_CONFIG, "there is no source %s", id);
+        return error_hint(err, "Publish its workspace too, or write an address: "
+                               "postgres://user:${PASSWORD}@host/database, or sqlite:PATH.");
+    }
+    if (!pg_is_address(found.address.identity) && !sqlite_is_address(found.address.identity))
+        return error_set(err, ERR_CONFIG, "the source %s is no valid one of PostgreSQL or SQLite",
+                         id);
+    *address = found.address;
+    return true;
+}
+
 /* A SQLite file is found from the blueprint's folder. */
 static bool resolve(Blueprint *blueprint, const char *text, bool is_to_connect, Address *address,
                     Error *err) {
     Arena *arena = &blueprint->definition.arena;
     *address = (Address){"", "", ""};
+    if (text[0] != '\0' && strpbrk(text, ".:/=@$") == NULL)
+        return !is_to_connect || resolve_source(blueprint, text, address, err);
     if (is_to_connect && !variables_expand(arena, text, &text, err))
         return false;
     if (!pg_is_address(text) && !sqlite_is_address(text) &&
@@ -225,11 +251,14 @@ static void build(Blueprint *blueprint, const Address *home) {
     }
 }
 
-void blueprint_read(const char *file, const Address *home, Blueprint *blueprint) {
+void blueprint_read(const char *file, Store *store, const Workspace *workspace,
+                    Blueprint *blueprint) {
     begin(blueprint);
+    blueprint->store = store;
+    blueprint->workspace = workspace;
     document_read(file, &blueprint->document, &blueprint->findings);
     if (blueprint->document.json != NULL)
-        build(blueprint, home);
+        build(blueprint, store ? &store->address : NULL);
 }
 
 void blueprint_take(json_t *json, const Address *home, Blueprint *blueprint) {

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#include "base/fault.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -205,6 +206,7 @@ static bool mark(Db *db, Arena *arena, const ViewRecord *view, const Site *site,
                            "CREATE TRIGGER _zb_view_%s BEFORE UPDATE OF _zb_nothing ON %s"
                            " BEGIN SELECT '" MARK "'; END",
                            secret_random_id(arena, 8), site->sql_name);
+    fault_point("before_view_mark");
     bool is_same = site->oid != 0 && site->oid == site->recorded_oid;
     return (site->is_marked || (is_same && !site->is_awaited) ||
             db_exec(db, sql, NO_PARAMS, err)) &&

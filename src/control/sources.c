@@ -1,0 +1,133 @@
+#include "control/sources.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "engine/drivers.h"
+#include "plan/source.h"
+#include "plan/workspace.h"
+#include "store/sources.h"
+
+bool control_keep_sources(Store *store, const Workspace *workspace, Error *err) {
+    Arena arena = {0};
+    StoredSource *kept = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < workspace->source_count; i++) {
+        const WorkspaceSource *source = &workspace->sources[i];
+        if (source->address.identity[0] == '\0')
+            continue;
+        json_t *settings =
+            json_pack("{ss* ss sO*}", "type", source->reader ? source->reader->name : NULL,
+                      "schema", source->schema, "config", source->config);
+        ARENA_PUSH(&arena, kept, count,
+                   ((StoredSource){source->id, source->connector, source->address,
+                                   json_finish(&arena, settings)}));
+    }
+    bool stored = sources_put(store, kept, count, err);
+    arena_free(&arena);
+    return stored;
+}
+
+bool control_find_source(Store *store, Arena *arena, const char *id, WorkspaceSource *source,
+                         Error *err) {
+    StoredSource stored;
+    *source = (WorkspaceSource){0};
+    if (!sources_find(store, arena, id, &stored, err))
+        return false;
+    if (stored.id == NULL)
+        return true;
+    json_t *settings = json_loads(stored.settings, 0, NULL);
+    *source = (WorkspaceSource){stored.id, stored.connector, .address = stored.address,
+                                .schema = arena_strdup(arena, field_text(settings, "schema")),
+                                .config = json_incref(json_object_get(settings, "config"))};
+    for (const Driver *const *driver = engine_steps; *driver != NULL; driver++)
+        if ((*driver)->role == ROLE_SOURCE &&
+            text_equal((*driver)->name, field_text(settings, "type")))
+            source->reader = *driver;
+    json_decref(settings);
+    return true;
+}
+
+static json_t *names_to_json(const char **names, size_t count) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_string(names[i]));
+    return list;
+}
+
+/* MySQL's own type comes with a character set and a collation, which are left out. */
+static json_t *type_to_json(const Column *column) {
+    if (column->native_type == NULL)
+        return json_string(column->sql_type);
+    const char *type = column->native_type, *end = strstr(type, " CHARACTER SET ");
+    return json_stringn(type, end ? (size_t)(end - type) : strlen(type));
+}
+
+static json_t *table_to_report(Arena *arena, const char *id, const Node *node, const Table *table) {
+    json_t *columns = json_array(), *key = json_array(), *unique_keys = json_array();
+    for (size_t i = 0; i < table->column_count; i++)
+        json_array_append_new(columns, json_pack("{ss so*}", "name", table->columns[i].name, "type",
+                                                 type_to_json(&table->columns[i])));
+    for (size_t i = 0; i < table->key_count; i++)
+        json_array_append_new(key, json_string(table->columns[table->key[i]].name));
+    for (size_t i = 0; i < table->unique_key_count; i++)
+        json_array_append_new(
+            unique_keys, names_to_json(table->unique_keys[i].names, table->unique_keys[i].count));
+    return json_pack(
+        "{ss ss ss ss so so so}", "source", id, "name",
+        workspace_src(arena, node, table->schema, table->name, table->in_default_schema), "schema",
+        table->schema, "table", table->name, "key", key, "unique_keys", unique_keys, "columns",
+        columns);
+}
+
+static int compare_tables(const void *left, const void *right) {
+    const Table *a = left, *b = right;
+    int order = strcmp(a->schema, b->schema);
+    return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+static bool list_tables(const char *id, const Node *node, const Event *stop, json_t *tables,
+                        Findings *findings, Error *err) {
+    const SourceDriver *driver = source_driver_of(node);
+    Owner owner = {"discover", "", .stop = stop, .has_no_tail = true};
+    Survey survey;
+    Source *source = driver->open(node, &owner, err);
+    if (source == NULL)
+        return false;
+    bool surveyed = driver->survey(source, &survey, findings, err);
+    if (surveyed && survey.table_count > 0) {
+        Table *sorted = ARENA_NEW(findings->arena, Table, survey.table_count);
+        memcpy(sorted, survey.tables, survey.table_count * sizeof *sorted);
+        qsort(sorted, survey.table_count, sizeof *sorted, compare_tables);
+        for (size_t i = 0; i < survey.table_count; i++)
+            json_array_append_new(tables, table_to_report(findings->arena, id, node, &sorted[i]));
+    }
+    driver->close(source);
+    return surveyed;
+}
+
+/* What a database's source takes by default, and all that the resource names beyond that. */
+static json_t *widen(const WorkspaceSource *source) {
+    bool is_postgres = text_equal(source->reader->name, "postgres_source");
+    if (!is_postgres && !text_equal(source->reader->name, "mysql_source"))
+        return json_incref(source->config);
+    json_t *selectors = json_pack("[s]", is_postgres ? "*.*" : "*");
+    json_array_extend(selectors, json_object_get(source->config, "tables"));
+    return json_pack("{so}", "tables", selectors);
+}
+
+bool control_discover(const WorkspaceSource *source, const Event *stop, json_t *tables,
+                      Findings *findings, Error *err) {
+    if (source->reader == NULL) {
+        error_set(err, ERR_CONFIG, "the source %s is of the connector %s, which cannot be read",
+                  source->id, source->connector);
+        return error_hint(err, "Those that can are postgres, mysql, mariadb and csv.");
+    }
+    json_t *config = widen(source), *use = json_pack("{ss}", "schema", source->schema);
+    Node node = {source->id, source->reader, source->address, {source->reader->options, config}, "",
+                 use};
+    bool listed = list_tables(source->id, &node, stop, tables, findings, err) ||
+                  error_wrap(err, "the source %s", source->address.shown);
+    json_decref(config);
+    json_decref(use);
+    return listed;
+}

@@ -1,0 +1,15 @@
+/* Source resources, apart from the pipelines that read them. */
+#pragma once
+
+#include "lang/workspace.h"
+#include "store/store.h"
+
+/* Keeps those of a workspace that have an address. */
+MUST_USE bool control_keep_sources(Store *store, const Workspace *workspace, Error *err);
+/* source->id is NULL if there is none. The caller owns source->config. */
+MUST_USE bool control_find_source(Store *store, Arena *arena, const char *id,
+                                  WorkspaceSource *source, Error *err);
+/* Appends an object for each table that can be read, whether or not the resource selects it, and
+ * adds findings about the others. Changes nothing, and needs no right to the log. */
+MUST_USE bool control_discover(const WorkspaceSource *source, const Event *stop, json_t *tables,
+                               Findings *findings, Error *err);
