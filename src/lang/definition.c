@@ -6,9 +6,10 @@
 
 void definition_check(Definition *definition, Findings *findings) {
     const char *language = field_text(definition->json, "language");
-    plan_build(text_equal(language, "blueprint")   ? engine_nodes
-               : text_equal(language, "workspace") ? engine_steps
-                                                   : engine_drivers,
+    bool has_masks = json_array_size(json_object_get(definition->json, "nodes")) > 2;
+    plan_build(text_equal(language, "blueprint")                ? engine_nodes
+               : text_equal(language, "workspace") || has_masks ? engine_steps
+                                                                : engine_drivers,
                definition->json, definition->secrets, &definition->plan, findings);
 }
 

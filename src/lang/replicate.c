@@ -5,7 +5,9 @@
 #include "base/hash.h"
 #include "base/text.h"
 
+#include "client/mysql_address.h"
 #include "engine/drivers.h"
+#include "lang/masks.h"
 #include "lang/variables.h"
 
 enum { MAX_DATABASE_IN_NAME = 24 };
@@ -24,6 +26,7 @@ void replicate_list_options(Arena *arena, Option **options, size_t *count) {
     for (const Driver *const *driver = engine_drivers; *driver != NULL; driver++)
         add_options(arena, (*driver)->options, options, count);
     add_options(arena, plan_options, options, count);
+    add_options(arena, mask_options, options, count);
 }
 
 static const Driver *find_driver(Arena *arena, Role role, const char *address, Error *err) {
@@ -90,6 +93,37 @@ static const char *derive_name(Arena *arena, const Node *source, const Node *sin
     return arena_printf(arena, "%s_%08x", database, (uint32_t)hash);
 }
 
+const char *replicate_default_schema(Arena *arena, const Address *source) {
+    MyAddress parts;
+    Error ignored;
+    return my_is_address(source->secret) &&
+                   my_parse_address(arena, source->secret, &parts, &ignored)
+               ? parts.database
+               : "public";
+}
+
+static bool add_masks(Definition *definition, const Node *source, const json_t *values,
+                      Error *err) {
+    Arena *arena = &definition->arena;
+    json_t *tables =
+        masks_parse(arena, values, replicate_default_schema(arena, &source->address), err);
+    if (tables == NULL)
+        return false;
+    json_t *edges = json_object_get(definition->json, "edges"), *fields;
+    const char *table;
+    json_object_foreach(tables, table, fields) {
+        const char *id = masks_step_id(arena, table);
+        json_array_append_new(json_object_get(definition->json, "nodes"),
+                              json_pack("{ss ss s{sO sb}}", "id", id, "type", "map", "config",
+                                        "fields", fields, "is_strict", true));
+        json_array_append_new(edges,
+                              json_pack("{ss ss ss}", "from", "source", "to", id, "tables", table));
+        json_array_append_new(edges, json_pack("{ss ss}", "from", id, "to", "destination"));
+    }
+    json_decref(tables);
+    return true;
+}
+
 bool replicate_compile(const char *source, const char *destination, const char *name,
                        const json_t *values, Definition *definition, Error *err) {
     *definition = (Definition){
@@ -101,6 +135,7 @@ bool replicate_compile(const char *source, const char *destination, const char *
     if (!add_node(definition, "source", ROLE_SOURCE, source, values, &from, err) ||
         !add_node(definition, "destination", ROLE_SINK, destination, values, &to, err) ||
         !check_options_apply(&from, &to, values, err) ||
+        !add_masks(definition, &from, values, err) ||
         (name != NULL && !definition_check_name(name, err)))
         return false;
     json_object_set_new(definition->json, "name",

@@ -82,6 +82,15 @@ static void build_node(const Driver *const *drivers, const json_t *json, const j
         node->is_broken |= !text_equal(findings->items[i].code, "dsl.unknown-field");
 }
 
+/* Any further nodes mask columns. */
+static bool is_mirror(const Plan *plan) {
+    bool fits = plan->node_count >= 2 && plan->nodes[0].driver->role == ROLE_SOURCE &&
+                plan->nodes[1].driver->role == ROLE_SINK;
+    for (size_t i = 2; i < plan->node_count; i++)
+        fits &= text_equal(plan->nodes[i].driver->name, "map");
+    return fits;
+}
+
 void plan_build(const Driver *const *drivers, const json_t *definition, const json_t *secrets,
                 Plan *plan, Findings *findings) {
     const json_t *nodes = json_object_get(definition, "nodes");
@@ -104,9 +113,7 @@ void plan_build(const Driver *const *drivers, const json_t *definition, const js
     config_check(&plan->settings, "", findings);
     if (plan->is_blueprint)
         plan_wire(plan, edges, findings);
-    else if (plan->is_workspace ||
-             (plan->node_count == 2 && plan->nodes[0].driver->role == ROLE_SOURCE &&
-              plan->nodes[1].driver->role == ROLE_SINK))
+    else if (plan->is_workspace || is_mirror(plan))
         workspace_wire(plan, edges, findings);
     else
         findings_at(findings, "dsl.composition", "", "a mirror is one source, and one sink");

@@ -116,7 +116,7 @@ static bool takes_option(const char *driver_name, const char *key) {
     const Driver *driver = loader_driver(driver_name);
     /* These come from elsewhere in the workspace. */
     return driver != NULL && option_find(driver->options, key) != NULL &&
-           !form_is_choice("tables|topic|format", key);
+           !form_is_choice("topic|format", key);
 }
 
 static void check_keys(Loader *loader, const Connection *connection) {

@@ -155,6 +155,11 @@ void connection_read_tables(Loader *loader, Connection *connection) {
     }
     if (connection->connector == NULL || connection->connector->reader == NULL)
         return;
+    /* That has patterns as replicate has them, so that its --print is exact. */
+    const Tree *own = connection_get(connection, "tables");
+    if (own != NULL && (list != NULL || connection->schema[0] != '\0'))
+        loader_error(loader, own, "dsl.invalid-config-value",
+                     "config.tables goes with neither the source's \"tables\" nor config.schema");
     if (connection->connector->is_one_table)
         name_the_table(loader, connection, list);
     else
