@@ -1,6 +1,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "control/control.h"
+#include "engine/leg.h"
 #include "plan/source.h"
 
 static bool ask(Invocation *call, const Pipeline *pipeline, const char *verb, const char *cost,
@@ -15,8 +16,13 @@ static bool has_slot(Invocation *call, const Pipeline *pipeline) {
     Definition definition = {0};
     Error ignored;
     bool has = pipeline->kind != KIND_BLUEPRINT &&
-               (!control_load(call->store, pipeline, &definition, &ignored) ||
-                source_driver_of(plan_node(&definition.plan, ROLE_SOURCE))->release != NULL);
+               !control_load(call->store, pipeline, &definition, &ignored);
+    size_t count = 0;
+    const Leg *legs = has || pipeline->kind == KIND_BLUEPRINT
+                          ? NULL
+                          : legs_of(&call->arena, &definition.plan, &count);
+    for (size_t i = 0; i < count; i++)
+        has |= leg_has_slot(&legs[i]);
     definition_free(&definition);
     return has;
 }
@@ -32,9 +38,10 @@ static bool run_pause(Invocation *call, Error *err) {
         !control_pause(call->store, pipeline.name, keeps, call->stop, err))
         return false;
     log_info("paused pipeline %s, and %s its %s", pipeline.name, keeps ? "kept" : "dropped",
-             is_slotted ? "slot"
-             : pipeline.kind == KIND_BLUEPRINT
-                 ? "feeds"
+             is_slotted                        ? "slot"
+             : pipeline.kind == KIND_BLUEPRINT ? "feeds"
+             : pipeline.kind == KIND_WORKSPACE
+                 ? "place"
                  : "position, which is good until the source purges its binlog");
     return true;
 }

@@ -325,9 +325,12 @@ static bool take_all_named(Daemon *daemon, Error *err) {
 static bool is_all_delivered(Daemon *daemon) {
     size_t track_count = 0;
     bool has_moved = false;
-    for (size_t i = 0; i < daemon->duty_count; i++)
-        if (daemon->duties[i]->charge != NULL && !charge_has_ended(daemon->duties[i]->charge))
+    for (size_t i = 0; i < daemon->duty_count; i++) {
+        const Duty *duty = daemon->duties[i];
+        if (duty->charge != NULL ? !charge_has_ended(duty->charge)
+                                 : duty->runner != NULL && !runner_has_ended(duty->runner))
             return false;
+    }
     for (size_t i = 0; i < daemon->duty_count; i++) {
         Charge *charge = daemon->duties[i]->charge;
         has_moved |= charge != NULL && charge_take_progress(charge);
@@ -341,6 +344,14 @@ static bool is_all_delivered(Daemon *daemon) {
     return false;
 }
 
+/* Then a run in the foreground has nothing left to do. */
+static bool have_all_failed(const Daemon *daemon) {
+    size_t count = 0;
+    for (size_t i = 0; i < daemon->duty_count; i++)
+        count += daemon->duties[i]->has_failed;
+    return !is_member(daemon) && count == daemon->options->name_count && count > 0;
+}
+
 static bool serve(Daemon *daemon, Error *err) {
     bool once = daemon->options->once;
     if (once && !take_all_named(daemon, err))
@@ -350,6 +361,8 @@ static bool serve(Daemon *daemon, Error *err) {
             return true;
         if (!once)
             tend(daemon, false);
+        if (have_all_failed(daemon))
+            return error_set(err, ERR_CONFIG, "no pipeline is left running");
         rest(daemon);
     }
     if (once)

@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "store/state.h"
 
 enum { STOP_GRACE_MS = 3000, RETRY_MS = 30000 };
 
@@ -24,20 +23,15 @@ static void note_failure(Duty *duty) {
     duty->retry_at_ms = clock_monotonic_ms() + (is_passing ? STOP_GRACE_MS : RETRY_MS);
 }
 
-static bool start_mirror(Duty *duty, Job *job, Error *err) {
-    PipelineState state;
-    if (!state_load(duty->lease.store, &duty->arena, duty->pipeline.name, &state, err))
-        return false;
+static void start_runner(Duty *duty, Job *job) {
     duty->own_store = store_clone(duty->lease.store, duty->lease.store->patience_ms);
     duty->own_lease = duty->lease;
     duty->own_lease.store = duty->own_store;
     job->lease = &duty->own_lease;
-    job->is_new = !state_has_run(&state);
     job->is_paused = duty->want == WANT_GUARD;
     log_set_subject(duty->pipeline.name);
     duty->runner = runner_start(job);
     log_set_subject(NULL);
-    return true;
 }
 
 static bool start(const Workplace *place, Duty *duty, Error *err) {
@@ -50,8 +44,9 @@ static bool start(const Workplace *place, Duty *duty, Error *err) {
     if (!place->once)
         log_info("running version %d of %s", pipeline->version, pipeline->name);
     if (pipeline->kind != KIND_BLUEPRINT)
-        return start_mirror(duty, &job, err);
-    duty->charge = crew_add(place->crew, &job);
+        start_runner(duty, &job);
+    else
+        duty->charge = crew_add(place->crew, &job);
     return true;
 }
 
@@ -105,6 +100,7 @@ static void finish_runner(Duty *duty) {
     duty->runner = NULL;
     store_close(duty->own_store);
     duty->is_leaving |= is_lost;
+    duty->has_failed = !duty->is_leaving;
     if (!duty->is_leaving)
         note_failure(duty);
 }

@@ -22,6 +22,7 @@ typedef struct {
     int64_t abort_at_ms;
     int64_t retry_at_ms; /* while neither runs: it leaves then, and is taken up afresh */
     json_t *unreported;  /* a status that is yet to be stored */
+    bool has_failed;     /* its runner has, and it waits to be tried again */
     Error failure;       /* of the run that has ended */
 } Duty;
 

@@ -46,14 +46,16 @@ static const char *implied_schema(const PipelineState *state, const char *name) 
     const char *schema = NULL;
     for (size_t i = 0; i < state->table_count; i++)
         if (state->tables[i].phase != PHASE_REMOVED && text_equal(state->tables[i].name, name))
-            schema = schema == NULL ? state->tables[i].schema : "public";
+            schema = schema == NULL || text_equal(schema, state->tables[i].schema)
+                         ? state->tables[i].schema
+                         : "public";
     return schema != NULL ? schema : "public";
 }
 
 static bool recopy_mirror(Store *store, Arena *arena, const char *name, const char *table,
                           size_t *count, Error *err) {
     PipelineState state;
-    if (!state_load(store, arena, name, &state, err))
+    if (!state_list_tables(store, arena, name, &state.tables, &state.table_count, err))
         return false;
     Request *requests = ARENA_NEW(arena, Request, state.table_count);
     *count = request_tables(arena, &state, table, requests);
@@ -125,8 +127,10 @@ static bool is_served(Mending *mending, bool *served, Error *err) {
     Request *requests;
     size_t count;
     PipelineState state;
-    if (!requests_list(mending->store, &mending->arena, mending->name, 1, &requests, &count, err) ||
-        !state_load(mending->store, &mending->arena, mending->name, &state, err))
+    if (!requests_list(mending->store, &mending->arena, mending->name, ALL_LEGS, 1, &requests,
+                       &count, err) ||
+        !state_list_tables(mending->store, &mending->arena, mending->name, &state.tables,
+                           &state.table_count, err))
         return false;
     *served = count == 0;
     for (size_t i = 0; i < state.table_count; i++)
@@ -135,7 +139,7 @@ static bool is_served(Mending *mending, bool *served, Error *err) {
 }
 
 static bool run_once(const Mending *mending, Error *err) {
-    if (mending->pipeline.kind != KIND_BLUEPRINT)
+    if (mending->pipeline.kind < KIND_WORKSPACE)
         return control_run(mending->store, &mending->definition,
                            &(RunOptions){.once = true, .stop = mending->stop}, err);
     return control_serve(mending->store,
@@ -198,6 +202,7 @@ static void note_repairs(const json_t *before, json_t *after) {
     json_array_foreach(before, i, was) {
         json_array_foreach(after, j, is) {
             if (!text_equal(field_text(was, "name"), field_text(is, "name")) ||
+                !text_equal(field_text(was, "to"), field_text(is, "to")) ||
                 difference_count(was) <= difference_count(is))
                 continue;
             json_object_set_new(is, "repaired",

@@ -1,4 +1,4 @@
-/* Storing blueprints, with the cursors and feeds that they need. */
+/* Storing workspaces' pipelines, and blueprints with the cursors and feeds that they need. */
 #include <inttypes.h>
 
 #include "base/json.h"
@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "control/control.h"
 #include "engine/check.h"
+#include "engine/stint.h"
 #include "engine/track.h"
+#include "plan/workspace.h"
 #include "store/secret.h"
 
 typedef struct {
@@ -17,6 +19,8 @@ typedef struct {
 
 static bool describe_feeds(Store *store, Arena *arena, Links *links, const Plan *plan,
                            Subscriber *subscriber, Error *err) {
+    if (plan->is_workspace)
+        return true;
     subscriber->tracks = tracks_of(arena, store, plan, &subscriber->count);
     subscriber->feeds = ARENA_NEW(arena, Feed, subscriber->count);
     for (size_t i = 0; i < subscriber->count; i++) {
@@ -40,6 +44,8 @@ static bool store_one(Store *store, Arena *arena, Pipeline *pipeline, const Subs
     uint32_t *ids = ARENA_NEW(arena, uint32_t, subscriber->count);
     if (!registry_put(store, arena, pipeline, err))
         return false;
+    if (pipeline->kind == KIND_WORKSPACE)
+        return true;
     for (size_t i = 0; i < subscriber->count; i++)
         ids[i] = subscriber->tracks[i].id;
     for (size_t i = 0; i < subscriber->count; i++) {
@@ -81,6 +87,47 @@ static void attach_feeds(Arena *arena, Links *links, const Subscriber *subscribe
     }
 }
 
+static bool is_rebuilt(const Plan *plan, const Node *output, const Plan *former) {
+    for (size_t i = 0; i < former->node_count; i++)
+        if (text_equal(former->nodes[i].id, output->id))
+            return workspace_recipe(former, &former->nodes[i]) != workspace_recipe(plan, output);
+    return true;
+}
+
+static bool list_rebuilds(Store *store, Arena *arena, const Plan *plan, Pipeline *pipeline,
+                          Error *err) {
+    Pipeline *stored;
+    size_t count;
+    if (!registry_list(store, arena, plan->name, &stored, &count, err))
+        return false;
+    if (count == 0 || stored->kind != KIND_WORKSPACE)
+        return true;
+    Definition former = {.json = json_loads(stored->definition, 0, NULL)};
+    Error ignored;
+    Buffer names = {0};
+    bool is_known = definition_build(&former, &ignored);
+    for (const Node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
+        if (node_is_output(node) && (!is_known || is_rebuilt(plan, node, &former.plan)))
+            buffer_item(&names, ", ", "%s", node->id);
+    pipeline->rebuilds = buffer_finish(&names, arena);
+    definition_free(&former);
+    return true;
+}
+
+/* To run one is to read its sources without a tail again. */
+static bool request_reruns(Store *store, Arena *arena, const Plan *plan, const Pipeline *pipeline,
+                           Error *err) {
+    Stint *stints;
+    size_t count;
+    if (!stints_list(arena, plan, pipeline->uid, store, &stints, &count, err))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (stints[i].leg->has_no_tail &&
+            !leg_request_copies(store, arena, plan->name, stints[i].number, err))
+            return false;
+    return true;
+}
+
 static bool publish_all(Store *store, Arena *arena, Links *links,
                         const Definition *const *definitions, Pipeline *pipelines, size_t count,
                         bool runs, Error *err) {
@@ -88,6 +135,8 @@ static bool publish_all(Store *store, Arena *arena, Links *links,
     for (size_t i = 0; i < count; i++) {
         pipelines[i] = (Pipeline){.uid = secret_random_id(arena, 8)};
         if (!control_seal(store, arena, definitions[i], &pipelines[i], err) ||
+            (definitions[i]->plan.is_workspace &&
+             !list_rebuilds(store, arena, &definitions[i]->plan, &pipelines[i], err)) ||
             !describe_feeds(store, arena, links, &definitions[i]->plan, &subscribers[i], err))
             return false;
     }
@@ -98,6 +147,10 @@ static bool publish_all(Store *store, Arena *arena, Links *links,
         stored = store_one(store, arena, &pipelines[i], &subscribers[i], runs, err);
     if (!store_end(store, stored, err))
         return false;
+    for (size_t i = 0; runs && i < count; i++)
+        if (definitions[i]->plan.is_workspace &&
+            !request_reruns(store, arena, &definitions[i]->plan, &pipelines[i], err))
+            return false;
     for (size_t i = 0; i < count && !event_is_set(links->stop); i++)
         attach_feeds(arena, links, &subscribers[i]);
     Error left;
@@ -131,7 +184,7 @@ static void keep_present_secrets(Definition *earlier, const Definition *present)
 
 static bool publish_again(Store *store, Arena *arena, const Definition *definition,
                           const Event *stop, Pipeline *pipeline, Error *err) {
-    if (definition->plan.is_blueprint)
+    if (definition->plan.is_blueprint || definition->plan.is_workspace)
         return control_publish_all(store, arena, &definition, pipeline, 1, false, stop, err);
     return trial_pass(&(Trial){&definition->plan, store, pipeline->uid, stop}, err) &&
            control_publish(store, arena, definition, pipeline, err);

@@ -4,9 +4,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "control/control.h"
+#include "engine/stint.h"
 #include "engine/track.h"
-#include "plan/sink.h"
 #include "plan/source.h"
+#include "store/pools.h"
 
 enum { OWNER_PATIENCE_MS = 10000, POLL_MS = 100, LOCK_RETRY_MS = 1000 };
 
@@ -23,31 +24,6 @@ static bool take_lease(Store *store, Arena *arena, const char *name, const Event
             return true;
         event_wait(stop, NULL, POLL_MS);
     }
-}
-
-static bool release_source(const Node *node, const Owner *owner, Error *err) {
-    const SourceDriver *driver = source_driver_of(node);
-    if (driver->release == NULL)
-        return true;
-    if (node->address.secret[0] == '\0')
-        return error_set(err, ERR_CONFIG, "without them the source cannot be reached");
-    Source *source = driver->open(node, owner, err);
-    bool released = source != NULL && driver->release(source, err);
-    if (source != NULL)
-        driver->close(source);
-    return released || error_wrap(err, "the source %s", node->address.shown);
-}
-
-static void release_sink(const Node *node, const Owner *owner) {
-    const SinkDriver *driver = sink_driver_of(node);
-    Error err;
-    if (driver->release == NULL || node->address.secret[0] == '\0')
-        return;
-    Sink *sink = driver->open(node, owner, &err);
-    if (sink == NULL || !driver->release(sink, &err))
-        log_warning("the pipeline's bookkeeping stays in the destination: %s", err.message);
-    if (sink != NULL)
-        driver->close(sink);
 }
 
 static bool release_blueprint(Store *store, Arena *arena, const Pipeline *pipeline,
@@ -86,22 +62,25 @@ static bool release_ends(Store *store, Arena *arena, const Pipeline *pipeline,
                          const Event *stop, Error *err) {
     if (pipeline->kind == KIND_BLUEPRINT)
         return release_blueprint(store, arena, pipeline, &definition->plan, force, stop, err);
-    PipelineState state;
-    if (!state_load(store, arena, pipeline->name, &state, err))
+    Stint *stints;
+    size_t count;
+    if (!stints_list(arena, &definition->plan, pipeline->uid, store, &stints, &count, err))
         return false;
-    Owner owner = {pipeline->name, pipeline->uid, lease->token, state_has_run(&state),
-                   .stop = stop};
-    const Node *node = plan_node(&definition->plan, ROLE_SOURCE);
-    if (!release_source(node, &owner, err)) {
+    for (Stint *stint = stints; stint < stints + count; stint++) {
+        stint->lease = lease;
+        if (stint_release_source(stint, stop, err))
+            continue;
         if (!force || err->code == ERR_STOPPED)
             return error_hint(err, "Try again when the source can be reached. If it is gone for "
                                    "good, add --force.");
         log_warning("%s", err->message);
         log_warning("if the source still exists, %s",
-                    source_driver_of(node)->leftovers(arena, pipeline->name));
+                    source_driver_of(stint->leg->head)->leftovers(arena, stint->title));
     }
-    release_sink(plan_node(&definition->plan, ROLE_SINK), &owner);
-    return true;
+    for (size_t i = 0; i < count; i++)
+        stint_release_outputs(&stints[i], stop);
+    return legs_retire(&definition->plan, pipeline->uid, lease, stop, err) &&
+           pools_sweep(lease, true, err);
 }
 
 /* With force, a key that is lost only means that neither end can be reached. */
@@ -144,19 +123,16 @@ bool control_delete(Store *store, const char *name, bool force, const Event *sto
 }
 
 /* The tables are marked first, so that no crash leaves them live without their log. */
-static bool give_up_log(Store *store, Arena *arena, const Pipeline *pipeline, const Node *node,
-                        const Lease *lease, const Event *stop, Error *err) {
+static bool give_up_log(Arena *arena, const Stint *stint, const Event *stop, Error *err) {
     PipelineState state;
-    if (!state_load(store, arena, pipeline->name, &state, err))
+    if (!state_load(stint->store, arena, stint->plan->name, stint->number, &state, err))
         return false;
     for (size_t i = 0; i < state.table_count; i++)
         if (state.tables[i].phase != PHASE_REMOVED)
             state.tables[i].phase = PHASE_PENDING;
     state.checkpoint.spool_count = 0;
-    Owner owner = {pipeline->name, pipeline->uid, lease->token, state_has_run(&state),
-                   .stop = stop};
-    return state_save(lease, &state, err) &&
-           (release_source(node, &owner, err) ||
+    return state_save(stint->lease, &state, err) &&
+           (stint_release_source(stint, stop, err) ||
             error_hint(err, "The pipeline is paused, but still has its slot. Run this again when "
                             "the source can be reached."));
 }
@@ -178,13 +154,13 @@ static bool await_paused(Store *store, Arena *arena, const char *name, const Eve
                      "pipeline %s is marked as paused, but its owner has not stopped yet", name);
 }
 
-static void warn_of_kept_slot(const Pipeline *pipeline, const Node *node, const Event *stop) {
+static void warn_of_kept_slot(const Stint *stint, const Event *stop) {
+    const Node *node = stint->leg->head;
     const SourceDriver *driver = source_driver_of(node);
-    Owner owner = {pipeline->name, pipeline->uid, .has_run = true, .stop = stop};
+    Owner owner = stint_owner(stint, stop);
+    owner.has_run = true;
     Error ignored;
     Retention retention = {0};
-    if (driver->retention == NULL)
-        return;
     Source *source = driver->open(node, &owner, &ignored);
     if (source == NULL || !driver->retention(source, &retention, &ignored) ||
         retention.cap_bytes == 0)
@@ -194,20 +170,30 @@ static void warn_of_kept_slot(const Pipeline *pipeline, const Node *node, const 
         driver->close(source);
 }
 
-static bool pause_pipeline(Store *store, Arena *arena, const Pipeline *pipeline, const Node *node,
+static bool pause_pipeline(Store *store, Arena *arena, const Pipeline *pipeline, const Plan *plan,
                            bool keep_slot, const Event *stop, Error *err) {
+    Stint *stints;
+    size_t count;
     /* A slot that is gone is not kept. */
     if (!registry_enable(store, pipeline->name, false,
-                         keep_slot && (pipeline->enabled || pipeline->keeps_slot), err))
+                         keep_slot && (pipeline->enabled || pipeline->keeps_slot), err) ||
+        !stints_list(arena, plan, pipeline->uid, store, &stints, &count, err))
         return false;
-    if (keep_slot) {
-        warn_of_kept_slot(pipeline, node, stop);
+    for (size_t i = 0; keep_slot && i < count; i++)
+        if (leg_has_slot(stints[i].leg))
+            warn_of_kept_slot(&stints[i], stop);
+    if (keep_slot)
         return await_paused(store, arena, pipeline->name, stop, err);
-    }
     Lease lease;
     if (!take_lease(store, arena, pipeline->name, stop, &lease, err))
         return false;
-    bool released = give_up_log(store, arena, pipeline, node, &lease, stop, err);
+    bool released = stints_list(arena, plan, pipeline->uid, store, &stints, &count, err) &&
+                    legs_retire(plan, pipeline->uid, &lease, stop, err);
+    for (size_t i = 0; released && i < count; i++) {
+        stints[i].lease = &lease;
+        lease.leg = stints[i].number;
+        released = !leg_has_slot(stints[i].leg) || give_up_log(arena, &stints[i], stop, err);
+    }
     lease_release(&lease);
     return released;
 }
@@ -216,14 +202,13 @@ bool control_pause(Store *store, const char *name, bool keep_slot, const Event *
     Arena arena = {0};
     Pipeline pipeline;
     Definition definition = {0};
-    bool paused =
-        registry_get(store, &arena, name, &pipeline, err) &&
-        (pipeline.kind == KIND_BLUEPRINT
-             ? registry_enable(store, name, false, true, err) &&
-                   await_paused(store, &arena, name, stop, err)
-             : control_load(store, &pipeline, &definition, err) &&
-                   pause_pipeline(store, &arena, &pipeline,
-                                  plan_node(&definition.plan, ROLE_SOURCE), keep_slot, stop, err));
+    bool paused = registry_get(store, &arena, name, &pipeline, err) &&
+                  (pipeline.kind == KIND_BLUEPRINT
+                       ? registry_enable(store, name, false, true, err) &&
+                             await_paused(store, &arena, name, stop, err)
+                       : control_load(store, &pipeline, &definition, err) &&
+                             pause_pipeline(store, &arena, &pipeline, &definition.plan, keep_slot,
+                                            stop, err));
     definition_free(&definition);
     arena_free(&arena);
     return paused;

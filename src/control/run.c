@@ -53,7 +53,7 @@ static bool admit(Tenure *run, Error *err) {
         return control_publish(store, &run->arena, run->definition, &run->pipeline, err);
     }
     run->pipeline = *stored;
-    if (stored->kind == KIND_BLUEPRINT) /* which refuses it, and says why */
+    if (stored->kind >= KIND_WORKSPACE) /* which refuses it, and says why */
         return control_publish(store, &run->arena, run->definition, &run->pipeline, err);
     if (stored->deleting) {
         error_set(err, ERR_CONFIG, "pipeline %s is being deleted", plan->name);
@@ -167,7 +167,7 @@ static bool supervise(Tenure *run, Runner *runner, Event *news, Error *err) {
 
 static bool has_run(Tenure *run, bool *answer, Error *err) {
     PipelineState state;
-    bool loaded = state_load(run->store, &run->arena, run->pipeline.name, &state, err);
+    bool loaded = state_load(run->store, &run->arena, run->pipeline.name, 0, &state, err);
     *answer = !loaded || state_has_run(&state);
     return loaded;
 }
@@ -217,7 +217,6 @@ static bool own(Tenure *run, Error *err) {
                stored->version,
                last_status,
                .once = run->options->once,
-               .is_new = !ran,
                .is_changed = is_changed,
                .is_paused = run->want == WANT_GUARD,
                .news = &news};

@@ -25,9 +25,25 @@ static void show_stopped(json_t *status, const Pipeline *pipeline) {
                         json_real(lag + (double)pipeline->status_age_ms / 1000));
 }
 
+static const char *describe_workspace(Arena *arena, const json_t *definition, bool is_source) {
+    Buffer ends = {0};
+    size_t i;
+    json_t *node;
+    json_array_foreach(json_object_get(definition, "nodes"), i, node) {
+        const json_t *use = json_object_get(node, "use");
+        const char *collection = field_text(use, "collection");
+        if (field_text(use, is_source ? "name" : "kind")[0] != '\0')
+            buffer_item(&ends, ", ", "%s%s", collection[0] ? "view " : "",
+                        collection[0] ? collection : field_text(node, "address"));
+    }
+    return buffer_finish(&ends, arena);
+}
+
 /* A mirror's address, or a blueprint's tables. */
 static const char *describe_end(Arena *arena, const Pipeline *pipeline, const json_t *definition,
                                 bool is_source) {
+    if (pipeline->kind == KIND_WORKSPACE)
+        return describe_workspace(arena, definition, is_source);
     if (pipeline->kind != KIND_BLUEPRINT)
         return control_end_of(definition, is_source ? "from" : "to", "address");
     Buffer tables = {0};
@@ -62,7 +78,9 @@ json_t *control_status(const Pipeline *pipeline) {
     json_decref(definition);
     arena_free(&arena);
     json_object_set_new(status, "kind",
-                        json_string(pipeline->kind == KIND_BLUEPRINT ? "blueprint" : "replicate"));
+                        json_string(pipeline->kind == KIND_BLUEPRINT   ? "blueprint"
+                                    : pipeline->kind == KIND_WORKSPACE ? "workspace"
+                                                                       : "replicate"));
     if (pipeline->status != NULL)
         json_object_update_new(status, json_loads(pipeline->status, 0, NULL));
     if (!owned)

@@ -20,6 +20,7 @@ bool control_seal(Store *store, Arena *arena, const Definition *definition, Pipe
     const Plan *plan = &definition->plan;
     pipeline->name = plan->name;
     pipeline->kind = plan->is_blueprint                                          ? KIND_BLUEPRINT
+                     : plan->is_workspace                                        ? KIND_WORKSPACE
                      : sink_driver_of(plan_node(plan, ROLE_SINK))->is_of_process ? KIND_PRINTER
                                                                                  : KIND_MIRROR;
     pipeline->definition = json_text(arena, definition->json);

@@ -35,3 +35,19 @@ void changes_add_run(Changes *changes, Batch *batch, size_t first_row, size_t ro
         ARENA_PUSH(&changes->arena, changes->runs, changes->run_count,
                    ((Run){batch, (uint32_t)first_row, (uint32_t)row_count}));
 }
+
+size_t changes_row_count(const Changes *changes) {
+    size_t count = 0;
+    for (size_t i = 0; i < changes->batch_count; i++)
+        count += changes->batches[i]->row_count;
+    return count;
+}
+
+void changes_take(Changes *part, const Changes *all, size_t first, size_t count) {
+    changes_reset(part, all->table_count);
+    for (const Run *run = all->runs; count > 0; run++) {
+        for (size_t i = first; i < run->row_count && count > 0; i++, count--)
+            batch_borrow_row(changes_next(part, run->batch->table), run->batch, run->first_row + i);
+        first = first > run->row_count ? first - run->row_count : 0;
+    }
+}

@@ -30,6 +30,10 @@ Batch *changes_next(Changes *changes, const Table *table);
  */
 void changes_add_run(Changes *changes, Batch *batch, size_t first_row, size_t row_count);
 
+size_t changes_row_count(const Changes *changes);
+/* Makes part so many of all's rows, counted in source order. It borrows their blobs. */
+void changes_take(Changes *part, const Changes *all, size_t first, size_t count);
+
 /* Appends the run's rows in a form that changes_decode reads. The form is stored. */
 void changes_encode(Buffer *out, const Run *run, uint32_t table_id);
 
@@ -38,3 +42,7 @@ typedef const Table *TableFinder(void *context, uint32_t table_id, uint32_t gene
 /* Adds the rows of one or more encoded runs. */
 MUST_USE bool changes_decode(Changes *changes, Slice encoded, TableFinder *find, void *context,
                              Error *err);
+
+/* One image in that form. columns may be NULL. Decoding sets the cells that were sent. */
+void changes_encode_image(Buffer *out, const Table *table, const Vector *columns, size_t row);
+void changes_decode_image(Scanner *in, Batch *batch, size_t row, bool old);

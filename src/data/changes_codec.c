@@ -3,7 +3,7 @@
  * is a state per column, followed where present by eight bytes, or by a length and a blob. */
 #include "data/changes.h"
 
-static void encode_image(Buffer *out, const Table *table, const Vector *columns, size_t row) {
+void changes_encode_image(Buffer *out, const Table *table, const Vector *columns, size_t row) {
     for (size_t i = 0; i < table->column_count; i++) {
         CellState state = columns ? columns[i].states[row] : CELL_UNSENT;
         buffer_add_char(out, (char)state);
@@ -27,13 +27,13 @@ void changes_encode(Buffer *out, const Run *run, uint32_t table_id) {
         buffer_add(out, &batch->versions[row], sizeof(Version));
         buffer_add_be32(out, batch->transactions[row]);
         buffer_add_be64(out, (uint64_t)batch->times_ms[row]);
-        encode_image(out, batch->table, batch->before, row);
-        encode_image(out, batch->table, batch->after, row);
+        changes_encode_image(out, batch->table, batch->before, row);
+        changes_encode_image(out, batch->table, batch->after, row);
     }
     buffer_set_be32(out, start - 4, (uint32_t)(out->size_bytes - start));
 }
 
-static void decode_image(Scanner *in, Batch *batch, size_t row, bool old) {
+void changes_decode_image(Scanner *in, Batch *batch, size_t row, bool old) {
     for (size_t i = 0; i < batch->table->column_count; i++) {
         uint8_t state = scan_u8(in);
         in->failed |= state > CELL_PRESENT;
@@ -63,8 +63,8 @@ static bool decode_rows(Changes *changes, const Table *table, Slice rows) {
         Batch *batch = changes_next(changes, table);
         size_t row = batch_add_row(batch, op, version, scan_be32(&in));
         batch->times_ms[row] = (int64_t)scan_be64(&in);
-        decode_image(&in, batch, row, true);
-        decode_image(&in, batch, row, false);
+        changes_decode_image(&in, batch, row, true);
+        changes_decode_image(&in, batch, row, false);
     }
     return !in.failed;
 }

@@ -1,5 +1,6 @@
 #include "data/table.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 
 int table_find_column(const Table *table, const char *name) {
@@ -37,4 +38,16 @@ void table_set_key(Table *table, size_t *key, size_t count) {
         table->columns[i].is_key = false;
     for (size_t i = 0; i < count; i++)
         table->columns[key[i]].is_key = true;
+}
+
+void table_number_apart(Table *table, size_t index) {
+    Column *column = &table->columns[index];
+    for (uint64_t seed = 0;; seed++) {
+        bool is_taken = column->number == 0;
+        for (size_t i = 0; i < index; i++)
+            is_taken |= table->columns[i].number == column->number;
+        if (!is_taken)
+            return;
+        column->number = (int)(hash64(slice_of(column->name), seed) >> 34) + (1 << 30);
+    }
 }

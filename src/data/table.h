@@ -96,7 +96,7 @@ typedef struct {
     bool needs_exact_copy; /* as a keyless one does, from a source that copies loosely */
     const char *src;       /* in a route: its name in expressions, and in what steps take from */
     const Naming *naming;  /* in the destination; may be NULL */
-    uint64_t recipe;       /* of one that a pool makes: changes when it is made in another way */
+    uint64_t recipe; /* of what a route or a pool gives: changes when that is made in another way */
     uint64_t estimated_rows;
     const char *origin; /* the source's record of the table, stored so that it can tell a change */
     const void *detail; /* the source driver's own */
@@ -114,3 +114,5 @@ void table_add_column(Arena *arena, Table *table, Column column);
 /* Replaces the column of that name, or adds one. Gives its index. */
 size_t table_put_column(Arena *arena, Table *table, Column column);
 void table_set_key(Table *table, size_t *key, size_t count);
+/* Gives a column a number that follows from its name, if it has 0 or that of an earlier one. */
+void table_number_apart(Table *table, size_t index);

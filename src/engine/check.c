@@ -3,30 +3,33 @@
 #include "base/text.h"
 #include "engine/session.h"
 
-static void start(Session *session, Job *job, const Trial *trial) {
-    *job = (Job){.plan = trial->plan};
-    *session = (Session){.job = job, .owner = {trial->plan->name, trial->uid, .stop = trial->stop}};
+static void start(Session *session, Stint *job, const Trial *trial) {
+    size_t count;
+    *session = (Session){.job = job};
+    *job = stint_of(&session->arena, trial->plan, trial->uid,
+                    legs_of(&session->arena, trial->plan, &count), 0, trial->store);
+    session->owner = stint_owner(job, trial->stop);
     session_init(session);
 }
 
 bool trial_pass(const Trial *trial, Error *err) {
-    Job job;
+    Stint job;
     Session session;
     start(&session, &job, trial);
-    bool passed = session_examine(&session, trial->store, err);
+    bool passed = session_examine(&session, err);
     session_close(&session);
     return passed;
 }
 
 void trial_check(const Trial *trial, Findings *findings) {
-    Job job;
+    Stint job;
     Session session;
     Error err;
     start(&session, &job, trial);
     session.findings = *findings;
-    if (!session_examine_source(&session, trial->store, &err))
+    if (!session_examine_source(&session, &err))
         findings_add_error(&session.findings, &err);
-    if (!session_examine_sink(&session, trial->store, &err))
+    if (!session_examine_sinks(&session, &err))
         findings_add_error(&session.findings, &err);
     *findings = session.findings;
     session_close(&session);
@@ -65,17 +68,18 @@ static bool rehearse(Session *session, Error *err) {
     buffer_add_char(session->owner.script, '\n');
     add_comment(session, "In the destination, ",
                 plan_node(session->job->plan, ROLE_SINK)->address.shown);
-    return of_sink(session->sink_driver->rehearse == NULL ||
-                       session->sink_driver->rehearse(session->sink, err),
-                   err);
+    EACH_DESTINATION(session, to)
+    if (to->driver->rehearse != NULL && !to->driver->rehearse(to->sink, err))
+        return of_sink(false, err);
+    return true;
 }
 
 bool trial_rehearse(const Trial *trial, Buffer *script, Error *err) {
-    Job job;
+    Stint job;
     Session session;
     start(&session, &job, trial);
     session.owner.script = script;
-    bool rehearsed = session_examine(&session, trial->store, err);
+    bool rehearsed = session_examine(&session, err);
     for (size_t i = 0; i < session.findings.count; i++)
         if (session.findings.items[i].severity == FINDING_WARNING)
             finding_log(&session.findings.items[i]);

@@ -1,4 +1,4 @@
-/* Looks at a plan's two ends as a run would, and changes nothing. */
+/* Looks at a mirror's two ends as a run would, and changes nothing. */
 #pragma once
 
 #include "base/buffer.h"

@@ -18,8 +18,10 @@ static bool needs_whole_rows(const Session *session, const Batch *batch) {
     /* The destination's own values cannot be kept where its row may be missing or wrong. A resumed
      * copy lacks rows that moved between its snapshots. Looking those up finds nothing, or another
      * row, if keys have changed since; and those changes have to mend it. */
-    if (!session->sink_driver->updates_in_place || atomic_load(&carried->refused) > 0 ||
-        repair_concerns(session, batch->table) ||
+    const Destination *to = carried->destination;
+    if (!to->driver->updates_in_place || to->lanes != NULL || carried->target->may_lack_rows ||
+        (carried->route != NULL && !carried->route->is_trivial) ||
+        atomic_load(&carried->refused) > 0 || repair_concerns(session, batch->table) ||
         (was_resumed && carried->state->phase == PHASE_COPYING))
         return true;
     for (size_t row = 0; row < batch->row_count; row++)
@@ -40,7 +42,9 @@ static bool *choose_lookups(const Session *session, Batch *batch) {
     bool *wanted = ARENA_NEW(batch->arena, bool, batch->row_count);
     if (batch->table->key_count == 0)
         return wanted;
-    if (session->sink_driver->keeps_history) {
+    const Carried *carried = &session->tables[batch->table->index];
+    if (carried->destination->driver->keeps_history || carried_appends(carried) ||
+        carried_ending(carried) == ENDING_EVENTS) {
         memset(wanted, true, batch->row_count);
     } else {
         KeyEffects merged = keys_merge(batch->arena, batch, 0);
@@ -63,13 +67,13 @@ bool complete_derive(Session *session, Changes *changes, Error *err) {
 }
 
 static bool derive_and_write(Session *session, Changes *changes, Error *err) {
-    return changes->run_count == 0 ||
-           (complete_derive(session, changes, err) && refusal_write(session, changes, false, err));
+    return changes->run_count == 0 || (complete_derive(session, changes, err) &&
+                                       destinations_write(session, changes, false, err));
 }
 
 static bool flush_slice(Slicer *slicer, Error *err) {
     bool written = derive_and_write(slicer->session, &slicer->slice, err);
-    changes_reset(&slicer->slice, slicer->session->survey.table_count);
+    changes_reset(&slicer->slice, slicer->session->table_count);
     slicer->size_bytes = 0;
     return written;
 }
@@ -109,16 +113,16 @@ static bool slice_run(Slicer *slicer, const Run *run, Error *err) {
 
 /* Whole batches where the sink allows, since each run costs a query. */
 static bool write_in_slices(Slicer *slicer, const Changes *changes, Error *err) {
-    const Target *targets = slicer->session->targets;
-    changes_reset(&slicer->slice, slicer->session->survey.table_count);
+    const Carried *tables = slicer->session->tables;
+    changes_reset(&slicer->slice, slicer->session->table_count);
     for (size_t i = 0; i < changes->batch_count; i++) {
         Batch *batch = changes->batches[i];
-        if (!targets[batch->table->index].keeps_order &&
+        if (!tables[batch->table->index].target->keeps_order &&
             !slice_run(slicer, &(Run){batch, 0, (uint32_t)batch->row_count}, err))
             return false;
     }
     for (size_t i = 0; i < changes->run_count; i++)
-        if (targets[changes->runs[i].batch->table->index].keeps_order &&
+        if (tables[changes->runs[i].batch->table->index].target->keeps_order &&
             !slice_run(slicer, &changes->runs[i], err))
             return false;
     return flush_slice(slicer, err);
@@ -134,7 +138,7 @@ bool complete_and_write(Session *session, Changes *changes, Error *err) {
         if (!needs_whole_rows(session, batch))
             continue;
         if (slicer.wanted == NULL)
-            slicer.wanted = ARENA_NEW(&changes->arena, bool *, session->survey.table_count);
+            slicer.wanted = ARENA_NEW(&changes->arena, bool *, session->table_count);
         slicer.wanted[batch->table->index] = choose_lookups(session, batch);
     }
     bool written = slicer.wanted ? write_in_slices(&slicer, changes, err)

@@ -23,8 +23,10 @@ typedef struct {
 typedef struct {
     Session *session;
     Thread thread;
-    Copier *copier; /* NULL if there is no range to copy */
-    Loader *loader;
+    Copier *copier;   /* NULL if there is no range to copy */
+    Carried *carried; /* that of the last task, */
+    Loader *loader;   /* with a loader of its destination, */
+    Router *router;   /* and its route's router */
     Arena arena;
     Task *unflushed[MAX_UNFLUSHED]; /* of one table */
     size_t unflushed_count;
@@ -46,33 +48,59 @@ struct Copy {
     bool knows_live_from;
 };
 
+static const SinkDriver *sink_of(const Worker *worker) {
+    return worker->carried->destination->driver;
+}
+
 static bool open_loader(Worker *worker, Error *err) {
     if (worker->loader == NULL)
-        worker->loader = worker->session->sink_driver->loader_open(worker->session->sink, err);
+        worker->loader = sink_of(worker)->loader_open(worker->carried->destination->sink, err);
     return worker->loader != NULL;
+}
+
+static void close_loader(Worker *worker) {
+    if (worker->loader != NULL)
+        sink_of(worker)->loader_close(worker->loader);
+    worker->loader = NULL;
+}
+
+static bool turn_to(Worker *worker, Carried *carried, Error *err) {
+    if (worker->carried == carried)
+        return true;
+    if (worker->carried != NULL && worker->carried->destination != carried->destination)
+        close_loader(worker);
+    worker->carried = carried;
+    Routing routing = refusal_routing(worker->session);
+    router_close(worker->router);
+    worker->router = carried->route ? router_open(carried->route, &routing) : NULL;
+    return of_sink(open_loader(worker, err), err);
 }
 
 /* A loader is of no use after an error. */
 static bool load_at_once(void *context, const Changes *changes, Error *err) {
     Worker *worker = context;
-    const SinkDriver *sink = worker->session->sink_driver;
     if (!open_loader(worker, err))
         return false;
-    if (sink->loader_write(worker->loader, changes->runs[0].batch, err) &&
-        sink->loader_flush(worker->loader, err))
+    if (sink_of(worker)->loader_write(worker->loader, changes->runs[0].batch, err) &&
+        sink_of(worker)->loader_flush(worker->loader, err))
         return true;
-    sink->loader_close(worker->loader);
-    worker->loader = NULL;
+    close_loader(worker);
     return false;
 }
 
 static bool load(Worker *worker, Batch *batch, Error *err) {
     Session *session = worker->session;
-    if (!session->copy->is_careful)
-        return session->sink_driver->loader_write(worker->loader, batch, err);
-    Changes all = {.runs = &(Run){batch, 0, (uint32_t)batch->row_count}, .run_count = 1};
+    const Destination *to = worker->carried->destination;
+    if (!session->copy->is_careful || to->is_pool)
+        return to->driver->loader_write(worker->loader, batch, err);
+    Changes all = {.batches = &batch,
+                   1,
+                   &(Run){batch, 0, (uint32_t)batch->row_count},
+                   1,
+                   .table_count = to->table_count};
     return load_at_once(worker, &all, err) ||
-           (err->code == ERR_DATA && refusal_isolate(session, &all, load_at_once, worker, err) &&
+           (err->code == ERR_DATA &&
+            refusal_isolate(session, to, &all, load_at_once, worker, err) &&
             open_loader(worker, err));
 }
 
@@ -84,7 +112,7 @@ static bool of_loader(Worker *worker, bool succeeded, Error *err) {
         atomic_store(&session->lessons->copies_carefully, true);
         err->code = ERR_OUTDATED;
     }
-    return refusal_explain(succeeded, err);
+    return refusal_explain(session, succeeded, err);
 }
 
 static bool copy_range(Worker *worker, Task *task, Error *err) {
@@ -92,14 +120,19 @@ static bool copy_range(Worker *worker, Task *task, Error *err) {
     Throttle *throttle = &session->copy->throttle;
     Carried *carried = task->carried;
     Version version = version_make(carried->state->generation, carried->state->first_snapshot, 0);
+    size_t most_rows = throttle_batch_rows(throttle), asked = session->job->leg->max_records;
     for (bool done = false; !done;) {
-        Batch *batch =
-            batch_for_bulk(&worker->arena, carried->table, throttle_batch_rows(throttle));
+        Batch *batch = batch_for_bulk(&worker->arena, carried->surveyed,
+                                      asked != 0 && asked < most_rows ? asked : most_rows),
+              *out = batch;
         if (!of_source(
                 session->source_driver->copier_read(worker->copier, batch, version, &done, err),
                 err) ||
-            !throttle_pay(throttle, batch, session->abort, err) ||
-            !of_loader(worker, batch->row_count == 0 || load(worker, batch, err), err))
+            !throttle_pay(throttle, batch, session->abort, err))
+            return false;
+        batch->table = carried->table;
+        if ((worker->router != NULL && !router_run(worker->router, batch, &out, NULL, err)) ||
+            !of_loader(worker, out->row_count == 0 || load(worker, out, err), err))
             return false;
         fault_point("mid_copy");
         task->row_count += batch->row_count;
@@ -127,13 +160,16 @@ static bool put_ranges(Worker *worker, Carried *carried, Error *err) {
 
 static bool seal(Worker *worker, Carried *carried, Error *err) {
     Session *session = worker->session;
-    const SinkDriver *sink = session->sink_driver;
+    const SinkDriver *sink = sink_of(worker);
     if (!of_sink(!sink->loader_seal || sink->loader_seal(worker->loader, carried->target, err),
                  err))
         return false;
     uint64_t row_count = atomic_load(&carried->rows_copied);
-    log_info("copied %s: %s row%s", carried->table->label, text_count(row_count).text,
-             row_count == 1 ? "" : "s");
+    if (!carried_skips_copy(session, carried))
+        log_info("copied %s%s%s: %s row%s", carried->table->label,
+                 session->job->plan->is_workspace ? " to " : "",
+                 session->job->plan->is_workspace ? carried->way->end->id : "",
+                 text_count(row_count).text, row_count == 1 ? "" : "s");
     atomic_fetch_sub(&session->copy->unsealed_count, 1);
     event_set(&session->wake);
     return true;
@@ -146,7 +182,7 @@ static bool flush(Worker *worker, Error *err) {
     if (count == 0)
         return true;
     Carried *carried = worker->unflushed[0]->carried;
-    if (!of_loader(worker, session->sink_driver->loader_flush(worker->loader, err), err))
+    if (!of_loader(worker, sink_of(worker)->loader_flush(worker->loader, err), err))
         return error_wrap(err, "copying %s", carried->table->label);
     fault_point("after_range");
     if (!lease_begin(lease, err) || !store_end(lease->store, put_ranges(worker, carried, err), err))
@@ -159,9 +195,9 @@ static bool flush(Worker *worker, Error *err) {
 
 static bool do_task(Worker *worker, Task *task, Error *err) {
     Session *session = worker->session;
-    const Table *table = task->carried->table;
-    if (worker->unflushed_count > 0 && worker->unflushed[0]->carried != task->carried &&
-        !flush(worker, err))
+    const Table *table = task->carried->surveyed;
+    if ((worker->carried != task->carried && !flush(worker, err)) ||
+        !turn_to(worker, task->carried, err))
         return false;
     if (task->range != NULL &&
         !session->source_driver->copier_start(worker->copier, table, task->range->spec, err)) {
@@ -189,8 +225,6 @@ static bool do_tasks(Worker *worker, Error *err) {
             session->source_driver->snapshot_done != NULL)
             session->source_driver->snapshot_done(session->source);
     }
-    if (!of_sink(open_loader(worker, err), err))
-        return false;
     worker->flushed_ms = clock_monotonic_ms();
     for (size_t i; (i = atomic_fetch_add(&copy->next_task, 1)) < copy->task_count;)
         if (!do_task(worker, &copy->tasks[i], err))
@@ -208,8 +242,8 @@ static void run_worker(void *argument) {
         session_fail(session, &err);
     if (worker->copier != NULL)
         session->source_driver->copier_close(worker->copier);
-    if (worker->loader != NULL)
-        session->sink_driver->loader_close(worker->loader);
+    close_loader(worker);
+    router_close(worker->router);
     arena_free(&worker->arena);
 }
 
@@ -223,8 +257,9 @@ static int larger_first(const void *a, const void *b) {
 
 static void list_tasks(Session *session, Copy *copy) {
     Arena *arena = &session->arena;
-    copy->tasks_left = ARENA_NEW(arena, atomic_size_t, session->survey.table_count);
-    copy->live_from = session->sink_position;
+    copy->tasks_left = ARENA_NEW(arena, atomic_size_t, session->table_count);
+    EACH_DESTINATION(session, to)
+    copy->live_from = to->position > copy->live_from ? to->position : copy->live_from;
     EACH_TABLE(session, carried) {
         TableState *state = carried->state;
         if (state->phase != PHASE_COPYING)
@@ -263,8 +298,11 @@ bool copy_prepare(Session *session, Error *err) {
     size_t count = snapshot_copier_count(session);
     copy->worker_count = count < copy->task_count ? count : copy->task_count;
     copy->workers = ARENA_NEW(&session->arena, Worker, copy->worker_count);
-    copy->has_snapshot = needs_snapshot;
-    copy->knows_live_from = !session->source_driver->copies_loosely;
+    EACH_TABLE(session, carried)
+        copy->has_snapshot |= needs_snapshot && table_state_has_ranges_left(carried->state);
+    if (needs_snapshot && !copy->has_snapshot && session->source_driver->snapshot_done != NULL)
+        session->source_driver->snapshot_done(session->source);
+    copy->knows_live_from = !session->source_driver->copies_loosely || session->owner.has_no_tail;
     copy->unopened_count = copy->working_count = copy->worker_count;
     copy->is_careful = session->lessons->copies_carefully;
     throttle_init(&copy->throttle, &session->job->plan->settings);
@@ -277,7 +315,8 @@ void copy_start(Session *session) {
     if (copy == NULL)
         return;
     size_t count = copy->unsealed_count;
-    log_info("copying %zu table%s", count, count == 1 ? "" : "s");
+    if (copy->has_snapshot || session->is_plain)
+        log_info("copying %zu table%s", count, count == 1 ? "" : "s");
     for (size_t i = 0; i < copy->worker_count; i++) {
         copy->workers[i].session = session;
         thread_start(&copy->workers[i].thread, "copier", run_worker, &copy->workers[i]);

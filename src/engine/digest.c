@@ -38,10 +38,10 @@ static void add_cell(Buffer *key, const Table *table, Image image, size_t index)
 }
 
 /* A column at a time, so that the rows' chains of multiplications overlap. */
-static void hash_rows(const Table *table, Image first, size_t count, uint64_t *key_hashes,
-                      uint64_t *row_hashes) {
+static void hash_rows(const Digest *digest, const Table *table, Image first, size_t count,
+                      uint64_t *key_hashes, uint64_t *row_hashes) {
     for (size_t row = 0; row < count; row++) {
-        key_hashes[row] = mix(KEY_SEED, table->index);
+        key_hashes[row] = mix(KEY_SEED, digest->first_table + table->index);
         row_hashes[row] = ROW_SEED;
     }
     for (size_t i = 0; i < table->column_count; i++) {
@@ -54,8 +54,8 @@ static void hash_rows(const Table *table, Image first, size_t count, uint64_t *k
 }
 
 static bool note_image(Digest *digest, const Table *table, Image image, Error *err) {
-    Note note = {.table = (uint32_t)table->index, .side = SIDE_CHANGED};
-    hash_rows(table, image, 1, &note.key_hash, &note.row_hash);
+    Note note = {.table = (uint32_t)(digest->first_table + table->index), .side = SIDE_CHANGED};
+    hash_rows(digest, table, image, 1, &note.key_hash, &note.row_hash);
     return clerk_note(digest->clerk, &note, err);
 }
 
@@ -68,14 +68,15 @@ bool digest_rows(Digest *digest, const Batch *batch, Side side, Error *err) {
     for (size_t i = 0; i < table->column_count; i++)
         if (is_in_key(table, &table->columns[i]))
             key[key_count++] = i;
-    hash_rows(table, batch_new_image(batch, 0), count, key_hashes, row_hashes);
+    hash_rows(digest, table, batch_new_image(batch, 0), count, key_hashes, row_hashes);
     for (size_t row = 0; row < count; row++) {
         digest->key.size_bytes = 0;
         for (size_t i = 0; i < key_count; i++)
             add_cell(&digest->key, table, batch_new_image(batch, row), key[i]);
         /* Odd, so that no number of equal rows sums to zero. */
         Note note = {key_hashes[row], mix(row_hashes[row] + KEY_SEED, key_hashes[row]) | 1,
-                     (uint32_t)table->index, side, buffer_slice(&digest->key)};
+                     (uint32_t)(digest->first_table + table->index), side,
+                     buffer_slice(&digest->key)};
         if (!clerk_note(digest->clerk, &note, err))
             return false;
     }

@@ -7,6 +7,7 @@
 /* One thread's. With a clerk and otherwise zeroed, it is ready. */
 typedef struct {
     Clerk *clerk;
+    size_t first_table; /* notes have this added to their tables' indexes */
     Buffer key;
 } Digest;
 

@@ -40,11 +40,11 @@ extern const SinkDriver sink_push;
 extern const OperatorDriver step_filter, step_map, step_unwind, step_join;
 
 const Driver *const engine_steps[] = {
-    &source_postgres.base, &source_mysql.base,     &source_csv.base,
-    &sink_clickhouse.base, &sink_postgres.base,    &sink_mysql.base,
-    &sink_sqlite.base,     &sink_jsonl.base,       &sink_push.base,
-    &view_output,          &step_filter.base,      &step_map.base,
-    &step_union.base,      &step_merge.base,       &step_unwind.base,
-    &step_nest.base,       &step_join.base,        &operator_lua.base,
-    &operator_gate.base,   &operator_buckets.base, NULL,
+    &source_postgres.base, &source_mysql.base,  &source_csv.base,
+    &sink_clickhouse.base, &sink_postgres.base, &sink_mysql.base,
+    &sink_sqlite.base,     &sink_jsonl.base,    &sink_push.base,
+    &view_output,          &step_filter.base,   &step_map.base,
+    &step_union.base,      &step_merge.base,    &step_unwind.base,
+    &step_nest.base,       &step_join.base,     &operator_lua.base,
+    &operator_gate.base,   &step_buckets.base,  NULL,
 };

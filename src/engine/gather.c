@@ -15,13 +15,12 @@ enum {
 };
 
 typedef struct {
-    const Table *table;
+    const Carried *carried;
     const char *spec;
 } Piece;
 
 typedef struct {
     Session *session;
-    Store *store;
     Tally *tally;
     Sighting *sightings;
     Piece *pieces;
@@ -38,7 +37,16 @@ typedef struct {
     Thread thread;
     Digest digest;
     bool (*work)(void *helper, Error *err);
+    const Carried *carried; /* whose rows it is noting */
+    Router **routers;       /* by Table.index; each is opened on first use */
 } Helper;
+
+bool gather_can_compare(const Session *session, const Carried *carried) {
+    const Route *route = carried->route;
+    return carried->destination->driver->scan != NULL && !session->job->leg->is_of_events &&
+           (route == NULL || (!route->appends && route->ending != ENDING_EVENTS &&
+                              (!route->has_origin || route->origin.count > 0)));
+}
 
 static void run_helper(void *argument) {
     Helper *helper = argument;
@@ -46,43 +54,69 @@ static void run_helper(void *argument) {
     if (!helper->work(helper, &err))
         session_fail(helper->gathering->session, &err);
     digest_free(&helper->digest);
+    for (size_t i = 0; i < helper->gathering->session->table_count; i++)
+        router_close(helper->routers[i]);
     atomic_fetch_sub(&helper->gathering->busy_count, 1);
     event_set(&helper->gathering->session->wake);
 }
 
 static Helper *start_helper(Gathering *gathering, bool (*work)(void *, Error *)) {
     Helper *helper = ARENA_NEW(&gathering->session->arena, Helper, 1);
-    *helper = (Helper){gathering, .digest.clerk = tally_clerk(gathering->tally), .work = work};
+    *helper = (Helper){gathering, .digest.clerk = tally_clerk(gathering->tally), .work = work,
+                       .routers = ARENA_NEW(&gathering->session->arena, Router *,
+                                            gathering->session->table_count)};
     atomic_fetch_add(&gathering->busy_count, 1);
     thread_start(&helper->thread, "verify", run_helper, helper);
     return helper;
 }
 
-static void approximate(const Session *session, Batch *batch) {
-    if (session->sink_driver->approximate != NULL)
-        session->sink_driver->approximate(session->sink, batch);
+static void turn_to(Helper *helper, const Carried *carried) {
+    helper->carried = carried;
+    helper->digest.first_table = carried->table->index - carried->target->table->index;
+}
+
+/* Gives rows of the source as the destination would give them back. */
+static bool convert(Helper *helper, Batch **batch, bool are_changes, Error *err) {
+    const Carried *carried = helper->carried;
+    const Destination *to = carried->destination;
+    Router **router = &helper->routers[carried->table->index];
+    (*batch)->table = carried->table;
+    Batch *keys = are_changes && carried->route != NULL && !carried->route->is_trivial
+                      ? outflow_keys(carried->route, *batch)
+                      : NULL;
+    if (keys == NULL && carried->route != NULL && *router == NULL) {
+        Routing routing = refusal_routing(helper->gathering->session);
+        *router = router_open(carried->route, &routing);
+    }
+    if (keys != NULL)
+        *batch = keys;
+    else if (carried->route != NULL && !router_run(*router, *batch, batch, NULL, err))
+        return false;
+    if (to->driver->approximate != NULL)
+        to->driver->approximate(to->sink, *batch);
+    return true;
 }
 
 static bool note_rows(Helper *helper, const Batch *batch, Side side, Error *err) {
-    atomic_fetch_add(&helper->gathering->sightings[batch->table->index].row_counts[side],
+    atomic_fetch_add(&helper->gathering->sightings[helper->carried->table->index].row_counts[side],
                      batch->row_count);
     return event_check_stop(helper->gathering->session->abort, err) &&
-           digest_rows(&helper->digest, batch, side, err);
+           (batch->row_count == 0 || digest_rows(&helper->digest, batch, side, err));
 }
 
 static bool read_piece(Helper *helper, Copier *copier, Arena *arena, const Piece *piece,
                        Error *err) {
     const Session *session = helper->gathering->session;
-    if (!session->source_driver->copier_start(copier, piece->table, piece->spec, err)) {
-        atomic_store(&helper->gathering->sightings[piece->table->index].was_missed, true);
+    const Carried *carried = piece->carried;
+    turn_to(helper, carried);
+    if (!session->source_driver->copier_start(copier, carried->surveyed, piece->spec, err)) {
+        atomic_store(&helper->gathering->sightings[carried->table->index].was_missed, true);
         return err->code == ERR_OUTDATED;
     }
     for (bool done = false; !done;) {
-        Batch *batch = batch_for_bulk(arena, piece->table, BATCH_BULK_ROWS);
-        if (!session->source_driver->copier_read(copier, batch, 0, &done, err))
-            return false;
-        approximate(session, batch);
-        if (!note_rows(helper, batch, SIDE_SOURCE, err))
+        Batch *batch = batch_for_bulk(arena, carried->surveyed, BATCH_BULK_ROWS);
+        if (!session->source_driver->copier_read(copier, batch, 0, &done, err) ||
+            !convert(helper, &batch, false, err) || !note_rows(helper, batch, SIDE_SOURCE, err))
             return false;
     }
     return true;
@@ -109,19 +143,25 @@ static bool note_destination_rows(void *context, Batch *batch, Error *err) {
 
 static bool read_destination(void *context, Error *err) {
     Session *session = ((Helper *)context)->gathering->session;
-    EACH_TABLE(session, carried)
-        if (carried->target->exists &&
-            !session->sink_driver->scan(session->sink, carried->target, note_destination_rows,
-                                        context, err))
+    EACH_TABLE(session, carried) {
+        const Destination *to = carried->destination;
+        turn_to(context, carried);
+        if (carried->target->exists && gather_can_compare(session, carried) &&
+            !to->driver->scan(to->sink, carried->target, note_destination_rows, context, err))
             return error_wrap(err, "reading the destination's %s", carried->target->name);
+    }
     return true;
 }
 
 /* They are all of one transaction. */
-static bool note_changes(Helper *helper, Changes *changes, Error *err) {
+static bool note_changes(Helper *helper, Changes *read, Error *err) {
     Gathering *gathering = helper->gathering;
-    for (size_t i = 0; i < changes->batch_count; i++) {
+    const Session *session = gathering->session;
+    Changes fanned = {0}, *changes = session_fan_out(session, read, &fanned);
+    bool going = true;
+    for (size_t i = 0; going && i < changes->batch_count; i++) {
         Batch *batch = changes->batches[i];
+        turn_to(helper, &session->tables[batch->table->index]);
         if (version_commit(batch->versions[0]) < gathering->start) {
             atomic_store(&gathering->has_backlog, true);
             continue;
@@ -129,12 +169,12 @@ static bool note_changes(Helper *helper, Changes *changes, Error *err) {
         if (memchr(batch->ops, OP_TRUNCATE, batch->row_count) != NULL)
             atomic_store(&gathering->sightings[batch->table->index].was_truncated, true);
         keys_fill_gaps(&changes->arena, batch);
-        approximate(gathering->session, batch);
-        if (!digest_changes(&helper->digest, batch, err))
-            return false;
+        going = !gather_can_compare(session, helper->carried) ||
+                (convert(helper, &batch, true, err) && digest_changes(&helper->digest, batch, err));
     }
-    changes_reset(changes, gathering->session->survey.table_count);
-    return true;
+    changes_free(&fanned);
+    changes_reset(read, session->survey.table_count);
+    return going;
 }
 
 static bool watch_changes(void *context, Error *err) {
@@ -169,6 +209,8 @@ static bool start_stream(Gathering *gathering, bool is_running, Error *err) {
     const SourceDriver *driver = session->source_driver;
     Retention retention = {.exists = session->state.checkpoint.position != 0};
     StreamPlace from = {0};
+    if (session->owner.has_no_tail)
+        return true;
     if (driver->retention != NULL && !driver->retention(session->source, &retention, err))
         return false;
     if (!retention.exists || retention.is_lost)
@@ -202,7 +244,8 @@ static bool await_backlog(Gathering *gathering, const Event *stop, Error *err) {
     Position delivered = 0;
     for (int64_t moved_ms = clock_monotonic_ms(); atomic_load(&gathering->has_backlog);) {
         Position before = delivered;
-        if (!state_load_position(gathering->store, session->owner.pipeline, &delivered, err))
+        if (!state_load_position(session->job->store, session->job->plan->name,
+                                 session->job->number, &delivered, err))
             return false;
         if (delivered >= gathering->start)
             return true;
@@ -222,15 +265,16 @@ static bool plan_pieces(Gathering *gathering, size_t reader_count, Error *err) {
     Session *session = gathering->session;
     EACH_TABLE(session, carried) {
         const char **specs;
-        size_t count;
-        if (!of_source(session->source_driver->plan_ranges(session->source, &session->arena,
-                                                           carried->table, reader_count, &specs,
+        size_t count = 0;
+        if (gather_can_compare(session, carried) &&
+            !of_source(session->source_driver->plan_ranges(session->source, &session->arena,
+                                                           carried->surveyed, reader_count, &specs,
                                                            &count, err),
                        err))
             return false;
         for (size_t i = 0; i < count; i++)
             ARENA_PUSH(&session->arena, gathering->pieces, gathering->piece_count,
-                       ((Piece){carried->table, specs[i]}));
+                       ((Piece){carried, specs[i]}));
     }
     return true;
 }
@@ -250,24 +294,25 @@ static bool read_both(Gathering *gathering, bool is_running, const Event *stop, 
         return false;
     if (gathering->stream != NULL)
         *helpers++ = start_helper(gathering, watch_changes);
-    if ((is_running && !await_backlog(gathering, stop, err)) ||
+    if ((is_running && gathering->stream != NULL && !await_backlog(gathering, stop, err)) ||
         !plan_pieces(gathering, reader_count, err))
         return false;
     *helpers++ = start_helper(gathering, read_destination);
     for (size_t i = 0; i < reader_count && i < gathering->piece_count; i++)
         *helpers++ = start_helper(gathering, read_source);
-    Position end;
+    Position end = 0;
     if (!await_helpers(gathering, gathering->stream != NULL, stop, err) ||
-        !of_source(session->source_driver->head(session->source, &end, err), err))
+        !of_source(gathering->stream == NULL ||
+                       session->source_driver->head(session->source, &end, err),
+                   err))
         return false;
     atomic_store(&gathering->end, end);
     return await_helpers(gathering, 0, stop, err);
 }
 
-bool gather_rows(Session *session, Store *store, Tally *tally, Sighting *sightings, bool is_running,
+bool gather_rows(Session *session, Tally *tally, Sighting *sightings, bool is_running,
                  const Event *stop, Error *err) {
-    Gathering *gathering =
-        &(Gathering){.session = session, .store = store, .tally = tally, .sightings = sightings};
+    Gathering *gathering = &(Gathering){.session = session, .tally = tally, .sightings = sightings};
     size_t most = (size_t)config_int(&session->job->plan->settings, "copy_workers") + 2;
     Helper **helpers = ARENA_NEW(&session->arena, Helper *, most);
     bool read = read_both(gathering, is_running, stop, helpers, err);

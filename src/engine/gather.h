@@ -1,4 +1,4 @@
-/* Reads both ends of a pipeline into a tally. */
+/* Reads both ends of a leg into a tally. */
 #pragma once
 
 #include "engine/session.h"
@@ -11,7 +11,9 @@ typedef struct {
     atomic_bool was_missed;    /* its rows moved before they could be read */
 } Sighting;
 
+/* Whether what its destination holds follows from what its source holds now. */
+bool gather_can_compare(const Session *session, const Carried *carried);
 /* The session is examined, and is of no use after a failure. sightings is by Table.index. If a
  * process runs the pipeline, it is first given time to catch up. */
-MUST_USE bool gather_rows(Session *session, Store *store, Tally *tally, Sighting *sightings,
-                          bool is_running, const Event *stop, Error *err);
+MUST_USE bool gather_rows(Session *session, Tally *tally, Sighting *sightings, bool is_running,
+                          const Event *stop, Error *err);

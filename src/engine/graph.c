@@ -35,7 +35,8 @@ static Stage *open_stage(const GraphSetup *setup, const Node *node, const Stage 
                  setup->findings,
                  setup->is_running,
                  stage->lesson,
-                 setup->wishes ? &setup->wishes[place] : ARENA_NEW(arena, Wishes, 1)};
+                 setup->wishes ? &setup->wishes[place] : ARENA_NEW(arena, Wishes, 1),
+                 setup->keeps_before};
     if (!node->is_broken && stage_is_sink(stage))
         projection_open(&own, setup->plan, stage);
     else if (!node->is_broken)

@@ -33,7 +33,8 @@ typedef struct {
     bool is_running;
     Findings *findings; /* whose arena owns the graph */
     json_t *lessons; /* an object, to which each stage adds its own if it lacks that. May be NULL */
-    Wishes *wishes;  /* graph_build's own */
+    bool keeps_before; /* see Setup */
+    Wishes *wishes;    /* graph_build's own */
 } GraphSetup;
 
 /* table is NULL if it is not known. The graph can run only if it is, and no problem was added. */

@@ -20,7 +20,7 @@ enum {
 };
 
 struct Guard {
-    const Job *job;
+    const Stint *job;
     Report *report;
     Interrupt *interrupt;
     void *context;
@@ -99,8 +99,7 @@ static void warn_at_half(Guard *guard, const Retention *retention, int64_t limit
 static bool look(Guard *guard, bool at_once, Error *err) {
     Retention retention;
     if (guard->source == NULL)
-        guard->source =
-            guard->driver->open(plan_node(guard->job->plan, ROLE_SOURCE), &guard->owner, err);
+        guard->source = guard->driver->open(guard->job->leg->head, &guard->owner, err);
     if (guard->source == NULL || !guard->driver->retention(guard->source, &retention, err))
         return false;
     int64_t limit_bytes = limit_of(guard, &retention);
@@ -142,19 +141,20 @@ static void run(void *argument) {
         look_and_recover(guard, false);
 }
 
-Guard *guard_start(const Job *job, Report *report, bool look_first, Interrupt *interrupt,
+Guard *guard_start(const Stint *job, Report *report, bool look_first, Interrupt *interrupt,
                    void *context) {
-    if (source_driver_of(plan_node(job->plan, ROLE_SOURCE))->retention == NULL)
+    if (job->leg->is_pool || job->leg->has_no_tail ||
+        source_driver_of(job->leg->head)->retention == NULL)
         return NULL;
     Guard *guard = memory_zeroed(sizeof *guard);
-    *guard = (Guard){
-        job,
-        report,
-        interrupt,
-        context,
-        source_driver_of(plan_node(job->plan, ROLE_SOURCE)),
-        {job->plan->name, job->uid, job->lease->token, .has_run = true, .stop = &guard->stop},
-        .unhealthy_ms = clock_monotonic_ms()};
+    *guard = (Guard){job,
+                     report,
+                     interrupt,
+                     context,
+                     source_driver_of(job->leg->head),
+                     stint_owner(job, &guard->stop),
+                     .unhealthy_ms = clock_monotonic_ms()};
+    guard->owner.has_run = true;
     event_init(&guard->stop);
     if (look_first)
         look_and_recover(guard, true);

@@ -11,7 +11,7 @@ typedef void Interrupt(void *context, const Error *why);
 
 /* With look_first, it has had its first look when this returns. NULL if the source keeps no log for
  * the pipeline. */
-Guard *guard_start(const Job *job, Report *report, bool look_first, Interrupt *interrupt,
+Guard *guard_start(const Stint *job, Report *report, bool look_first, Interrupt *interrupt,
                    void *context);
 /* With look_last, after one more look. Does nothing to NULL. */
 void guard_stop(Guard *guard, bool look_last);

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "data/row_json.h"
+#include "engine/sample.h"
 #include "engine/track.h"
 #include "plan/reader.h"
 #include "store/migrations.h"
@@ -118,6 +119,11 @@ static const Table *check_query(Look *look, const Node *node, Findings *findings
 }
 
 void preview_check(const Plan *plan, const Store *store, Links *links, Findings *findings) {
+    if (plan->is_workspace) {
+        if (store != NULL && !findings_have_problem(findings))
+            json_decref(sample_workspace(plan, store, 0, links->stop, findings));
+        return;
+    }
     Look look = {plan, store, findings->arena, links};
     const Table **tables = ARENA_NEW(look.arena, const Table *, plan->node_count);
     Error err;
@@ -255,8 +261,26 @@ static json_t *sample_all(Look *look, json_t *lessons, size_t row_count, Error *
     return NULL;
 }
 
+static json_t *sample_pipeline(const Plan *plan, const Store *store, size_t row_count,
+                               const Event *stop, Error *err) {
+    Arena arena = {0};
+    Findings findings = {.arena = &arena};
+    json_t *nodes = sample_workspace(plan, store, row_count, stop, &findings);
+    for (size_t i = 0; i < findings.count; i++)
+        if (findings.items[i].severity == FINDING_WARNING)
+            finding_log(&findings.items[i]);
+    if (!findings_pass(&findings, err)) {
+        json_decref(nodes);
+        nodes = NULL;
+    }
+    arena_free(&arena);
+    return nodes;
+}
+
 json_t *preview_rows(const Plan *plan, const Store *store, size_t row_count, const Event *stop,
                      Error *err) {
+    if (plan->is_workspace)
+        return sample_pipeline(plan, store, row_count, stop, err);
     Arena arena = {0};
     Links links = {stop};
     Look look = {plan, store, &arena, &links};

@@ -1,5 +1,5 @@
-/* Looking at a blueprint beside its tables, without changing anything. The store may be one that
- * does not exist yet. */
+/* Looking at a blueprint or a workspace's pipeline beside its tables, without changing anything.
+ * The store may be one that does not exist yet. */
 #pragma once
 
 #include "engine/links.h"

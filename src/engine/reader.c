@@ -35,7 +35,7 @@ struct Reader {
     StreamPlace place;
     Position sent_position;
     bool sent_a_part; /* of the open transaction */
-    int64_t sent_ms;
+    int64_t sent_ms, first_change_ms;
 };
 
 static bool keep_alive(Reader *reader, Error *err) {
@@ -82,9 +82,24 @@ static bool send_parcel(Reader *reader, Error *err) {
     return start_parcel(reader, err);
 }
 
+/* For more rows, where the definition says how long. */
+static int ms_left_to_wait(const Reader *reader) {
+    int64_t left_ms =
+        reader->first_change_ms + reader->session->job->leg->max_wait_ms - clock_monotonic_ms();
+    return reader->filling->oldest_us != 0 && left_ms > 0 ? (int)left_ms : 0;
+}
+
 static bool must_send(const Reader *reader, StreamEvent event) {
-    size_t size_bytes = reader->filling->changes.arena.used_bytes;
+    size_t size_bytes = reader->filling->changes.arena.used_bytes,
+           most = reader->session->job->leg->max_records;
     Position goal = reader->session->goal;
+    /* Inside a transaction, it waits to see whether that ends here. */
+    if (most > 0 &&
+        changes_row_count(&reader->filling->changes) >= most + (event != STREAM_BOUNDARY))
+        return true;
+    if (most > 0 && event == STREAM_BOUNDARY && reader->filling->oldest_us != 0 &&
+        reader->session->job->leg->max_wait_ms > 0 && ms_left_to_wait(reader) == 0)
+        return true;
     if (event != STREAM_BOUNDARY)
         return size_bytes >= MOST_BYTES;
     return size_bytes >= FULL_BYTES || reader->sent_a_part ||
@@ -95,7 +110,10 @@ static bool is_wanted_now(Reader *reader) {
     const StreamPlace *place = &reader->place;
     if (place->in_transaction || place->position == reader->sent_position)
         return false;
-    if (place->committed_at_us != 0 && clock_wall_us() - place->committed_at_us > BACKLOG_US &&
+    if (ms_left_to_wait(reader) > 0)
+        return false;
+    if (reader->session->job->leg->max_records == 0 && place->committed_at_us != 0 &&
+        clock_wall_us() - place->committed_at_us > BACKLOG_US &&
         clock_monotonic_ms() - reader->sent_ms < BACKLOG_GATHER_MS)
         return false;
     pthread_mutex_lock(&reader->lock);
@@ -105,6 +123,7 @@ static bool is_wanted_now(Reader *reader) {
 }
 
 static void note_first_change(Reader *reader) {
+    reader->first_change_ms = clock_monotonic_ms();
     pthread_mutex_lock(&reader->lock);
     reader->filling->oldest_us = reader->filling_oldest_us = reader->place.committed_at_us;
     pthread_mutex_unlock(&reader->lock);
@@ -113,8 +132,11 @@ static void note_first_change(Reader *reader) {
 static bool pause_for_input(Reader *reader, Error *err) {
     if (event_is_set(&reader->wake))
         event_clear(&reader->wake);
+    int wait_ms = ms_left_to_wait(reader);
     return (!is_wanted_now(reader) || send_parcel(reader, err)) && keep_alive(reader, err) &&
-           reader->session->source_driver->stream_wait(reader->stream, &reader->wake, TICK_MS, err);
+           reader->session->source_driver->stream_wait(
+               reader->stream, &reader->wake, wait_ms > 0 && wait_ms < TICK_MS ? wait_ms : TICK_MS,
+               err);
 }
 
 static bool read_stream(Reader *reader, Error *err) {
@@ -145,7 +167,7 @@ static void run(void *argument) {
     if (reader->place.misfit != NULL) {
         session->lessons->has_misfit = true;
         session->lessons->misfit_reason = reader->place.misfit_reason;
-        session->lessons->misfit_id = session->tables[reader->place.misfit->index].state->id;
+        session->lessons->misfit_id = hash64(slice_of(reader->place.misfit->id), 0);
     }
     session_fail(session, &err);
 }
@@ -186,6 +208,8 @@ void reader_close(Reader *reader) {
 }
 
 Parcel *reader_take(Reader *reader, bool hungry) {
+    if (reader == NULL)
+        return NULL;
     pthread_mutex_lock(&reader->lock);
     Parcel *parcel = reader->recycled_count < reader->sent_count
                          ? &reader->parcels[reader->recycled_count % PARCEL_COUNT]
@@ -209,16 +233,21 @@ void reader_recycle(Reader *reader) {
 }
 
 void reader_note_delivered(Reader *reader) {
+    if (reader == NULL)
+        return;
     pthread_mutex_lock(&reader->lock);
     reader->taken_oldest_us = 0;
     pthread_mutex_unlock(&reader->lock);
 }
 
 void reader_acknowledge(Reader *reader, Position position) {
-    atomic_store(&reader->durable, position);
+    if (reader != NULL)
+        atomic_store(&reader->durable, position);
 }
 
 int64_t reader_behind_since(Reader *reader) {
+    if (reader == NULL)
+        return 0;
     pthread_mutex_lock(&reader->lock);
     int64_t oldest_us = reader->taken_oldest_us;
     for (uint64_t i = reader->recycled_count; oldest_us == 0 && i < reader->sent_count; i++)

@@ -1,5 +1,6 @@
 /* The thread that decodes the source's log, and the few parcels that it fills in turn. When all
- * are full it stops reading, and goes on answering the source. */
+ * are full it stops reading, and goes on answering the source. A session without a log has a NULL
+ * reader, which gives nothing. */
 #pragma once
 
 #include "engine/session.h"

@@ -75,21 +75,25 @@ static bool start_round(Session *session, Repair *repair, uint32_t transaction, 
     size_t *request_of = ARENA_NEW(arena, size_t, repair->request_count);
     repair->keys = ARENA_NEW(arena, Key, repair->request_count);
     Batch *batch = repair->rows = batch_new(arena, repair->carried->table);
-    for (size_t i = 0; i < repair->request_count && batch->table->key_count > 0; i++) {
+    for (size_t i = 0; i < repair->request_count && batch->table->key_count > 0 &&
+                       !session->job->leg->is_of_events;
+         i++) {
         size_t row = batch_add_row(batch, OP_UPDATE, 0, transaction);
         request_of[row] = i;
         if (!key_from_json(batch, row, repair->requests[i].key))
             batch->row_count--;
     }
-    return letters_last_id(session->job->lease->store, session->owner.pipeline,
-                           &repair->last_letter, err) &&
+    /* An event cannot be read again, so its letter stays. */
+    return (session->job->leg->is_of_events ||
+            letters_last_id(session->job->lease->store, session->job->plan->name,
+                            &repair->last_letter, err)) &&
            of_source(read_rows(session, repair, request_of, err), err);
 }
 
 static bool choose_requests(Session *session, Repair *repair, Error *err) {
     size_t count;
-    if (!requests_list(session->job->lease->store, &repair->arena, session->owner.pipeline,
-                       KEYS_PER_ROUND, &repair->requests, &count, err))
+    if (!requests_list(session->job->lease->store, &repair->arena, session->job->plan->name,
+                       session->job->number, KEYS_PER_ROUND, &repair->requests, &count, err))
         return false;
     if (count == 0)
         return true;
@@ -101,7 +105,7 @@ static bool choose_requests(Session *session, Repair *repair, Error *err) {
         if (carried->state->id == first->table_id)
             repair->carried = carried;
     /* A session's start sees to both. */
-    return (first->key[0] != '\0' && repair->carried != NULL) ||
+    return (first->key[0] != '\0' && repair->carried != NULL && !session->owner.has_no_tail) ||
            error_set(err, ERR_OUTDATED, "a new copy was asked for");
 }
 
@@ -148,10 +152,9 @@ bool repair_is_ready(const Session *session, Position position) {
 
 bool repair_write(Session *session, Position position, Error *err) {
     const Repair *repair = session->repair;
-    const SinkDriver *sink = session->sink_driver;
     Changes changes = {0};
     Batch *batch = NULL;
-    changes_reset(&changes, session->survey.table_count);
+    changes_reset(&changes, session->table_count);
     /* Deletes first, for a unique value that a missing row is to have. */
     for (int op = OP_DELETE; op >= OP_UPDATE; op--) {
         for (size_t i = 0; i < repair->key_count; i++) {
@@ -162,10 +165,8 @@ bool repair_write(Session *session, Position position, Error *err) {
             batch->versions[row] = version_make(repair->carried->state->generation, position, 0);
         }
     }
-    bool written =
-        batch == NULL ||
-        (of_sink(sink->make_way == NULL || sink->make_way(session->sink, batch, err), err) &&
-         complete_derive(session, &changes, err) && refusal_write(session, &changes, true, err));
+    bool written = batch == NULL || (complete_derive(session, &changes, err) &&
+                                     destinations_write(session, &changes, true, err));
     changes_free(&changes);
     return written;
 }

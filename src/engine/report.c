@@ -21,20 +21,25 @@ struct Report {
     json_t *warned;          /* a set, as an object */
     json_t *tables;          /* as last seen */
     json_t *earlier_changes; /* by table: the count before this session */
+    uint64_t settled_count;
     int64_t behind_since_us; /* 0 if it is not known to be behind */
 };
 
-Report *report_new(const Job *job) {
+Report *report_new(const Stint *stint, const json_t *last_status) {
     Report *report = memory_zeroed(sizeof *report);
     pthread_mutex_init(&report->lock, NULL);
-    const json_t *tables = json_object_get(job->last_status, "tables");
-    report->news = job->news;
-    report->tables = json_is_array(tables) ? json_deep_copy(tables) : json_array();
-    report->state = json_array_size(tables) > 0 ? "idle" : "new";
+    report->news = stint->news;
+    report->tables = json_array();
+    size_t i;
+    json_t *table;
+    json_array_foreach(json_object_get(last_status, "tables"), i, table)
+        if (text_equal(field_text(table, "from"), stint->plan->is_workspace || stint->leg->is_pool
+                                                      ? node_title(stint->leg->head)
+                                                      : ""))
+            json_array_append_new(report->tables, json_deep_copy(table));
+    report->state = json_array_size(report->tables) > 0 ? "idle" : "new";
     report->last_error = json_null();
-    report->last_reset = json_copy(json_object_get(job->last_status, "last_reset"));
-    report->resets = field_int(job->last_status, "resets");
-    report->limit_bytes = field_int(job->last_status, "slot_limit_bytes");
+    report->limit_bytes = stint->leg->is_pool ? 0 : field_int(last_status, "slot_limit_bytes");
     report->warned = json_object();
     report->earlier_changes = json_object();
     report->behind_since_us = clock_wall_us();
@@ -51,27 +56,40 @@ void report_free(Report *report) {
     free(report);
 }
 
+static const char *entry_name(Arena *arena, const json_t *entry) {
+    return arena_printf(arena, "%s %s", field_text(entry, "to"), field_text(entry, "name"));
+}
+
 static void look_at_session(Report *report) {
     const Session *session = report->session;
     if (session == NULL)
         return;
     report->behind_since_us = reader_behind_since(session->reader);
     json_array_clear(report->tables);
+    Arena arena = {0};
     EACH_TABLE(session, carried) {
         const Table *table = carried->table;
-        json_int_t earlier =
-            json_integer_value(json_object_get(report->earlier_changes, table->label));
-        json_array_append_new(
-            report->tables,
+        json_t *entry =
             json_pack("{ss ss sI sI sI sI sI sI}", "name", table->label, "state",
-                      atomic_load(&carried->live) ? "streaming" : "copying", "rows_copied",
-                      (json_int_t)atomic_load(&carried->rows_copied), "rows_estimated",
-                      (json_int_t)table->estimated_rows, "changes",
-                      earlier + (json_int_t)atomic_load(&carried->changes), "substitutions",
-                      (json_int_t)atomic_load(&carried->target->substitutions), "refused",
-                      (json_int_t)atomic_load(&carried->refused), "generation",
-                      (json_int_t)carried->state->generation));
+                      !atomic_load(&carried->live)    ? "copying"
+                      : session->job->leg->is_bounded ? "completed"
+                                                      : "streaming",
+                      "rows_copied", (json_int_t)atomic_load(&carried->rows_copied),
+                      "rows_estimated", (json_int_t)table->estimated_rows, "changes", (json_int_t)0,
+                      "substitutions", (json_int_t)atomic_load(&carried->target->substitutions),
+                      "refused", (json_int_t)atomic_load(&carried->refused), "generation",
+                      (json_int_t)carried->state->generation);
+        if (session->job->plan->is_workspace || session->job->leg->is_pool)
+            json_object_update_new(
+                entry, json_pack("{ss ss sI}", "from", node_title(session->job->leg->head), "to",
+                                 carried->way->end->id, "writers", (json_int_t)carried->width));
+        json_object_set_new(
+            entry, "changes",
+            json_integer(field_int(report->earlier_changes, entry_name(&arena, entry)) +
+                         (json_int_t)atomic_load(&carried->changes)));
+        json_array_append_new(report->tables, entry);
     }
+    arena_free(&arena);
 }
 
 void report_follow(Report *report, const Session *session) {
@@ -83,15 +101,18 @@ void report_follow(Report *report, const Session *session) {
     json_object_clear(report->earlier_changes);
     size_t i;
     json_t *table;
+    Arena arena = {0};
     json_array_foreach(report->tables, i, table)
-        json_object_set(report->earlier_changes, json_string_value(json_object_get(table, "name")),
+        json_object_set(report->earlier_changes, entry_name(&arena, table),
                         json_object_get(table, "changes"));
+    arena_free(&arena);
     pthread_mutex_unlock(&report->lock);
 }
 
 void report_state(Report *report, const char *state, const Error *error) {
     pthread_mutex_lock(&report->lock);
     report->state = state;
+    report->settled_count += text_equal(state, "streaming");
     json_decref(report->last_error);
     report->last_error = error ? json_string(error->message) : json_null();
     pthread_mutex_unlock(&report->lock);
@@ -125,6 +146,13 @@ void report_reset(Report *report, const char *reason) {
     report_warning(report, reason,
                    "The slot is dropped. The tables are copied again when both ends answer.");
     event_set(report->news);
+}
+
+uint64_t report_settled_count(Report *report) {
+    pthread_mutex_lock(&report->lock);
+    uint64_t count = report->settled_count;
+    pthread_mutex_unlock(&report->lock);
+    return count;
 }
 
 bool report_is_streaming(Report *report) {

@@ -14,10 +14,9 @@ typedef struct {
     int version;
     const json_t *last_status; /* of an earlier run, whose counts go on; may be NULL */
     bool once;                 /* end when all that has been committed so far is delivered */
-    bool is_new;     /* an end that cannot be reached at first is a mistake, and not an outage */
-    bool is_changed; /* the definition is new to it */
-    bool is_paused;  /* only the source is guarded */
-    Event *news;     /* set when the state changes, and at the end */
+    bool is_changed;           /* the definition is new to it */
+    bool is_paused;            /* only the sources are guarded */
+    Event *news;               /* set when the state changes, and at the end */
 } Job;
 
 Runner *runner_start(const Job *job);

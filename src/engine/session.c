@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
+#include "engine/pool/pool.h"
 #include "engine/reader.h"
 #include "engine/report.h"
 
@@ -11,8 +13,15 @@ void session_init(Session *session) {
     session->findings.arena = &session->arena;
     if (session->lessons == NULL)
         session->lessons = ARENA_NEW(&session->arena, Lessons, 1);
-    session->source_driver = source_driver_of(plan_node(session->job->plan, ROLE_SOURCE));
-    session->sink_driver = sink_driver_of(plan_node(session->job->plan, ROLE_SINK));
+    const Stint *job = session->job;
+    const Node *head = job->leg->head;
+    session->is_plain = !job->plan->is_workspace && job->plan->node_count == 2;
+    session->source_node = job->leg->is_pool ? pool_source_node(&session->arena, job) : head;
+    session->source_driver = source_driver_of(session->source_node);
+    session->owner.context = session;
+    session->owner.refuse_text = refusal_of_text;
+    if (job->plan->is_workspace)
+        session->owner.wants_table = session_wants_table;
     event_init(&session->wake);
     pthread_mutex_init(&session->lock, NULL);
 }
@@ -24,13 +33,16 @@ void session_close(Session *session) {
         event_set(session->abort);
     copy_close(session);
     reader_close(session->reader);
-    if (session->sink != NULL)
-        session->sink_driver->close(session->sink);
+    destinations_close(session);
     if (session->source != NULL)
         session->source_driver->close(session->source);
-    EACH_TABLE(session, carried)
+    EACH_TABLE(session, carried) {
+        router_close(carried->router);
         if (carried->origin != carried->table->origin)
             free((char *)carried->origin);
+    }
+    json_decref(session->step_lessons);
+    buffer_free(&session->deliveries);
     repair_free(session);
     event_destroy(&session->wake);
     pthread_mutex_destroy(&session->lock);
@@ -58,6 +70,23 @@ bool session_setting_is(const Session *session, const char *name, const char *ch
     return text_equal(config_text(&session->job->plan->settings, name), choice);
 }
 
+bool carried_setting_is(const Session *session, const Carried *carried, const char *name,
+                        const char *choice) {
+    if (carried->destination->is_pool)
+        return text_equal(choice, "apply") || text_equal(choice, "clear");
+    const char *own = field_text(carried->way->end->use, name);
+    return own[0] ? text_equal(own, choice) : session_setting_is(session, name, choice);
+}
+
+const char *session_spell(Session *session, const char *name, const char *choice) {
+    if (session->job->plan->is_workspace)
+        return arena_printf(&session->arena, "%s: %s", name, choice);
+    char *flag = arena_printf(&session->arena, "--%s %s", name, choice);
+    for (char *c = flag; *c != ' '; c++)
+        *c = (char)(*c == '_' ? '-' : *c);
+    return flag;
+}
+
 bool carried_needs_snapshot(const Carried *carried) {
     return carried->state->phase == PHASE_PENDING || table_state_has_ranges_left(carried->state);
 }
@@ -73,20 +102,6 @@ bool session_needs_snapshot(const Session *session) {
 bool session_may_put_off(const Session *session, bool is_lasting) {
     enum { PATIENCE_MS = 600000 };
     return is_lasting || clock_monotonic_ms() - session->lessons->waiting_since_ms < PATIENCE_MS;
-}
-
-StreamTable *session_stream_tables(Session *session, Position from) {
-    StreamTable *tables = ARENA_NEW(&session->arena, StreamTable, session->survey.table_count);
-    EACH_TABLE(session, carried) {
-        const TableState *state = carried->state;
-        Position first = state->first_snapshot > from ? state->first_snapshot : from;
-        if (state->phase == PHASE_LIVE && session->sink_position > first)
-            first = session->sink_position;
-        tables[carried->table->index] = (StreamTable){
-            carried->table, state->generation, state->phase == PHASE_PENDING ? UINT64_MAX : first,
-            state->logged_origin, state->logged_until};
-    }
-    return tables;
 }
 
 bool session_put_counts(const Session *session, const Carried *carried, Error *err) {

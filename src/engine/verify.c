@@ -32,6 +32,10 @@ static void take_difference(void *context, const Difference *difference) {
     /* Those are the rows that it was appended to. */
     if (in_source < in_destination && target_is_shared(carried->target))
         return;
+    /* And these may be from before the first change. */
+    if (in_source > in_destination && carried_skips_copy(&check->session, carried))
+        return;
+    const Table *table = carried->target->table;
     if (difference->has_changed ||
         atomic_load(&check->sightings[difference->table].was_truncated)) {
         outcome->unsettled++;
@@ -40,21 +44,22 @@ static void take_difference(void *context, const Difference *difference) {
     outcome->missing += in_source > in_destination ? in_source - in_destination : 0;
     outcome->extra += in_source < in_destination ? in_destination - in_source : 0;
     outcome->differing += in_source == in_destination;
-    outcome->needs_copy |= carried->table->key_count == 0 ||
-                           verdict->repair_count >= MAX_REPAIRED_KEYS ||
+    outcome->needs_copy |= table->key_count == 0 || verdict->repair_count >= MAX_REPAIRED_KEYS ||
                            verdict->arena.used_bytes >= MAX_REPAIR_BYTES;
     verdict->is_equal = false;
     if (outcome->needs_copy && json_array_size(outcome->keys) == MAX_LISTED_KEYS)
         return;
     Arena scratch = {0};
-    json_t *key =
-        key_to_json(carried->table, digest_key(&scratch, carried->table, difference->key));
+    Image image = digest_key(&scratch, table, difference->key);
+    json_t *key = key_to_json(table, image),
+           *asked = carried->route ? route_input_key(carried->route, image) : json_incref(key);
     arena_free(&scratch);
     /* A row whose key is no value of the source's cannot be asked for. */
-    outcome->needs_copy |= json_object_size(key) != carried->table->key_count;
+    outcome->needs_copy |= asked == NULL || json_object_size(asked) != carried->table->key_count;
     if (!outcome->needs_copy)
         ARENA_PUSH(&verdict->arena, verdict->repairs, verdict->repair_count,
-                   ((Request){carried->state->id, json_text(&verdict->arena, key)}));
+                   ((Request){carried->state->id, json_text(&verdict->arena, asked)}));
+    json_decref(asked);
     if (json_array_size(outcome->keys) < MAX_LISTED_KEYS)
         json_array_append_new(outcome->keys, json_pack("{ss sO}", "kind",
                                                        in_source > in_destination   ? "missing"
@@ -81,7 +86,6 @@ static bool judge(Check *check, Error *err) {
     Verdict *verdict = check->verdict;
     EACH_TABLE(session, carried)
         check->outcomes[carried->table->index].keys = json_array();
-    verdict->is_equal = true;
     bool compared = tally_compare(check->tally, take_difference, check, err);
     EACH_TABLE(session, carried) {
         const Outcome *outcome = &check->outcomes[carried->table->index];
@@ -89,32 +93,36 @@ static bool judge(Check *check, Error *err) {
         if (outcome->needs_copy)
             ARENA_PUSH(&verdict->arena, verdict->repairs, verdict->repair_count,
                        ((Request){carried->state->id, REQUEST_WHOLE_TABLE}));
-        json_array_append_new(
-            verdict->tables,
+        json_t *entry =
             json_pack("{ss sI sI sI sI sI sI si so}", "name", carried->table->label, "source_rows",
                       (json_int_t)sighting->row_counts[SIDE_SOURCE], "destination_rows",
                       (json_int_t)sighting->row_counts[SIDE_DESTINATION], "missing",
                       (json_int_t)outcome->missing, "extra", (json_int_t)outcome->extra,
                       "differing", (json_int_t)outcome->differing, "unsettled",
-                      (json_int_t)outcome->unsettled, "repaired", 0, "keys", outcome->keys));
+                      (json_int_t)outcome->unsettled, "repaired", 0, "keys", outcome->keys);
+        if (session->job->plan->is_workspace || session->job->leg->is_pool)
+            json_object_update_new(entry,
+                                   json_pack("{ss ss}", "from", node_title(session->job->leg->head),
+                                             "to", carried->way->end->id));
+        if (gather_can_compare(session, carried))
+            json_array_append(verdict->tables, entry);
+        json_decref(entry);
     }
     list_left_behind(session, verdict);
     return compared;
 }
 
 static bool check_ready(Session *session, bool is_running, Error *err) {
-    if (session->sink_driver->scan == NULL) {
-        error_set(err, ERR_CONFIG, "this destination cannot be read back");
-        return error_hint(err, "Only a destination that holds tables can be verified.");
-    }
     EACH_TABLE(session, carried) {
         bool is_settled = carried->state->phase == PHASE_LIVE && !carried->has_new_shape;
         if (is_running && (!is_settled || carried->target->reshape != NULL))
             return error_set(err, ERR_OUTDATED, "%s is being copied or altered",
                              carried->table->label);
-        if (carried->target->reshape != NULL) {
+        if (carried->target->reshape != NULL ||
+            (carried->destination->is_pool && carried->target->needs_copy)) {
             error_set(err, ERR_CONFIG, "%s differs from its destination: %s", carried->table->label,
-                      carried->target->reshape->what);
+                      carried->target->reshape ? carried->target->reshape->what
+                                               : "it has not been copied as it is now");
             return error_hint(err, "Run the pipeline, which follows that, and verify again.");
         }
     }
@@ -122,15 +130,17 @@ static bool check_ready(Session *session, bool is_running, Error *err) {
 }
 
 /* What the log does not show would pass for a difference. */
-static bool check_undisturbed(Session *session, Store *store, Error *err) {
+static bool check_undisturbed(Session *session, Error *err) {
+    const Stint *job = session->job;
     PipelineState now;
     if (!session_watch_catalog(session, err) ||
-        !state_load(store, &session->arena, session->owner.pipeline, &now, err))
+        !state_load(job->store, &session->arena, job->plan->name, job->number, &now, err))
         return false;
-    EACH_TABLE(session, carried)
-        if (carried->state->id < now.table_count &&
-            now.tables[carried->state->id].generation != carried->state->generation)
+    EACH_TABLE(session, carried) {
+        size_t at = (size_t)(carried->state - session->state.tables);
+        if (at < now.table_count && now.tables[at].generation != carried->state->generation)
             return error_set(err, ERR_OUTDATED, "%s is being copied", carried->table->label);
+    }
     return true;
 }
 
@@ -145,31 +155,35 @@ static bool check_all_read(const Check *check, Error *err) {
 
 static bool verify(Check *check, const Trial *trial, bool is_running, Error *err) {
     Session *session = &check->session;
-    if (!session_examine(session, trial->store, err) || !check_ready(session, is_running, err))
+    bool has_any = false;
+    if (!session_examine(session, err))
         return false;
-    check->outcomes = ARENA_NEW(&session->arena, Outcome, session->survey.table_count);
-    check->sightings = ARENA_NEW(&session->arena, Sighting, session->survey.table_count);
+    EACH_TABLE(session, carried)
+        has_any |= gather_can_compare(session, carried);
+    if (!has_any || !check_ready(session, is_running, err))
+        return !has_any;
+    check->outcomes = ARENA_NEW(&session->arena, Outcome, session->table_count);
+    check->sightings = ARENA_NEW(&session->arena, Sighting, session->table_count);
     check->tally = tally_open(err);
     if (check->tally == NULL)
         return false;
-    if (gather_rows(session, trial->store, check->tally, check->sightings, is_running, trial->stop,
-                    err))
+    if (gather_rows(session, check->tally, check->sightings, is_running, trial->stop, err))
         return check_all_read(check, err) && judge(check, err) &&
-               (check->verdict->is_equal || check_undisturbed(session, trial->store, err));
+               (check->verdict->is_equal || check_undisturbed(session, err));
     if (err->code == ERR_SCHEMA)
         err->code = ERR_OUTDATED;
     return false;
 }
 
-bool verify_pipeline(const Trial *trial, bool is_running, Verdict *verdict, Error *err) {
-    *verdict = (Verdict){.tables = json_array(), .not_carried = json_array()};
-    Job job = {.plan = trial->plan, .once = true};
+static bool verify_leg(const Trial *trial, Stint *stint, bool is_running, Verdict *verdict,
+                       Error *err) {
     Check check = {.verdict = verdict};
-    check.session = (Session){
-        .job = &job,
-        .owner = {trial->plan->name, trial->uid, .stop = &check.abort, .is_settled = true},
-        .abort = &check.abort,
-        .failure.code = ERR_STOPPED};
+    stint->once = true;
+    check.session = (Session){.job = stint,
+                              .owner = stint_owner(stint, &check.abort),
+                              .abort = &check.abort,
+                              .failure.code = ERR_STOPPED};
+    check.session.owner.is_settled = true;
     event_init(&check.abort);
     session_init(&check.session);
     bool verified = verify(&check, trial, is_running, err);
@@ -177,6 +191,31 @@ bool verify_pipeline(const Trial *trial, bool is_running, Verdict *verdict, Erro
     session_close(&check.session);
     event_destroy(&check.abort);
     return verified;
+}
+
+bool verify_pipeline(const Trial *trial, bool is_running, Verdict *verdict, Error *err) {
+    *verdict = (Verdict){.tables = json_array(), .not_carried = json_array(), .is_equal = true};
+    Stint *stints;
+    size_t count;
+    if (!stints_list(&verdict->arena, trial->plan, trial->uid, trial->store, &stints, &count, err))
+        return false;
+    for (Stint *stint = stints; stint < stints + count; stint++) {
+        bool is_used = true;
+        if (!stint_is_used(stint, &is_used, err) ||
+            (is_used && !verify_leg(trial, stint, is_running, verdict, err)))
+            return false;
+    }
+    if (json_array_size(verdict->tables) > 0)
+        return true;
+    if (count == 0) {
+        error_set(err, is_running ? ERR_OUTDATED : ERR_CONFIG, "pipeline %s has not run yet",
+                  trial->plan->name);
+        return error_hint(err, "Run it first.");
+    }
+    error_set(err, ERR_CONFIG, "this destination cannot be read back");
+    return error_hint(
+        err,
+        "Only a destination that holds tables can be verified, and not one that is appended to.");
 }
 
 void verdict_free(Verdict *verdict) {

@@ -15,19 +15,24 @@ static bool note_origin(Session *session, Carried *carried, const char *origin, 
         free((char *)carried->origin);
     carried->state->origin = carried->origin = memory_strdup(origin);
     return carried->state->phase == PHASE_PENDING ||
-           (lease_begin(lease, err) &&
+           (destinations_yield_store(session, err) && lease_begin(lease, err) &&
             store_end(lease->store, state_put_origin(lease, carried->state, err), err));
 }
 
 static bool compare_survey(Session *session, Arena *arena, const Survey *now, Error *err) {
     bool all_live = true;
-    size_t next = 0;
-    EACH_TABLE(session, carried) {
-        while (next < now->table_count && !text_equal(now->tables[next].id, carried->table->id))
+    const Table **tables = ARENA_NEW(arena, const Table *, session->survey.table_count);
+    for (size_t i = 0, next = 0; i < session->survey.table_count; i++) {
+        while (next < now->table_count &&
+               !text_equal(now->tables[next].id, session->survey.tables[i].id))
             next++;
         if (next == now->table_count)
-            return error_set(err, ERR_OUTDATED, "the table %s is gone", carried->table->label);
-        const Table *table = &now->tables[next];
+            return error_set(err, ERR_OUTDATED, "the table %s is gone",
+                             session->survey.tables[i].label);
+        tables[i] = &now->tables[next];
+    }
+    EACH_TABLE(session, carried) {
+        const Table *table = tables[carried->surveyed->index];
         all_live &= carried->state->phase == PHASE_LIVE;
         Drift drift;
         const char *what;

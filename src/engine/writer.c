@@ -19,10 +19,11 @@ enum {
 
 typedef struct {
     Session *session;
-    StreamPlace reached; /* all before it has been written or spooled */
-    Buffer bookmark;     /* of that; empty until it has moved */
+    Buffer bookmark; /* of the place that has been reached; empty until that has moved */
     bool in_transaction;
-    bool uncommitted;
+    int commit_interval_ms; /* the longest of any destination */
+    bool has_prompt;        /* destination, with no such interval */
+    Changes fanned;
     Buffer unspooled;
     int64_t spool_count;
     int64_t committed_ms, checkpointed_ms, watch_due_ms, requests_due_ms;
@@ -30,8 +31,9 @@ typedef struct {
 
 static bool flush_spool(Writer *writer, Error *err) {
     bool flushed = writer->unspooled.size_bytes == 0 ||
-                   spool_put(writer->session->job->lease, writer->spool_count++,
-                             buffer_slice(&writer->unspooled), err);
+                   (destinations_yield_store(writer->session, err) &&
+                    spool_put(writer->session->job->lease, writer->spool_count++,
+                              buffer_slice(&writer->unspooled), err));
     buffer_clear(&writer->unspooled);
     return flushed;
 }
@@ -63,9 +65,16 @@ static bool set_aside(Writer *writer, Changes *changes, Error *err) {
     return true;
 }
 
+static bool has_uncommitted(const Session *session) {
+    EACH_DESTINATION(session, to)
+    if (to->uncommitted)
+        return true;
+    return false;
+}
+
 static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
     Session *session = writer->session;
-    Changes *changes = &parcel->changes;
+    Changes *changes = session_fan_out(session, &parcel->changes, &writer->fanned);
     for (size_t i = 0; i < changes->batch_count; i++)
         atomic_fetch_add(&session->tables[changes->batches[i]->table->index].changes,
                          changes->batches[i]->row_count);
@@ -77,31 +86,37 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
     if (((session->copy != NULL || session->copy_is_put_off) && !set_aside(writer, changes, err)) ||
         (changes->run_count > 0 && !complete_and_write(session, changes, err)))
         return false;
-    writer->uncommitted |= changes->run_count > 0;
     writer->in_transaction = parcel->place.in_transaction;
     if (!writer->in_transaction) {
-        writer->reached = parcel->place;
+        writer->session->reached = parcel->place;
         buffer_clear(&writer->bookmark);
         buffer_add_slice(&writer->bookmark, buffer_slice(&parcel->bookmark));
     }
     reader_recycle(session->reader);
-    if (!writer->uncommitted)
+    if (!destinations_yield_store(session, err))
+        return false;
+    if (!has_uncommitted(session))
         reader_note_delivered(session->reader);
     return true;
 }
 
-static bool commit(Writer *writer, Error *err) {
+/* With only_prompt, those that have no interval between commits. */
+static bool commit(Writer *writer, bool only_prompt, Error *err) {
     Session *session = writer->session;
-    fault_point("before_commit");
-    if (!refusal_explain(session->sink_driver->commit(session->sink, writer->reached.position, err),
-                         err))
+    if (!destinations_yield_store(session, err))
         return false;
-    fault_point("after_commit");
-    if (session->sink_driver->stores_position)
-        session->state.checkpoint.delivered = writer->reached.position;
-    writer->uncommitted = false;
-    writer->committed_ms = clock_monotonic_ms();
-    reader_note_delivered(session->reader);
+    EACH_DESTINATION(session, to) {
+        if (!to->uncommitted || (only_prompt && to->driver->commit_interval_ms > 0))
+            continue;
+        fault_point("before_commit");
+        if (!destination_commit(session, to, session->reached.position, err))
+            return false;
+        fault_point("after_commit");
+        if (to->driver->commit_interval_ms > 0)
+            writer->committed_ms = clock_monotonic_ms();
+    }
+    if (!has_uncommitted(session))
+        reader_note_delivered(session->reader);
     return true;
 }
 
@@ -119,9 +134,10 @@ static bool put_checkpoint(Session *session, Error *err) {
 
 static void move_checkpoint(Writer *writer) {
     Checkpoint *checkpoint = &writer->session->state.checkpoint;
-    checkpoint->position = writer->reached.position;
-    checkpoint->witness = writer->reached.witness;
+    checkpoint->position = writer->session->reached.position;
+    checkpoint->witness = writer->session->reached.witness;
     checkpoint->spool_count = writer->spool_count;
+    destinations_note_deliveries(writer->session);
     if (writer->bookmark.size_bytes == 0)
         return;
     buffer_clear(&writer->session->bookmark);
@@ -133,13 +149,13 @@ static void note_checkpoint(Writer *writer) {
     fault_point("before_acknowledge");
     writer->session->advanced = true;
     writer->checkpointed_ms = clock_monotonic_ms();
-    reader_acknowledge(writer->session->reader, writer->reached.position);
+    reader_acknowledge(writer->session->reader, writer->session->reached.position);
 }
 
 static bool checkpoint(Writer *writer, Error *err) {
     Session *session = writer->session;
     const Lease *lease = session->job->lease;
-    if (writer->reached.position == session->state.checkpoint.position)
+    if (writer->session->reached.position == session->state.checkpoint.position)
         return true;
     if (!flush_spool(writer, err))
         return false;
@@ -166,8 +182,9 @@ static bool replay_spool(Writer *writer, Error *err) {
     bool going = flush_spool(writer, err);
     for (int64_t number = 0; going && number < writer->spool_count; number++) {
         Slice entry;
-        changes_reset(&changes, session->survey.table_count);
-        going = spool_get(session->job->lease, &changes.arena, number, &entry, err) &&
+        changes_reset(&changes, session->table_count);
+        going = destinations_yield_store(session, err) &&
+                spool_get(session->job->lease, &changes.arena, number, &entry, err) &&
                 changes_decode(&changes, entry, find_copying, session, err) &&
                 complete_and_write(session, &changes, err);
     }
@@ -175,35 +192,56 @@ static bool replay_spool(Writer *writer, Error *err) {
     return going;
 }
 
-static void report_phase(const Session *session) {
+static bool report_phase(Session *session, Error *err) {
     bool copying = session->copy != NULL || session->copy_is_put_off;
+    size_t count = session->survey.table_count;
+    if (!copying && !destinations_index_views(session, err))
+        return false;
     report_state(session->report, copying ? "copying" : "streaming", NULL);
-    if (!copying && !session->job->once)
-        log_info("streaming the changes of %zu table%s", session->survey.table_count,
-                 session->survey.table_count == 1 ? "" : "s");
+    if (!copying && !session->job->once && !session->job->leg->is_pool)
+        log_info("streaming the changes of %zu table%s%s%s", count, count == 1 ? "" : "s",
+                 session->job->plan->is_workspace ? " of " : "",
+                 session->job->plan->is_workspace ? node_title(session->job->leg->head) : "");
+    return true;
+}
+
+static bool publish(Writer *writer, Destination *to, Error *err) {
+    Session *session = writer->session;
+    Refuser refuser = {session, to};
+    Refusals refusals = refusal_policy(&refuser);
+    bool is_copied = false;
+    EACH_TABLE_OF(to, carried)
+    is_copied |= carried->state->phase == PHASE_COPYING;
+    if (!is_copied)
+        return true;
+    if (!destinations_yield_store(session, err) || !lease_check(session->job->lease, err))
+        return false;
+    to->uncommitted = true;
+    return refusal_explain(session,
+                           to->driver->copy_publish == NULL ||
+                               to->driver->copy_publish(to->sink, &refusals, err),
+                           err);
 }
 
 /* A crash after the commit leaves the tables copying in the store. A sink that stores its position
  * then tells that they were published, and any other takes the replay again. */
 static bool go_live(Writer *writer, Error *err) {
     Session *session = writer->session;
-    const SinkDriver *driver = session->sink_driver;
-    Refusals refusals = {
-        session_setting_is(session, "error_policy", "fail") ? refusal_fail : refusal_take, session};
     copy_close(session);
     fault_point("before_handover");
-    if (!session_watch_catalog(session, err) || !replay_spool(writer, err) ||
-        !lease_check(session->job->lease, err) ||
-        !refusal_explain(driver->copy_publish == NULL ||
-                             driver->copy_publish(session->sink, &refusals, err),
-                         err) ||
-        !commit(writer, err))
+    if ((!session->owner.has_no_tail && !session_watch_catalog(session, err)) ||
+        !replay_spool(writer, err))
+        return false;
+    EACH_DESTINATION(session, to)
+    if (!publish(writer, to, err))
+        return false;
+    if (!commit(writer, false, err))
         return false;
     EACH_TABLE(session, carried) {
         if (carried->state->phase == PHASE_COPYING)
             table_state_publish(carried->state);
         if (carried->target->reshape != NULL)
-            carried->state->shape = shape_of(&session->arena, carried->table);
+            carried->state->shape = shape_of(&session->arena, carried->target->table);
         carried->state->refused = atomic_load(&carried->refused);
         carried->state->substitutions = atomic_load(&carried->target->substitutions);
         atomic_store(&carried->live, true);
@@ -213,13 +251,11 @@ static bool go_live(Writer *writer, Error *err) {
     if (!state_save(session->job->lease, &session->state, err))
         return false;
     note_checkpoint(writer);
-    report_phase(session);
-    return true;
+    return report_phase(session, err);
 }
 
 static int ms_until_commit(const Writer *writer) {
-    int64_t left_ms = writer->committed_ms + writer->session->sink_driver->commit_interval_ms -
-                      clock_monotonic_ms();
+    int64_t left_ms = writer->committed_ms + writer->commit_interval_ms - clock_monotonic_ms();
     return left_ms > 0 ? (int)left_ms : 0;
 }
 
@@ -244,48 +280,51 @@ static bool look_around(Writer *writer, Error *err) {
 
 static bool serve_requests(Writer *writer, bool is_urgent, Error *err) {
     Session *session = writer->session;
-    if (repair_is_ready(session, writer->reached.position)) {
-        if (!repair_write(session, writer->reached.position, err) || !commit(writer, err) ||
-            !checkpoint(writer, err) || !repair_finish(session, err))
+    if (repair_is_ready(session, writer->session->reached.position)) {
+        if (!repair_write(session, writer->session->reached.position, err) ||
+            !commit(writer, false, err) || !checkpoint(writer, err) || !repair_finish(session, err))
             return false;
         is_urgent = true;
     }
     if (session->repair != NULL || (!is_urgent && clock_monotonic_ms() < writer->requests_due_ms))
         return true;
     writer->requests_due_ms = clock_monotonic_ms() + REQUESTS_MS;
-    return repair_begin(session, writer->reached.transaction, err);
+    return repair_begin(session, writer->session->reached.transaction, err);
 }
 
 /* All that can be done only between the source's transactions. */
 static bool settle(Writer *writer, bool *done, Error *err) {
     Session *session = writer->session;
     bool is_ready;
-    if (!copy_is_ready(session, writer->reached.position, &is_ready, err) ||
+    if (!copy_is_ready(session, writer->session->reached.position, &is_ready, err) ||
         (is_ready && !go_live(writer, err)))
         return false;
     bool stopping = event_is_set(session->stopping);
-    bool at_goal =
-        session->job->once && session->copy == NULL && writer->reached.position >= session->goal;
-    if (writer->uncommitted && !stopping && !at_goal && ms_until_commit(writer) > 0)
+    bool at_goal = session->job->once && session->copy == NULL &&
+                   writer->session->reached.position >= session->goal;
+    if (!commit(writer, !stopping && !at_goal && ms_until_commit(writer) > 0, err))
+        return false;
+    if (has_uncommitted(session))
         return true;
     int64_t now_ms = clock_monotonic_ms();
     bool checkpoint_is_due =
         stopping || at_goal || now_ms - writer->checkpointed_ms >= CHECKPOINT_MS;
-    if ((writer->uncommitted && !commit(writer, err)) ||
-        (checkpoint_is_due && !checkpoint(writer, err)) ||
+    if ((checkpoint_is_due && !checkpoint(writer, err)) ||
         (!at_goal && !event_check_stop(session->stopping, err)) ||
         !serve_requests(writer, at_goal, err))
         return false;
     *done = at_goal && session->repair == NULL;
-    return *done || now_ms < writer->watch_due_ms || look_around(writer, err);
+    return *done || now_ms < writer->watch_due_ms || session->owner.has_no_tail ||
+           look_around(writer, err);
 }
 
 static bool step(Writer *writer, bool *done, Error *err) {
     Session *session = writer->session;
     event_clear(&session->wake);
     int wait_ms = ms_until_commit(writer);
-    Parcel *parcel = reader_take(session->reader,
-                                 wait_ms == 0 || session->copy != NULL || session->repair != NULL);
+    Parcel *parcel =
+        reader_take(session->reader, wait_ms == 0 || writer->has_prompt || session->copy != NULL ||
+                                         session->repair != NULL);
     if (!event_check_stop(session->abort, err) || (parcel && !write_parcel(writer, parcel, err)) ||
         (!writer->in_transaction && !settle(writer, done, err)))
         return false;
@@ -298,16 +337,21 @@ static bool step(Writer *writer, bool *done, Error *err) {
 bool writer_run(Session *session, Error *err) {
     Writer writer = {
         .session = session,
-        .reached = {.position = session->state.checkpoint.position,
-                    .witness = session->state.checkpoint.witness},
         .spool_count = session->state.checkpoint.spool_count,
         .checkpointed_ms = clock_monotonic_ms(),
         .watch_due_ms = clock_monotonic_ms() + WATCH_MS,
     };
-    report_phase(session);
-    bool going = true;
+    session->reached =
+        (StreamPlace){session->state.checkpoint.position, session->state.checkpoint.witness};
+    EACH_DESTINATION(session, to) {
+        writer.has_prompt |= to->driver->commit_interval_ms == 0;
+        if (to->driver->commit_interval_ms > writer.commit_interval_ms)
+            writer.commit_interval_ms = to->driver->commit_interval_ms;
+    }
+    bool going = report_phase(session, err);
     for (bool done = false; going && !done;)
         going = step(&writer, &done, err);
+    changes_free(&writer.fanned);
     buffer_free(&writer.unspooled);
     buffer_free(&writer.bookmark);
     return going;

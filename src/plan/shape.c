@@ -19,16 +19,21 @@ const char *shape_of(Arena *arena, const Table *table) {
                                         column->name, "type", column->sql_type, "kind",
                                         column->kind, "native_type", column->native_type));
     }
-    return json_finish(arena,
-                       json_pack("{ss ss ss sb so so}", "id", table->id, "schema", table->schema,
-                                 "name", table->name, "in_default_schema", table->in_default_schema,
-                                 "key", key_numbers(table), "columns", columns));
+    return json_finish(arena, json_pack("{ss sI ss ss sb so so}", "id", table->id, "recipe",
+                                        (json_int_t)table->recipe, "schema", table->schema, "name",
+                                        table->name, "in_default_schema", table->in_default_schema,
+                                        "key", key_numbers(table), "columns", columns));
 }
 
 const char *shape_freshen(Arena *arena, const char *shape) {
     json_t *json = json_loads(shape, 0, NULL);
     json_object_del(json, "is_stale");
     return json_finish(arena, json);
+}
+
+static bool is_of(const json_t *shape, const Table *table) {
+    return text_equal(field_text(shape, "id"), table->id) &&
+           field_count(shape, "recipe") == table->recipe;
 }
 
 bool shape_is_of(const char *shape, const Table *table) {
@@ -40,7 +45,7 @@ bool shape_is_of(const char *shape, const Table *table) {
 
 /* The numbers of a table that was created anew mean nothing, so there names have to do. */
 static const json_t *find_former(const json_t *shape, const Table *table, const Column *column) {
-    bool by_number = text_equal(field_text(shape, "id"), table->id);
+    bool by_number = is_of(shape, table);
     size_t i;
     json_t *former;
     json_array_foreach(json_object_get(shape, "columns"), i, former)
@@ -122,6 +127,9 @@ const Reshape *shape_compare(Arena *arena, const char *shape, const Table *table
     }
     if (!text_equal(field_text(json, "id"), table->id))
         reshape->what = "it was dropped and created again";
+    reshape->is_edit = field_count(json, "recipe") != table->recipe;
+    if (reshape->is_edit)
+        reshape->what = "its steps have changed";
     compare_columns(arena, json, table, reshape);
     reshape->rekeyed = !has_same_key(json, table);
     if (reshape->what == NULL && reshape->rekeyed)

@@ -1,6 +1,6 @@
 /* A table's shape is what a destination knows of it: its names, types and key. It is stored, as
  *
- *   {"id", "schema", "name", "in_default_schema", "key": [column numbers], "is_stale",
+ *   {"id", "recipe", "schema", "name", "in_default_schema", "key": [column numbers], "is_stale",
  *    "columns": [{"number", "name", "type", "kind", "native_type"}]} */
 #pragma once
 
@@ -13,6 +13,7 @@ typedef struct {
     const char **former_names; /* by column; NULL for a new one */
     bool *retyped;             /* by column */
     bool rekeyed;
+    bool is_edit; /* its route has changed, rather than its source */
     const char **dropped;
     size_t dropped_count;
     bool is_stale; /* the destination has missed values of columns that were passed over */

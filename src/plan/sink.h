@@ -29,6 +29,7 @@ typedef struct {
 
     bool copy_is_loose;     /* see SourceDriver */
     bool may_lack_rows;     /* it is sent deletes of rows that it never had */
+    bool may_repeat_keys;   /* in one copy, where the last of those rows is to stay */
     const Reshape *reshape; /* if not NULL, attach is to alter the destination's table to fit */
 
     /* Set by inspect. */

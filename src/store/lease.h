@@ -21,6 +21,7 @@ typedef struct {
     Holder holder;
     bool shares_holder; /* with other leases */
     int64_t token;
+    uint32_t leg; /* whose progress it stores; see store/legs.h */
 } Lease;
 
 /* Rivals have taken over within ttl_ms of its last renewal. */

@@ -70,7 +70,7 @@ static const char *const MIGRATIONS[] = {
     "CREATE TABLE x_re_cursors ("
     " key TEXT PRIMARY KEY, mode TEXT NOT NULL, epoch BIGINT NOT NULL, cursor TEXT NOT NULL,"
     " pipeline " OF_PIPELINE ", log_id TEXT NOT NULL DEFAULT '',"
-    " destination TEXT NOT NULL DEFAULT '', delivered BIGINT NOT NULL DEFAULT 0,"
+    " deliveries TEXT NOT NULL DEFAULT '',"
     " spool_count BIGINT NOT NULL DEFAULT 0, witness_commit BIGINT NOT NULL DEFAULT 0,"
     " witness_time BIGINT NOT NULL DEFAULT 0, track INTEGER NOT NULL DEFAULT 0,"
     " feed TEXT NOT NULL DEFAULT '', feed_limit BIGINT NOT NULL DEFAULT 0,"
@@ -84,7 +84,8 @@ static const char *const MIGRATIONS[] = {
     " generation INTEGER NOT NULL, first_snapshot BIGINT NOT NULL, last_snapshot BIGINT NOT NULL,"
     " origin TEXT NOT NULL, rows_copied BIGINT NOT NULL, substitutions BIGINT NOT NULL,"
     " refused BIGINT NOT NULL, shape TEXT NOT NULL, logged_origin TEXT NOT NULL,"
-    " logged_until BIGINT NOT NULL, first_generation INTEGER NOT NULL, PRIMARY KEY (pipeline, id));"
+    " logged_until BIGINT NOT NULL, first_generation INTEGER NOT NULL, place TEXT NOT NULL,"
+    " recipe BIGINT NOT NULL, PRIMARY KEY (pipeline, id));"
 
     "CREATE TABLE x_requests ("
     " pipeline " OF_PIPELINE ", table_id INTEGER NOT NULL, key_hash BIGINT NOT NULL,"
@@ -103,8 +104,30 @@ static const char *const MIGRATIONS[] = {
     " PRIMARY KEY (pipeline, table_id, number));"
 
     "CREATE TABLE x_spool ("
-    " pipeline " OF_PIPELINE ", number BIGINT NOT NULL, changes BYTEA NOT NULL,"
+    " pipeline " OF_PIPELINE
+    ", leg INTEGER NOT NULL, number BIGINT NOT NULL, changes BYTEA NOT NULL,"
+    " PRIMARY KEY (pipeline, leg, number));"
+
+    "CREATE TABLE x_legs ("
+    " pipeline " OF_PIPELINE ", number INTEGER NOT NULL, name TEXT NOT NULL, node TEXT NOT NULL,"
+    " sealed_secret TEXT NOT NULL, settled_version INTEGER NOT NULL, fired_at_ms BIGINT NOT NULL,"
     " PRIMARY KEY (pipeline, number));"
+
+    "CREATE TABLE x_pool_inputs ("
+    " pipeline " OF_PIPELINE
+    ", table_id INTEGER NOT NULL, node TEXT NOT NULL, staged TEXT NOT NULL,"
+    " shelf TEXT NOT NULL, layout TEXT NOT NULL, generation INTEGER NOT NULL, high_water BYTEA NOT "
+    "NULL,"
+    " PRIMARY KEY (pipeline, table_id));"
+
+    "CREATE TABLE x_journals ("
+    " pipeline " OF_PIPELINE ", node TEXT NOT NULL, tail BIGINT NOT NULL, head BIGINT NOT NULL,"
+    " size_bytes BIGINT NOT NULL, revision BIGINT NOT NULL, PRIMARY KEY (pipeline, node));"
+
+    "CREATE TABLE x_journal_entries ("
+    " pipeline " OF_PIPELINE
+    ", node TEXT NOT NULL, number BIGINT NOT NULL, written_at_ms BIGINT NOT NULL,"
+    " entry BYTEA NOT NULL, PRIMARY KEY (pipeline, node, number));"
 
     "CREATE TABLE x_status ("
     " pipeline " OF_PIPELINE " PRIMARY KEY, status TEXT NOT NULL, written_at_ms BIGINT NOT NULL)",
@@ -115,7 +138,8 @@ bool migrations_own_table(const char *name) {
     snprintf(created, sizeof created, " %s (", name);
     if (strncmp(name, "x_", 2) != 0)
         return false;
-    bool found = strstr(LEDGER, created) != NULL;
+    bool found =
+        strstr(LEDGER, created) != NULL || strncmp(name, SHELF_PREFIX, strlen(SHELF_PREFIX)) == 0;
     for (size_t i = 0; i < COUNT_OF(MIGRATIONS); i++)
         found |= strstr(MIGRATIONS[i], created) != NULL;
     return found;

@@ -4,7 +4,8 @@
 
 /* Brings the store's tables to this program's version. A newer store is refused untouched. */
 MUST_USE bool migrations_apply(Db *db, bool may_create, bool *exists, Error *err);
-/* Whether a migration creates a table of this name. */
+#define SHELF_PREFIX "x_state_"
+/* Whether a migration creates a table of this name, or it is that of a shelf. */
 bool migrations_own_table(const char *name);
 
 /* Whether it has the form of a feed's name. */

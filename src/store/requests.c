@@ -29,13 +29,16 @@ bool requests_add(Store *store, const char *pipeline, const Request *requests, s
     return true;
 }
 
-bool requests_list(Store *store, Arena *arena, const char *pipeline, size_t limit,
+bool requests_list(Store *store, Arena *arena, const char *pipeline, uint32_t leg, size_t limit,
                    Request **requests, size_t *count, Error *err) {
     Rows rows;
     if (!store_query(store, arena,
                      "SELECT table_id, key FROM x_requests WHERE pipeline = $1"
-                     " ORDER BY key <> '', table_id LIMIT $2",
-                     PARAMS(param_text(pipeline), param_int((int64_t)limit)), &rows, err))
+                     " AND table_id >= $3 AND table_id < $4 ORDER BY key <> '', table_id LIMIT $2",
+                     PARAMS(param_text(pipeline), param_int((int64_t)limit),
+                            param_int(leg == ALL_LEGS ? 0 : leg_first_table(leg)),
+                            param_int(leg == ALL_LEGS ? INT32_MAX : leg_first_table(leg + 1))),
+                     &rows, err))
         return false;
     *count = rows.count;
     *requests = ARENA_NEW(arena, Request, rows.count);

@@ -2,7 +2,7 @@
  * stays until it is done, so it does not matter whether the pipeline runs when it is made. */
 #pragma once
 
-#include "store/lease.h"
+#include "store/legs.h"
 
 #define REQUEST_WHOLE_TABLE ""
 
@@ -13,9 +13,9 @@ typedef struct {
 
 MUST_USE bool requests_add(Store *store, const char *pipeline, const Request *requests,
                            size_t count, Error *err);
-/* Whole tables come first, and then keys by table. */
-MUST_USE bool requests_list(Store *store, Arena *arena, const char *pipeline, size_t limit,
-                            Request **requests, size_t *count, Error *err);
+/* Those of a leg, or of ALL_LEGS. Whole tables come first, and then keys by table. */
+MUST_USE bool requests_list(Store *store, Arena *arena, const char *pipeline, uint32_t leg,
+                            size_t limit, Request **requests, size_t *count, Error *err);
 /* Removes them, and their keys' dead letters up to that id. */
 MUST_USE bool requests_finish(const Lease *lease, const Request *requests, size_t count,
                               int64_t last_letter, Error *err);

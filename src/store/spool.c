@@ -9,15 +9,16 @@ bool spool_put(const Lease *lease, int64_t number, Slice entry, Error *err) {
     size_t capacity = ZSTD_compressBound(entry.size_bytes);
     char *packed = memory_resize(NULL, capacity);
     size_t size_bytes = ZSTD_compress(packed, capacity, entry.data, entry.size_bytes, 1);
-    bool stored = (!ZSTD_isError(size_bytes) ||
-                   error_set(err, ERR_TRANSIENT, "zstd: %s", ZSTD_getErrorName(size_bytes))) &&
-                  lease_begin(lease, err) &&
-                  store_end(lease->store,
-                            db_exec(&lease->store->db, "INSERT INTO x_spool VALUES ($1, $2, $3)",
-                                    PARAMS(param_text(lease->pipeline), param_int(number),
-                                           param_bytes((Slice){packed, size_bytes})),
-                                    err),
-                            err);
+    bool stored =
+        (!ZSTD_isError(size_bytes) ||
+         error_set(err, ERR_TRANSIENT, "zstd: %s", ZSTD_getErrorName(size_bytes))) &&
+        lease_begin(lease, err) &&
+        store_end(lease->store,
+                  db_exec(&lease->store->db, "INSERT INTO x_spool VALUES ($1, $2, $3, $4)",
+                          PARAMS(param_text(lease->pipeline), param_int(lease->leg),
+                                 param_int(number), param_bytes((Slice){packed, size_bytes})),
+                          err),
+                  err);
     free(packed);
     return stored;
 }
@@ -25,11 +26,13 @@ bool spool_put(const Lease *lease, int64_t number, Slice entry, Error *err) {
 bool spool_get(const Lease *lease, Arena *arena, int64_t number, Slice *entry, Error *err) {
     Rows rows = {0};
     if (!lease_begin(lease, err) ||
-        !store_end(lease->store,
-                   db_query(&lease->store->db, arena,
-                            "SELECT changes FROM x_spool WHERE pipeline = $1 AND number = $2",
-                            PARAMS(param_text(lease->pipeline), param_int(number)), &rows, err),
-                   err))
+        !store_end(
+            lease->store,
+            db_query(&lease->store->db, arena,
+                     "SELECT changes FROM x_spool WHERE pipeline = $1 AND leg = $2 AND number = $3",
+                     PARAMS(param_text(lease->pipeline), param_int(lease->leg), param_int(number)),
+                     &rows, err),
+            err))
         return false;
     Slice packed = rows_cell(&rows, 0, 0);
     unsigned long long size_bytes = ZSTD_getFrameContentSize(packed.data, packed.size_bytes);

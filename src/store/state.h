@@ -1,17 +1,17 @@
-/* How far a pipeline has got: its checkpoint, and each table's copy. Every write is guarded by
- * the lease. */
+/* How far one leg of a pipeline has got: its checkpoint, and each table's copy. Every write is
+ * guarded by the lease. */
 #pragma once
 
 #include "data/version.h"
-#include "store/lease.h"
+#include "store/legs.h"
 
 typedef struct {
-    Position position;       /* all before it is durable, in the destination or the spool; or 0 */
-    Position delivered;      /* the position of the last commit in the destination */
-    int64_t epoch;           /* rises each time the source's log is started afresh */
-    int64_t spool_count;     /* the spool's entries that are behind the position */
-    const char *log_id;      /* which log the position is in */
-    const char *destination; /* which destination the tables are in */
+    Position position; /* all before it is durable, in the destination or the spool; or 0 */
+
+    int64_t epoch;          /* rises each time the source's log is started afresh */
+    int64_t spool_count;    /* the spool's entries that are behind the position */
+    const char *log_id;     /* which log the position is in */
+    const char *deliveries; /* a JSON object: the position of the last commit in each destination */
     Witness witness;
     const char *bookmark; /* the source's own record of the position, or "" */
 } Checkpoint;
@@ -45,13 +45,16 @@ typedef struct {
     const char
         *logged_origin;    /* changes that committed below logged_until may have these columns, */
     Position logged_until; /* or any that the table has had since */
+    const char *place;     /* which destination it is in, and by what rule it is named there */
+    uint64_t recipe;       /* of its route, when it was last looked at */
     Range *ranges;         /* while it is being copied */
     size_t range_count;
 } TableState;
 
 typedef struct PipelineState {
     Checkpoint checkpoint;
-    TableState *tables; /* ids count from 0, so this is indexed by them */
+    const char *lessons; /* a JSON object: by table, those of its steps */
+    TableState *tables;  /* in order of id, which counts from the leg's first */
     size_t table_count;
 } PipelineState;
 
@@ -63,17 +66,21 @@ bool table_state_has_ranges_left(const TableState *table);
 /* Its copy has taken its place, so from now on the destination's rows are ours to replace. */
 void table_state_publish(TableState *table);
 
-MUST_USE bool state_load(Store *store, Arena *arena, const char *pipeline, PipelineState *state,
-                         Error *err);
+MUST_USE bool state_load(Store *store, Arena *arena, const char *pipeline, uint32_t leg,
+                         PipelineState *state, Error *err);
+/* The tables of all legs, without their ranges. */
+MUST_USE bool state_list_tables(Store *store, Arena *arena, const char *pipeline,
+                                TableState **tables, size_t *count, Error *err);
 /* Only the checkpoint's; 0 if there is none. */
-MUST_USE bool state_load_position(Store *store, const char *pipeline, Position *position,
-                                  Error *err);
+MUST_USE bool state_load_position(Store *store, const char *pipeline, uint32_t leg,
+                                  Position *position, Error *err);
 /* Stores all of it at once. Drops the spool's entries from spool_count on, and the requests and
  * dead letters of tables that are to be copied. */
 MUST_USE bool state_save(const Lease *lease, const PipelineState *state, Error *err);
 
 /* These are parts of a transaction that lease_begin has begun. */
 MUST_USE bool state_put_checkpoint(const Lease *lease, const Checkpoint *checkpoint, Error *err);
+MUST_USE bool state_put_lessons(const Lease *lease, const char *lessons, Error *err);
 MUST_USE bool state_put_origin(const Lease *lease, const TableState *table, Error *err);
 MUST_USE bool state_put_counts(const Lease *lease, uint32_t table_id, uint64_t substitutions,
                                uint64_t refused, Error *err);

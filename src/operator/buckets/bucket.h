@@ -18,7 +18,7 @@ typedef struct {
     int64_t open_after, close_after;
 } Bucket;
 
-extern const OperatorDriver operator_buckets;
+extern const OperatorDriver operator_buckets, step_buckets;
 
 /* Fails with ERR_CONFIG. */
 MUST_USE bool bucket_parse(Arena *arena, const Formula *stored, Bucket *bucket, Error *err);

@@ -250,6 +250,7 @@ typedef struct {
     Vector entities;
     Vector *values;    /* by column of the input: as numbers */
     Batch **incidents; /* by target */
+    Batch *all;        /* of a step, in their order; else NULL */
 } Round;
 
 /* What is no number is no sample, so that it holds up no other bucket. */
@@ -325,6 +326,8 @@ static void add_incident(Round *round, const Watch *watch, uint32_t row, bool op
     set_cell(*batch, INCIDENT_VALUE, true, round->values[watch->column].values[row]);
     set_cell(*batch, INCIDENT_LO, isfinite(watch->range->lo), value_of_real(watch->range->lo));
     set_cell(*batch, INCIDENT_HI, isfinite(watch->range->hi), value_of_real(watch->range->hi));
+    if (round->all != NULL)
+        batch_borrow_row(round->all, *batch, (*batch)->row_count - 1);
 }
 
 /* True at a transition. */
@@ -368,15 +371,17 @@ static bool check_rows(Round *round, Arena *arena, const uint32_t *rows, size_t 
     return memos_save(&memos, err);
 }
 
-static bool apply(void *state, const Turn *turn, View *view, Error *err) {
-    Checks *checks = state;
+static bool check_view(Checks *checks, const Turn *turn, View *view, Batch *all, Error *err) {
     View samples = *view;
     view->row_count = 0;
     if (turn->books == NULL || turn->sort == ROWS_REPLAYED || samples.row_count == 0)
         return true;
-    Round round = {checks, turn, &samples,
+    Round round = {checks,
+                   turn,
+                   &samples,
                    .values = ARENA_NEW(turn->arena, Vector, checks->input->column_count),
-                   .incidents = ARENA_NEW(turn->arena, Batch *, checks->target_count)};
+                   .incidents = ARENA_NEW(turn->arena, Batch *, checks->target_count),
+                   .all = all};
     bool going = find_inputs(checks, &round, &samples, err);
     Arena arena = {0};
     size_t most = SAMPLES_AT_ONCE / (checks->watch_count + 1) + 1;
@@ -388,6 +393,29 @@ static bool apply(void *state, const Turn *turn, View *view, Error *err) {
         going = round.incidents[i] == NULL ||
                 incidents_write(turn->books->db, checks->targets[i].name, round.incidents[i], err);
     return going;
+}
+
+static bool apply(void *state, const Turn *turn, View *view, Error *err) {
+    return check_view(state, turn, view, NULL, err);
+}
+
+/* A workspace's step also passes its incidents on. */
+static const Table *open_step(const Setup *setup, const Table *input, void **state) {
+    Table *table = (Table *)open_checks(setup, input, state);
+    const Table *incidents = ((const Checks *)*state)->incidents;
+    for (size_t i = 0; i < INCIDENT_COLUMNS; i++) {
+        table_add_column(setup->arena, table, incidents->columns[i]);
+        table->columns[i].identity = i <= INCIDENT_EVENT ? (int)i + 1 : 0;
+    }
+    table->identity_count = INCIDENT_EVENT + 1;
+    return table;
+}
+
+static bool apply_step(void *state, const Turn *turn, View *view, Error *err) {
+    Batch *all = batch_new(turn->arena, ((const Checks *)state)->incidents);
+    bool checked = check_view(state, turn, view, all, err);
+    *view = view_of(turn->arena, all, 0, all->row_count);
+    return checked;
 }
 
 static uint64_t identity(const void *state) {
@@ -404,6 +432,18 @@ const OperatorDriver operator_buckets = {
     .formulas = FORMULAS_BUCKETS,
     .open = open_checks,
     .apply = apply,
+    .identity = identity,
+    .time_column = time_column,
+    .inspect = inspect,
+    .end_copy = end_copy,
+};
+
+const OperatorDriver step_buckets = {
+    .base = {"BucketChecks", ROLE_OPERATOR, .options = OPTIONS},
+    .formulas = FORMULAS_BUCKETS,
+    .is_gate = true,
+    .open = open_step,
+    .apply = apply_step,
     .identity = identity,
     .time_column = time_column,
     .inspect = inspect,

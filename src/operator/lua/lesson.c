@@ -125,10 +125,23 @@ static bool is_wished(const Wishes *wishes, const char *name) {
 static void add_column(ScriptLesson *lesson, ScriptField *field) {
     Column column = column_for(field);
     column.blurs_key = column.key_part > 0 && (field->own->blurs_key || lesson->changes_key);
+    column.identity = field->own ? field->own->identity : 0;
     if (lesson->repeats_key)
-        column.key_part = 0;
+        column.key_part = column.identity = 0;
     field->column = (int)lesson->output->column_count;
     table_add_column(lesson->arena, lesson->output, column);
+}
+
+static void take_key(ScriptLesson *lesson, const json_t *key) {
+    Table *output = lesson->output;
+    output->identity_count = json_array_size(key);
+    for (Column *column = output->columns; column < output->columns + output->column_count;
+         column++) {
+        column->identity = 0;
+        for (size_t i = 0; i < json_array_size(key); i++)
+            if (text_equal(json_string_value(json_array_get(key, i)), column->name))
+                column->identity = (int)i + 1;
+    }
 }
 
 static void warn_of_wish(const Setup *setup, const char *name) {
@@ -152,6 +165,9 @@ void script_lesson_open(ScriptLesson *lesson, const Setup *setup, const Table *i
     if (!setup->is_running) /* the script may give any column another type */
         return;
     read_fields(lesson, stored);
+    const json_t *key = json_object_get(setup->node->use, "key");
+    for (size_t i = 0; i < json_array_size(key); i++)
+        setup_wish_for(setup, lesson->output, json_string_value(json_array_get(key, i)));
     for (size_t i = 0; setup->wishes != NULL && i < setup->wishes->count; i++)
         script_lesson_find(lesson, setup->wishes->names[i]);
     if (lesson->field_count > input->column_count)
@@ -166,4 +182,6 @@ void script_lesson_open(ScriptLesson *lesson, const Setup *setup, const Table *i
             is_wished(setup->wishes, field->name))
             add_column(lesson, field);
     }
+    if (key != NULL)
+        take_key(lesson, key);
 }

@@ -116,7 +116,7 @@ static bool attach(Sink *sink, Position *position, Error *err) {
 /* A reader may hold rows of an earlier copy, so tell it to forget them. */
 static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err) {
     JsonSink *sink = (JsonSink *)base;
-    if (*generation > 0)
+    if (*generation > 0 && !target_is_shared(target))
         add_line(&sink->lines, target->table, OP_TRUNCATE, version_make(*generation + 1, 0, 0),
                  NULL, NULL, 0);
     return make_durable(&sink->lines, sink->stop, err);

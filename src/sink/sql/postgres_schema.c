@@ -141,9 +141,10 @@ bool pg_sink_seal(Loader *loader, const SqlTable *table, Error *err) {
     const char *deduplicate =
         arena_printf(arena,
                      "DELETE FROM %s WHERE ctid IN (SELECT place FROM (SELECT ctid AS place,"
-                     " row_number() OVER (PARTITION BY %s) AS nth FROM %s) copies WHERE nth > 1)",
+                     " row_number() OVER (PARTITION BY %s ORDER BY ctid DESC) AS nth FROM %s)"
+                     " copies WHERE nth > 1)",
                      name, key, name);
-    return (!target_was_resumed(table->target) ||
+    return (!(target_was_resumed(table->target) || table->target->may_repeat_keys) ||
             db_exec(&loader->db, deduplicate, NO_PARAMS, err)) &&
            db_exec(&loader->db,
                    arena_printf(arena, "ALTER TABLE %s ADD CONSTRAINT %s PRIMARY KEY (%s)", name,

@@ -53,7 +53,7 @@ TEST(a_replaced_owner_can_store_nothing) {
     assert_true(second.token > first.token);
 
     PipelineState state = {
-        .checkpoint = {.position = 9, .log_id = "", .destination = "", .bookmark = ""}};
+        .checkpoint = {.position = 9, .log_id = "", .deliveries = "", .bookmark = ""}};
     assert_false(state_save(&first, &state, &err));
     assert_int_equal(err.code, ERR_FENCED);
     assert_false(spool_put(&first, 0, slice_of("x"), &err));
@@ -70,7 +70,7 @@ TEST(saving_drops_the_spool_past_the_checkpoint) {
     Error err;
     Slice entry;
     PipelineState state = {
-        .checkpoint = {.spool_count = 1, .log_id = "", .destination = "", .bookmark = ""}};
+        .checkpoint = {.spool_count = 1, .log_id = "", .deliveries = "", .bookmark = ""}};
     assert_true(lease_acquire(store, arena, "p", false, &lease, &holder, &err));
     assert_true(spool_put(&lease, 0, (Slice){"a\0b", 3}, &err) &&
                 spool_put(&lease, 1, slice_of("later"), &err) && state_save(&lease, &state, &err));
