@@ -7,12 +7,31 @@
 #include "lang/replicate.h"
 
 const Command *const cli_commands[] = {
-    &command_replicate,    &command_check,    &command_validate, &command_preview,
-    &command_publish,      &command_run,      &command_serve,    &command_status,
-    &command_verify,       &command_pause,    &command_resume,   &command_recopy,
-    &command_dead_letters, &command_history,  &command_rollback, &command_delete,
-    &command_import,       &command_formula,  &command_bucket,   &command_incidents,
-    &command_view,         &command_discover, &command_eval,     NULL,
+    &command_replicate,
+    &command_check,
+    &command_validate,
+    &command_preview,
+    &command_publish,
+    &command_run,
+    &command_serve,
+    &command_status,
+    &command_verify,
+    &command_pause,
+    &command_resume,
+    &command_recopy,
+    &command_dead_letters,
+    &command_history,
+    &command_rollback,
+    &command_delete,
+    &command_import,
+    &command_formula,
+    &command_bucket,
+    &command_incidents,
+    &command_view,
+    &command_discover,
+    &command_eval,
+    &command_schema,
+    NULL,
 };
 
 const Option cli_global_options[] = {

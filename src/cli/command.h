@@ -37,7 +37,7 @@ extern const Command command_replicate, command_check, command_status, command_v
     command_pause, command_resume, command_recopy, command_dead_letters, command_delete,
     command_eval, command_validate, command_publish, command_run, command_preview, command_serve,
     command_import, command_formula, command_bucket, command_incidents, command_history,
-    command_rollback, command_view, command_discover;
+    command_rollback, command_view, command_discover, command_schema;
 /* Ends with NULL. */
 extern const Command *const cli_commands[];
 extern const Option cli_global_options[];

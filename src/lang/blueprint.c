@@ -29,7 +29,7 @@ static const Option EDGE_OPTIONS[] = {
     {0},
 };
 
-static const Option OPTIONS[] = {
+const Option blueprint_options[] = {
     {"version", OPTION_INT, "N", "1", "The version of the file's format", 1, INT32_MAX},
     {"name", OPTION_TEXT, "ID", NULL, "The pipeline's id", .is_required = true},
     {"description", OPTION_TEXT, "TEXT", NULL, "Free text"},
@@ -46,7 +46,7 @@ static const Option OPTIONS[] = {
 static void check_heading(const json_t *file, Findings *findings) {
     Error err;
     const char *name = field_text(file, "name");
-    config_check(&(Config){OPTIONS, file}, "", findings);
+    config_check(&(Config){blueprint_options, file}, "", findings);
     if (field_number(file, "version") > 1) {
         findings_at(findings, "dsl.unsupported-version", "/version",
                     "there is only version 1 of this format");

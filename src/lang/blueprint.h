@@ -16,6 +16,9 @@ typedef struct {
     const Workspace *workspace;
 } Blueprint;
 
+/* The keys of a file. */
+extern const Option blueprint_options[];
+
 /* Without a store, connections are only glanced at. A source is looked for in the workspace first.
  * blueprint_free must follow. */
 void blueprint_read(const char *file, Store *store, const Workspace *workspace,

@@ -7,8 +7,12 @@
 typedef struct {
     Arena arena;
     json_t *json, *secrets;
+    json_t *unmasked; /* json with those put back, if it has masked nodes; else NULL */
     Plan plan;
 } Definition;
+
+/* The secret that has, by id, the nodes whose expressions are shown with their ${NAME}s. */
+#define DEFINITION_MASKED_NODES ".nodes"
 
 /* Builds the plan from json and secrets, and adds every problem. The findings use its arena. */
 void definition_check(Definition *definition, Findings *findings);

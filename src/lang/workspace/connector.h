@@ -44,6 +44,8 @@ struct Connection {
 extern const Connector connectors[]; /* ends with a NULL name */
 /* The names of those that can be read; or else written to by a sync. */
 const char *connector_list(Arena *arena, bool to_read);
+/* Whether a config may give that option of the driver, which may be NULL. */
+bool connector_takes_option(const Driver *driver, const char *key);
 
 /* source.c */
 Connection *connection_read(Loader *loader, const Tree *tree);

@@ -150,3 +150,9 @@ const char *connector_list(Arena *arena, bool to_read) {
             buffer_item(&names, ", ", "%s", connector->name);
     return buffer_finish(&names, arena);
 }
+
+bool connector_takes_option(const Driver *driver, const char *key) {
+    /* These come from elsewhere in the workspace. */
+    return driver != NULL && option_find(driver->options, key) != NULL &&
+           !form_is_choice("topic|format", key);
+}

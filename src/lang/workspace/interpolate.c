@@ -54,10 +54,12 @@ const char *interpolate_hide(Arena *arena, Slice text, Slice *hidden) {
     const char *at = text.data;
     for (Variable variable; next_variable(arena, at, &variable);) {
         buffer_add(&out, at, (size_t)(variable.start - at));
+        /* One that is never closed must not take the rest of its line with it. */
+        const char *last =
+            variable.name ? variable.end : variable.start + strcspn(variable.start, " ,'\"");
         for (at = variable.start; at < variable.end; at++) {
-            const char *mark = strchr(PUNCTUATION, *at);
-            /* One that is never closed must not take the rest of its line with it. */
-            if (mark == NULL || (variable.end[-1] != '}' && at > variable.start + 1))
+            const char *mark = at < last ? strchr(PUNCTUATION, *at) : NULL;
+            if (mark == NULL)
                 buffer_add_char(&out, *at);
             else
                 buffer_printf(&out, "%s%c", STAND_IN, (int)(FIRST_STAND_IN + (mark - PUNCTUATION)));

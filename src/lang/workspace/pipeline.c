@@ -35,6 +35,7 @@ void assembly_add_node(Assembly *assembly, const char *id, const char *driver,
     add_execution(execution, use);
     json_object_set_new(node, "config", config);
     json_object_set_new(node, "use", use);
+    node_mask(node, place, assembly->definition->secrets);
     json_array_append_new(json_object_get(assembly->definition->json, "nodes"), node);
     ARENA_PUSH(&assembly->loader->arena, places->nodes, places->node_count, place);
 }

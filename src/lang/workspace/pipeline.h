@@ -70,6 +70,9 @@ void assembly_add_node(Assembly *assembly, const char *id, const char *driver,
                        const Tree *execution, NodePlace place);
 void assembly_add_edge(Assembly *assembly, const Input *input, const char *to);
 
+/* mask.c */
+void node_mask(json_t *node, NodePlace place, json_t *secrets);
+
 /* wiring.c: gives each part its inputs, and leaves no cycle. */
 void assembly_wire(Assembly *assembly);
 

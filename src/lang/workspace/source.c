@@ -112,13 +112,6 @@ static void report_unknown(Loader *loader, const Connection *connection, const T
     findings_suggest(&loader->findings, member->key, names, count);
 }
 
-static bool takes_option(const char *driver_name, const char *key) {
-    const Driver *driver = loader_driver(driver_name);
-    /* These come from elsewhere in the workspace. */
-    return driver != NULL && option_find(driver->options, key) != NULL &&
-           !form_is_choice("topic|format", key);
-}
-
 static void check_keys(Loader *loader, const Connection *connection) {
     const Connector *connector = connection->connector;
     EACH_ITEM(member, connection->config) {
@@ -127,8 +120,9 @@ static void check_keys(Loader *loader, const Connection *connection) {
             key++;
         if (key->name != NULL)
             check_known(loader, key, member);
-        else if (connector->address != NULL && !takes_option(connector->reader, member->key) &&
-                 !takes_option(connector->writer, member->key))
+        else if (connector->address != NULL &&
+                 !connector_takes_option(loader_driver(connector->reader), member->key) &&
+                 !connector_takes_option(loader_driver(connector->writer), member->key))
             report_unknown(loader, connection, member);
     }
 }
@@ -155,7 +149,8 @@ static bool check_required(Loader *loader, const Connection *connection) {
 static json_t *take_options(Loader *loader, const Connection *connection, const char *driver_name) {
     json_t *config = loader_keep(loader, json_object());
     EACH_ITEM(member, connection->config) {
-        if (member->kind == TREE_NULL || !takes_option(driver_name, member->key))
+        if (member->kind == TREE_NULL ||
+            !connector_takes_option(loader_driver(driver_name), member->key))
             continue;
         const Option *option = option_find(loader_driver(driver_name)->options, member->key);
         json_object_set_new(config, option->name,

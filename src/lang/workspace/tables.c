@@ -116,7 +116,9 @@ static void select_tables(Arena *arena, Connection *connection) {
                                     : connection->schema[0]
                                         ? json_sprintf("%s.*", sql_name(arena, connection->schema))
                                         : json_string("*"));
-    json_object_set_new(connection->reader_config, "tables", list);
+    if (json_array_size(list) > 0)
+        json_object_set(connection->reader_config, "tables", list);
+    json_decref(list);
 }
 
 static void name_the_table(Loader *loader, Connection *connection, const Tree *list) {

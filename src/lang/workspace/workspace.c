@@ -27,10 +27,16 @@ static Resource *find_resource(const Loader *loader, const char *id) {
     return number ? loader->resources[json_integer_value(number)] : NULL;
 }
 
+/* Whether a file that could not be parsed seems to have that resource. */
 static bool may_be_unread(const Loader *loader, const char *id) {
-    for (size_t i = 0; i < loader->unread_count; i++)
-        if (strstr(loader->unread[i], id) != NULL)
-            return true;
+    for (size_t i = 0; i < loader->unread_count; i++) {
+        for (const char *at = loader->unread[i]; (at = strstr(at, "id:")) != NULL;) {
+            at += strlen("id:");
+            const char *rest = text_after(at + strspn(at, " \t\"'"), id);
+            if (rest != NULL && strchr(" \t\r\n\"',}", *rest) != NULL)
+                return true;
+        }
+    }
     return false;
 }
 
