@@ -95,13 +95,13 @@ static Query *read_query(const Setup *setup) {
         query_parse(config_text(config, "sql"), setup_path(setup, "sql"), setup->findings);
     const json_t *root = json_object_get(config->values, "root"),
                  *embeds = json_object_get(root, "embed");
-    const char **aliases = NULL;
+    const char **aliases = ARENA_NEW(setup->arena, const char *, json_array_size(embeds) + 1);
     size_t count = 0;
     for (size_t i = 0; i <= json_array_size(embeds); i++) {
         const char *alias = field_text(i == 0 ? root : json_array_get(embeds, i - 1), "from");
         int found = query_find_name(alias, aliases, count);
         if (found < 0 || !text_equal(aliases[found], alias))
-            ARENA_PUSH(setup->arena, aliases, count, alias);
+            aliases[count++] = alias;
     }
     if (query != NULL)
         json_decref(query_resolve(query, aliases, count));

@@ -103,7 +103,7 @@ static int by_key(const void *left, const void *right) {
 static void find_keys(Expansion *all) {
     const Unwind *unwind = all->unwind;
     size_t count = all->count - all->first;
-    Element **sorted = (Element **)arena_alloc(all->arena, count * sizeof *sorted);
+    Element **sorted = (Element **)arena_alloc(all->arena, count * sizeof(Element *));
     for (size_t i = 0; i < count; i++) {
         Element *element = sorted[i] = &all->elements[all->first + i];
         Slice member;
@@ -114,7 +114,7 @@ static void find_keys(Expansion *all) {
             element->key = value_of_bytes(all->arena, json_part_text(all->arena, member)).blob;
         all->has_keyless |= element->key == NULL;
     }
-    qsort((void *)sorted, count, sizeof *sorted, by_key);
+    qsort((void *)sorted, count, sizeof(Element *), by_key);
     for (size_t i = 1; i < count; i++) {
         sorted[i - 1]->is_replaced =
             slice_equal(bytes_of(sorted[i - 1]->key), bytes_of(sorted[i]->key));
