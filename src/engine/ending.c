@@ -5,6 +5,7 @@
 #include "engine/route.h"
 #include "engine/steps.h"
 #include "operator/join/join.h"
+#include "operator/unwind/unwind.h"
 
 typedef struct {
     const RouteSetup *setup;
@@ -55,6 +56,19 @@ static Link usual_key(const End *end) {
 static Link named_link(const End *end, ColumnNames names) {
     Link link;
     return level_link(end->arena, end->route->output, names, &link) ? link : (Link){0};
+}
+
+/* An unwind's locator that may be NULL leaves its place to its stand-in. */
+static Link view_key(const End *end) {
+    const Table *table = end->route->output;
+    Link key = named_link(end, end->level->key);
+    for (size_t i = 0; i < key.count; i++) {
+        int found = table_find_column(table, arena_printf(end->arena, STAND_IN_PREFIX "%s",
+                                                          table->columns[key.columns[i]].name));
+        if (found >= 0 && table->columns[found].identity > 0)
+            key.columns[i] = (size_t)found;
+    }
+    return key;
 }
 
 static void refuse_keyless(const End *end, const char *code) {
@@ -163,8 +177,7 @@ static void end_in_output(const End *end) {
     const Node *node = route->way->end;
     bool merges = !setup->keeps_history && way_merges(setup->plan, route->way, route->input->src),
          is_last = route->way->first == NULL;
-    Link key =
-        end->level->key.count > 0 && !is_last ? named_link(end, end->level->key) : usual_key(end);
+    Link key = end->level->key.count > 0 && !is_last ? view_key(end) : usual_key(end);
     route->appends = node_appends(node);
     if (route->appends) {
         table_set_key(route->output, NULL, 0);

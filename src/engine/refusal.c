@@ -118,8 +118,17 @@ static bool learn(void *context, const Route *route, const json_t *lessons, Erro
     return false;
 }
 
+static void warn(void *context, const Route *route, const char *message) {
+    Session *session = context;
+    target_count_substitution(session->tables[route->input->index].target, NULL, message);
+}
+
 Routing refusal_routing(Session *session) {
-    return (Routing){refuse_input, learn, .context = session, .stop = session->owner.stop,
+    return (Routing){refuse_input,
+                     learn,
+                     warn,
+                     .context = session,
+                     .stop = session->owner.stop,
                      .stops_at_failure = session_setting_is(session, "error_policy", "fail")};
 }
 

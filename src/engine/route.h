@@ -71,6 +71,8 @@ typedef struct {
     bool (*refuse)(void *context, const Route *route, const Batch *batch, size_t row, Error *err);
     /* After a step has learnt of new columns. Returns false. */
     bool (*learn)(void *context, const Route *route, const json_t *lessons, Error *err);
+    /* For each of a step's warnings about a row, on that step's thread. */
+    void (*warn)(void *context, const Route *route, const char *message);
     void *context;
     /* Is shown what each step gives, on that step's thread. May be NULL. */
     void (*show)(void *show_context, const Node *node, const View *view);

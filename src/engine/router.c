@@ -67,12 +67,15 @@ void router_close(Router *router) {
 static bool run_rows(const Router *router, Strand *strand, View rows) {
     const Graph *graph = &strand->graph;
     View *views = ARENA_NEW(&strand->arena, View, graph->count);
+    Findings warnings = {&strand->arena};
     Turn turn = {&strand->arena, router->routing.stop,
                  rows.ops[rows.rows[0]] == OP_SNAPSHOT ? ROWS_COPIED : ROWS_CHANGED,
-                 .batch = router->events};
+                 .batch = router->events, .warnings = &warnings};
     views[0] = rows;
     if (graph_run(graph, NULL, &turn, views, &strand->err)) {
         ARENA_PUSH(&strand->arena, strand->views, strand->view_count, views[graph->count - 1]);
+        for (size_t i = 0; i < warnings.count; i++)
+            router->routing.warn(router->routing.context, router->route, warnings.items[i].message);
         for (size_t i = 1; router->routing.show != NULL && i + 1 < graph->count; i++)
             router->routing.show(router->routing.show_context, graph->stages[i]->node, &views[i]);
         return true;

@@ -24,7 +24,7 @@ typedef struct {
     size_t count;
     size_t first; /* of the row that is being read */
     uint32_t parent;
-    bool has_repeats, has_keyless;
+    Findings *warnings; /* may be NULL */
 } Expansion;
 
 static Slice bytes_of(const Blob *blob) {
@@ -100,9 +100,25 @@ static int by_key(const void *left, const void *right) {
     return order != 0 ? order : a->position - b->position;
 }
 
+static void warn(const Expansion *all, bool has_repeats) {
+    const Unwind *unwind = all->unwind;
+    const char *array = unwind->table->columns[unwind->path].name,
+               *key = unwind->table->columns[unwind->key].name;
+    if (has_repeats)
+        findings_add(all->warnings, FINDING_WARNING,
+                     "elements of \"%s\" have the same \"%s\", and \"%s\" keeps only the last "
+                     "[transform.unwind-rows-share-a-key]",
+                     array, key, unwind->id);
+    else
+        findings_add(all->warnings, FINDING_WARNING,
+                     "an element of \"%s\" has no \"%s\", and \"%s\" keys it by the empty string",
+                     array, key, unwind->id);
+}
+
 static void find_keys(Expansion *all) {
     const Unwind *unwind = all->unwind;
     size_t count = all->count - all->first;
+    bool has_repeats = false, has_keyless = false;
     Element **sorted = (Element **)arena_alloc(all->arena, count * sizeof(Element *));
     for (size_t i = 0; i < count; i++) {
         Element *element = sorted[i] = &all->elements[all->first + i];
@@ -112,14 +128,16 @@ static void find_keys(Expansion *all) {
                              unwind->table->columns[unwind->key].name, &member) &&
             !slice_is(member, "null"))
             element->key = value_of_bytes(all->arena, json_part_text(all->arena, member)).blob;
-        all->has_keyless |= element->key == NULL;
+        has_keyless |= element->key == NULL;
     }
     qsort((void *)sorted, count, sizeof(Element *), by_key);
     for (size_t i = 1; i < count; i++) {
         sorted[i - 1]->is_replaced =
             slice_equal(bytes_of(sorted[i - 1]->key), bytes_of(sorted[i]->key));
-        all->has_repeats |= sorted[i - 1]->is_replaced;
+        has_repeats |= sorted[i - 1]->is_replaced;
     }
+    if (all->warnings != NULL && (has_repeats || has_keyless))
+        warn(all, has_repeats);
 }
 
 static bool give_type(Arena *arena, const Column *from, const Column *to, Element *element,
@@ -215,26 +233,8 @@ static View number_rows(const Expansion *all, const View *parents) {
     return (View){all->unwind->table, NULL, ops, rows, all->count, all->count, numbering};
 }
 
-static void warn(const Expansion *all, Findings *warnings) {
-    const Unwind *unwind = all->unwind;
-    const char *array = unwind->table->columns[unwind->path].name;
-    if (all->has_repeats) {
-        findings_add(warnings, FINDING_WARNING,
-                     "transform.unwind-rows-share-a-key: in \"%s\", elements of one \"%s\" have "
-                     "the same \"%s\", and only the last is kept",
-                     unwind->id, array, unwind->table->columns[unwind->key].name);
-        findings_hint(warnings,
-                      "Use include_array_index in place of element_key to keep them all.");
-    }
-    if (all->has_keyless)
-        findings_add(
-            warnings, FINDING_WARNING,
-            "in \"%s\", an element of \"%s\" has no \"%s\", so its key is the empty string",
-            unwind->id, array, unwind->table->columns[unwind->key].name);
-}
-
 bool unwind_apply(void *state, const Turn *turn, View *view, Error *err) {
-    Expansion all = {state, turn->arena};
+    Expansion all = {state, turn->arena, .warnings = turn->warnings};
     for (size_t i = 0; i < view->row_count; i++)
         if (op_has_new_image(view->ops[view->rows[i]]) &&
             !expand_row(&all, (Image){view->columns, view->rows[i]}, err))
@@ -248,7 +248,5 @@ bool unwind_apply(void *state, const Turn *turn, View *view, Error *err) {
         made.before = repeat_parents(&all, &made, view);
     }
     *view = made;
-    if (turn->warnings != NULL)
-        warn(&all, turn->warnings);
     return true;
 }
