@@ -46,6 +46,17 @@ static Tree *fail(Parser *in, TreeMark at, const char *why, const char *hint) {
     return NULL;
 }
 
+static const char *guess_cause(const char *text) {
+    if (text_after(text, "```") != NULL || strstr(text, "\n```") != NULL)
+        return "Remove the lines that start with ```.";
+    if (strstr(text, "\n\t") != NULL || strstr(text, " \t") != NULL)
+        return "Indent with spaces, and no tabs.";
+    if (strstr(text, "\u00a0") != NULL)
+        return "The file has no-break spaces. Write plain ones.";
+    return "Check the indentation, and put quotes around text that has \": \" or \" #\" in it, or "
+           "starts with punctuation.";
+}
+
 static void explain_syntax(Parser *in) {
     const yaml_parser_t *parser = &in->parser;
     const char *problem = parser->problem ? parser->problem : "it cannot be read";
@@ -58,11 +69,7 @@ static void explain_syntax(Parser *in) {
     if (parser->context != NULL)
         why = arena_printf(&in->loader->arena, "%s, %s that starts on line %d", why,
                            parser->context, mark_of(parser->context_mark).line);
-    bool has_tab = strstr(in->text.data, "\n\t") != NULL || strstr(in->text.data, " \t") != NULL;
-    fail(in, mark_of(parser->problem_mark), why,
-         has_tab ? "Indent with spaces, and no tabs."
-                 : "Check the indentation, and put quotes around text that has \": \" or \" #\" in "
-                   "it, or starts with punctuation.");
+    fail(in, mark_of(parser->problem_mark), why, guess_cause(in->text.data));
 }
 
 static bool advance(Parser *in) {
@@ -236,17 +243,18 @@ static Tree *read_value(Parser *in, int depth, bool is_url) {
     return tree;
 }
 
+/* A document counts once the next has started, since a fault of indentation can end one early. */
 static bool read_documents(Parser *in, Tree ***documents, size_t *count) {
-    while (advance(in)) {
-        if (in->event.type == YAML_STREAM_END_EVENT)
-            return true;
-        if (in->event.type != YAML_DOCUMENT_START_EVENT)
+    for (Tree *document = NULL; advance(in);) {
+        bool is_end = in->event.type == YAML_STREAM_END_EVENT;
+        if (!is_end && in->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
-        Tree *document = advance(in) ? read_value(in, 0, false) : NULL;
-        if (document == NULL)
-            break;
-        if (document->kind != TREE_NULL)
+        if (document != NULL && document->kind != TREE_NULL)
             ARENA_PUSH(&in->loader->arena, *documents, *count, document);
+        if (is_end)
+            return true;
+        if (!advance(in) || (document = read_value(in, 0, false)) == NULL)
+            break;
     }
     return false;
 }

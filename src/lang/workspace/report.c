@@ -140,6 +140,18 @@ static const char *printable(Arena *arena, const char *text) {
     return copy;
 }
 
+/* What a web page or a word processor leaves in a text is hard to see, and likely the cause. */
+static const char *hint_for(const Tree *tree, const Finding *finding) {
+    const char *texts[] = {tree->key, tree->text, tree->parent ? tree->parent->text : NULL};
+    for (size_t i = 0; finding->severity == FINDING_PROBLEM && i < COUNT_OF(texts); i++) {
+        if (texts[i] != NULL && strstr(texts[i], "\u00a0") != NULL)
+            return "There is a no-break space here. Write a plain one.";
+        if (texts[i] != NULL && (strstr(texts[i], "\u201c") || strstr(texts[i], "\u2018")))
+            return "There are curly quotes here. Write straight ones.";
+    }
+    return finding->hint;
+}
+
 typedef struct {
     size_t file, number;
     TreeMark at;
@@ -161,7 +173,7 @@ static Placed place(Loader *loader, size_t number) {
                   "code", finding->code, "resource", printable(arena, tree_field(root, "id")),
                   "path", printable(arena, tree_path(arena, tree)), "message",
                   printable(arena, interpolate_conceal(arena, tree, finding->message)), "hint",
-                  printable(arena, interpolate_conceal(arena, tree, finding->hint)));
+                  printable(arena, interpolate_conceal(arena, tree, hint_for(tree, finding))));
     return placed;
 }
 

@@ -34,7 +34,7 @@ static inline bool tree_is_scalar(const Tree *tree) {
 }
 
 static inline const char *tree_text(const Tree *tree) {
-    return tree_is_scalar(tree) ? tree->text : "";
+    return tree != NULL && tree->kind != TREE_NULL ? tree->text : "";
 }
 
 /* For a message, which must not give a variable's value away. */
@@ -53,7 +53,7 @@ static inline const char *tree_field(const Tree *map, const char *key) {
 /* A list's items or a map's members. A scalar is a list of one. NULL past the end. */
 const Tree *tree_item(const Tree *tree, size_t index);
 #define EACH_ITEM(item, tree)                                                                      \
-    for (const Tree *item = tree_item(tree, 0); (item) != NULL;                                    \
+    for (const Tree *(item) = tree_item(tree, 0); (item) != NULL;                                  \
          (item) = (item) == (tree) ? NULL : tree_item(tree, (item)->index + 1))
 
 /* What an unquoted scalar of that text is. */

@@ -342,7 +342,7 @@ static void wire(Assembly *assembly, Part *part, Round round, bool is_step) {
     if (from == NULL && round == ROUND_NAMES)
         add_default(assembly, part, is_step);
     EACH_ITEM(token, from) {
-        Input input = {.alias = from->kind == TREE_MAP ? token->key : NULL, .token = token};
+        Input input = {.alias = tree_is(from, TREE_MAP) ? token->key : NULL, .token = token};
         bool is_pattern = workspace_is_pattern(token->text);
         if (round == (is_pattern ? ROUND_PATTERNS : ROUND_NAMES))
             add_token(assembly, part, input);

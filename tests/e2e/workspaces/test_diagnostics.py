@@ -393,6 +393,19 @@ def test_a_refusal_names_what_to_use(program, text, advice):
     assert advice in program.run("publish", str(program.home), status=1).stderr
 
 
+def test_a_hint_names_what_copying_and_pasting_leaves_behind(program):
+    causes = {
+        server().replace(": ", ":\xa0", 1): "no-break",
+        "version:\xa0tapstate/v1": "no-break",
+        f"```yaml\n{server()}```": "```",
+        steps("{from: orders, type: filter, expr: after.a == ‘b’}"): "curly quotes",
+    }
+    write_cases(program.home, list(causes))
+    hints = [d["hint"] for d in diagnose(program, "validate", 1)]
+    assert len(hints) == len(causes)
+    assert all(cause in hint for cause, hint in zip(causes.values(), hints)), hints
+
+
 def test_aliases_cannot_expand_without_bound(program):
     levels = (f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(12))
     write_cases(program.home, ["a0: &a0 x\n" + "\n".join(levels)])
