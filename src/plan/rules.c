@@ -146,6 +146,13 @@ static void add_computed(Builder *builder, const char *name, const char *text) {
         return;
     }
     const EventFacts *facts = event_facts(program);
+    if (builder->is_strict && rules_are_keyless(builder->input) &&
+        (facts->mentions_time || facts->mentions_op || facts->mentions_before)) {
+        findings_at(setup->findings, "dsl.upsert-needs-key", path,
+                    "%s has no key, so a delete could not find its row by the value of \"%s\"",
+                    builder->input->label, name);
+        findings_hint(setup->findings, "Compute it from the row's columns alone, or add a key.");
+    }
     builder->output->recipe = event_mix_inputs(builder->output->recipe, facts);
     builder->is_copy[builder->rule_count] = facts->copied >= 0;
     if (facts->copied >= 0)

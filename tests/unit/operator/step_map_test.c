@@ -112,6 +112,8 @@ TEST(a_keyless_delete_needs_all_of_its_row) {
         open_map(arena, orders_table(arena, false), "{`n`: `=10 / after.n`, `k`: 7}", false, false);
     assert_string_equal(step_run(arena, &step, "d:1,a,5"), "d:2,7,1,a");
     expect_text("", step_run(arena, &step, "d:1,a,0"), "transform.expression-failed: *zero*");
+    step = open_map(arena, orders_table(arena, false), "{`n`: `=now()`}", true, false);
+    expect_text("", step_findings(arena, &step), "dsl.upsert-needs-key at */n: *");
 }
 
 TEST(a_strict_map_keeps_the_order_and_takes_bare_names) {
