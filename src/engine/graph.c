@@ -64,7 +64,8 @@ static const Table *first_table(Arena *arena, const Node *start, const Table *gi
     Table *table = ARENA_NEW(arena, Table, 1);
     *table = *given;
     table->is_answer = start->driver->role == ROLE_READER;
-    table->has_source_key = given->key_count > 0 || (given->is_partial && !table->is_answer);
+    if (given->src == NULL) /* a route's key may be one that the workspace names */
+        table->has_source_key = given->key_count > 0 || (given->is_partial && !table->is_answer);
     table->columns = ARENA_NEW(arena, Column, given->column_count);
     for (size_t i = 0; i < given->column_count; i++) {
         table->columns[i] = given->columns[i];

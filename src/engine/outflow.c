@@ -146,7 +146,7 @@ Batch *outflow_gather(const Route *route, const Batch *batch, const Outflow *out
                count = firsts[event + 1] - firsts[event];
         if (events->ops[event] == OP_TRUNCATE && !route->appends)
             add(&assembly, event, OP_TRUNCATE, (Pick){0}, (Pick){0});
-        else if (route->has_origin && !outflow->has_failed[event])
+        else if (route->has_origin && !outflow->is_ignored[event])
             add_with_origin(&assembly, event, given + firsts[event], count);
         else
             add_as_given(&assembly, event, given + firsts[event], count,

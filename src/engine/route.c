@@ -115,6 +115,7 @@ static const Table *first_table(const RouteSetup *setup, const Route *route, con
     }
     if (key.count > 0)
         table_set_key(table, key.columns, key.count);
+    table->has_source_key = input->key_count > 0;
     table->identity_count = table->key_count;
     for (size_t i = 0; i < table->key_count; i++)
         table->columns[table->key[i]].identity = table->columns[table->key[i]].key_part =
@@ -132,12 +133,36 @@ static Link identity_of(Arena *arena, const Table *table) {
     return key.count == table->identity_count ? key : (Link){0};
 }
 
+static bool names_type(const Table *table, const UserType *type) {
+    for (size_t i = 0; i < table->column_count; i++)
+        if (table->columns[i].sql_type && strstr(table->columns[i].sql_type, type->sql_name))
+            return true;
+    return false;
+}
+
+/* A destination is not asked for a type that only dropped columns had. */
+static void shed_types(Arena *arena, const Table *input, Table *output) {
+    output->user_types = ARENA_NEW(arena, UserType, input->user_type_count);
+    output->user_type_count = 0;
+    for (size_t i = 0; i < input->user_type_count; i++) {
+        const UserType *type = &input->user_types[i];
+        bool is_needed = !names_type(input, type) || names_type(output, type);
+        for (size_t j = i + 1; j < input->user_type_count; j++) {
+            const char *sql = input->user_types[j].create_sql;
+            is_needed |= sql == NULL || strstr(sql, type->sql_name) != NULL;
+        }
+        if (is_needed)
+            output->user_types[output->user_type_count++] = *type;
+    }
+}
+
 static void build_output(Arena *arena, Route *route, const Table *last) {
     const Table *input = route->input;
     Table *table = route->output = ARENA_NEW(arena, Table, 1);
     *table = *input;
     table->columns = NULL;
     table->column_count = 0;
+    table->has_source_key = input->key_count > 0;
     table->identity_count = last->identity_count;
     table->is_timeseries = last->is_timeseries;
     table->unique_keys = last->unique_keys;
@@ -159,6 +184,7 @@ static void build_output(Arena *arena, Route *route, const Table *last) {
         table_add_column(arena, table, column);
         table_number_apart(table, i);
     }
+    shed_types(arena, input, table);
     route->columns = ARENA_NEW(arena, size_t, route->own_count);
     for (size_t i = 0; i < route->own_count; i++)
         route->columns[i] = i;
@@ -223,6 +249,9 @@ Route *route_build(const RouteSetup *setup, const Table *input, const json_t *le
     }
     route->output->recipe = recipe;
     route->reading = hash_reading(arena, route);
+    for (size_t i = 1; i < graph.count; i++)
+        if (graph.stages[i]->table->recipe != graph.stages[i - 1]->table->recipe)
+            route->reading += graph.stages[i]->table->recipe;
     graph_close(&graph);
     json_decref(own);
     for (size_t i = known; i < setup->findings->count; i++)

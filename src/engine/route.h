@@ -94,7 +94,7 @@ MUST_USE bool router_run(Router *router, Batch *batch, Batch **out, uint32_t **s
 typedef struct {
     const Batch *events;
     const uint32_t *former; /* see view_events_of */
-    bool *has_failed;       /* by event */
+    bool *is_ignored;       /* by event: it has failed, or was dropped */
     const View *views;
     size_t view_count;
 } Outflow;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/team.h"
+#include "base/text.h"
 #include "data/keys.h"
 #include "engine/route.h"
 
@@ -31,6 +32,7 @@ struct Router {
     Strand *strands;
     Team *team;
     const Batch *events;
+    bool *is_ignored; /* see Outflow */
 };
 
 Router *router_open(const Route *route, const Routing *routing) {
@@ -63,6 +65,23 @@ void router_close(Router *router) {
     free(router);
 }
 
+static bool spreads(const Node *step) {
+    return text_equal(step->driver->name, "LuaTransform") ||
+           text_equal(step->driver->name, "unwind");
+}
+
+/* An event that a filter drops leaves what its origin has given. Past a step that spreads rows,
+ * giving none can no longer be told from that. */
+static void note_dropped(const Router *router, const Graph *graph, const View *views) {
+    size_t last = 0;
+    while (last + 1 < graph->count && !spreads(graph->stages[last + 1]->node))
+        last++;
+    for (size_t i = 0; i < views[0].row_count; i++)
+        router->is_ignored[views[0].rows[i]] = true;
+    for (size_t i = 0; i < views[last].row_count; i++)
+        router->is_ignored[views[last].rows[i]] = false;
+}
+
 /* Halves the rows until those that fail stand alone. */
 static bool run_rows(const Router *router, Strand *strand, View rows) {
     const Graph *graph = &strand->graph;
@@ -76,6 +95,8 @@ static bool run_rows(const Router *router, Strand *strand, View rows) {
         ARENA_PUSH(&strand->arena, strand->views, strand->view_count, views[graph->count - 1]);
         for (size_t i = 0; i < warnings.count; i++)
             router->routing.warn(router->routing.context, router->route, warnings.items[i].message);
+        if (router->route->has_origin)
+            note_dropped(router, graph, views);
         for (size_t i = 1; router->routing.show != NULL && i + 1 < graph->count; i++)
             router->routing.show(router->routing.show_context, graph->stages[i]->node, &views[i]);
         return true;
@@ -101,7 +122,7 @@ static void run_strand(void *context, size_t part) {
         strand->err.code = ERR_NONE;
 }
 
-static void deal(Router *router, Batch *events, bool *has_failed) {
+static void deal(Router *router, Batch *events, bool *is_ignored) {
     const Route *route = router->route;
     for (Strand *strand = router->strands; strand < router->strands + route->width; strand++) {
         arena_reset(&strand->arena);
@@ -118,8 +139,8 @@ static void deal(Router *router, Batch *events, bool *has_failed) {
     }
     for (uint32_t row = 0; row < events->row_count; row++) {
         /* A later change replaces or removes a row that could not be completed. */
-        has_failed[row] = events->ops[row] != OP_SNAPSHOT && batch_row_has_gaps(events, row);
-        if (events->ops[row] == OP_TRUNCATE || has_failed[row])
+        is_ignored[row] = events->ops[row] != OP_SNAPSHOT && batch_row_has_gaps(events, row);
+        if (events->ops[row] == OP_TRUNCATE || is_ignored[row])
             continue;
         uint64_t hash = route->width == 1 || events->table->key_count == 0
                             ? row
@@ -146,7 +167,7 @@ static bool collect(Router *router, const Batch *batch, Outflow *outflow, Error 
         for (const Failure *failure = strand->failures;
              failure < strand->failures + strand->failure_count; failure++) {
             *err = failure->why;
-            outflow->has_failed[failure->event] = true;
+            outflow->is_ignored[failure->event] = true;
             if (!routing->refuse(routing->context, router->route, batch,
                                  outflow->former ? outflow->former[failure->event] : failure->event,
                                  err))
@@ -170,8 +191,8 @@ bool router_run(Router *router, Batch *batch, Batch **out, uint32_t **starts, Er
     Outflow outflow = {0};
     Batch *events = view_events_of(batch->arena, batch, &outflow.former);
     outflow.events = router->events = events;
-    outflow.has_failed = ARENA_NEW(batch->arena, bool, events->row_count);
-    deal(router, events, outflow.has_failed);
+    outflow.is_ignored = router->is_ignored = ARENA_NEW(batch->arena, bool, events->row_count);
+    deal(router, events, outflow.is_ignored);
     team_run(&router->team, "step", route->width, run_strand, router);
     if (!collect(router, batch, &outflow, err))
         return false;

@@ -50,11 +50,6 @@ MUST_USE bool event_run(const EventProgram *program, Events events, Vector *resu
 /* matches[row] is whether it is true, and NULL is not. */
 MUST_USE bool event_test(const EventProgram *program, Events events, bool *matches, Error *err);
 
-/* Whether no update changes it, so that its old value is known without an old row. */
-static inline bool event_column_is_fixed(const Column *column) {
-    return column->identity > 0 || column->is_key;
-}
-
 /* The view's rows of one op, or of all the others. */
 View event_rows_of(Arena *arena, const View *view, Op op, bool is_wanted);
 /* The old values of a column in the view's updates and deletes, as far as they are known. */

@@ -25,13 +25,11 @@ static void copy_cell(Vector *to, const Vector *from, size_t row) {
 }
 
 Vector event_old_vector(Arena *arena, const View *view, size_t column) {
-    const Vector *present = &view->columns[column];
-    bool is_fixed = event_column_is_fixed(&view->table->columns[column]);
     Vector old = view_new_vector(arena, view);
     for (size_t i = 0; i < view->row_count; i++) {
         uint32_t row = view->rows[i];
-        if (view->ops[row] == OP_DELETE || (view->ops[row] == OP_UPDATE && is_fixed))
-            copy_cell(&old, present, row);
+        if (view->ops[row] == OP_DELETE)
+            copy_cell(&old, &view->columns[column], row);
         else if (view->ops[row] == OP_UPDATE && view->before != NULL)
             copy_cell(&old, &view->before[column], row);
     }

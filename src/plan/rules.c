@@ -146,7 +146,8 @@ static void add_computed(Builder *builder, const char *name, const char *text) {
         return;
     }
     const EventFacts *facts = event_facts(program);
-    if (builder->is_strict && rules_are_keyless(builder->input) &&
+    if (builder->is_strict && !builder->input->has_source_key &&
+        builder->input->identity_count == 0 &&
         (facts->mentions_time || facts->mentions_op || facts->mentions_before)) {
         findings_at(setup->findings, "dsl.upsert-needs-key", path,
                     "%s has no key, so a delete could not find its row by the value of \"%s\"",
@@ -278,31 +279,6 @@ static void follow_keys(Builder *builder, const int *heirs) {
     }
 }
 
-static bool names_type(const Table *table, const UserType *type) {
-    for (size_t i = 0; i < table->column_count; i++)
-        if (table->columns[i].sql_type && strstr(table->columns[i].sql_type, type->sql_name))
-            return true;
-    return false;
-}
-
-/* A destination is not asked for a type that only dropped columns had. */
-static void shed_types(Builder *builder) {
-    const Table *input = builder->input;
-    Table *output = builder->output;
-    output->user_types = ARENA_NEW(builder->setup->arena, UserType, input->user_type_count);
-    output->user_type_count = 0;
-    for (size_t i = 0; i < input->user_type_count; i++) {
-        const UserType *type = &input->user_types[i];
-        bool is_needed = !names_type(input, type) || names_type(output, type);
-        for (size_t j = i + 1; j < input->user_type_count; j++) {
-            const char *sql = input->user_types[j].create_sql;
-            is_needed |= sql == NULL || strstr(sql, type->sql_name) != NULL;
-        }
-        if (is_needed)
-            output->user_types[output->user_type_count++] = *type;
-    }
-}
-
 const Rules *rules_open(const Setup *setup, const json_t *fields, bool is_strict,
                         const Table *input, const char *path) {
     Table *output = ARENA_NEW(setup->arena, Table, 1);
@@ -314,7 +290,6 @@ const Rules *rules_open(const Setup *setup, const json_t *fields, bool is_strict
                        path,  output, .is_copy = ARENA_NEW(setup->arena, bool, most)};
     add_columns(&builder, fields);
     follow_keys(&builder, choose_heirs(&builder));
-    shed_types(&builder);
     if (output->column_count == 0 && input->column_count > 0 && !input->is_partial)
         findings_at(setup->findings, "dsl.illegal-value", path, "no column of %s is left",
                     input->label);

@@ -11,11 +11,6 @@
 const EventProgram *rules_compile(const Setup *setup, const char *text, EventScope scope,
                                   const char *path);
 
-/* Of a route's table: all of a row is what identifies it. */
-static inline bool rules_are_keyless(const Table *table) {
-    return table->identity_count == 0 && table->key_count == 0;
-}
-
 typedef struct Rules Rules;
 
 /* is_strict: every rule must name a column, columns keep their order, and names may be bare. */

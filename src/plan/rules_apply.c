@@ -41,9 +41,9 @@ static const Vector *project(const Rules *rules, Events events, const Part *part
 
 bool rules_apply(const Rules *rules, Arena *arena, const int64_t *times_ms, View *view,
                  Error *err) {
-    /* A computed value is no part of a key, so a delete can do without it, unless there is none. */
+    /* The source's key finds a delete's row without any computed value. Nothing else does. */
     Part parts[] = {{event_rows_of(arena, view, OP_DELETE, false)},
-                    {event_rows_of(arena, view, OP_DELETE, true), !rules_are_keyless(view->table)}};
+                    {event_rows_of(arena, view, OP_DELETE, true), view->table->has_source_key}};
     Events events = {arena, view, times_ms, .deletes_have_after = true};
     const Vector *columns = project(rules, events, parts, COUNT_OF(parts), err), *before = NULL;
     if (columns == NULL)

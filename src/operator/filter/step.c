@@ -40,7 +40,7 @@ static void check(const Config *config, const char *path, Findings *findings) {
 /* Without a key, a delete removes any one row that looks like its own, so it must not follow an
  * insert that was dropped. That can be told where the row, and nothing else, decided. */
 static bool can_mirror_inserts(const Setup *setup, EventScope scope, const EventFacts *facts) {
-    if (!rules_are_keyless(scope.table) || !facts->mentions_after || facts->mentions_time)
+    if (scope.table->has_source_key || !facts->mentions_after || facts->mentions_time)
         return false;
     Findings ignored = {setup->arena};
     scope.is_for_inserts = true;
@@ -119,17 +119,19 @@ static bool find_retracted(const Sift *sift, Events events, const bool *matches,
     return true;
 }
 
-/* A delete carries the old row, as far as it is known, and nothing of the one that was refused. */
+/* A delete carries the old row, as far as it is known, and of the one that was refused only the
+ * key. */
 static Vector with_old_cells(Arena *arena, const View *view, const View *retracted, size_t index) {
     Vector vector = view->columns[index];
-    if (event_column_is_fixed(&view->table->columns[index]))
-        return vector;
+    bool identifies = view->table->columns[index].identity > 0;
     vector.states = memcpy(arena_alloc(arena, view->capacity), vector.states, view->capacity);
     for (size_t i = 0; i < retracted->row_count; i++) {
         uint32_t row = retracted->rows[i];
         bool has_old = view->before != NULL && view->ops[row] == OP_UPDATE;
-        vector.states[row] = has_old ? view->before[index].states[row] : CELL_UNSENT;
-        if (vector.states[row] != CELL_PRESENT)
+        CellState state = has_old ? view->before[index].states[row] : CELL_UNSENT;
+        if (state != CELL_UNSENT || !identifies)
+            vector.states[row] = (uint8_t)state;
+        if (state != CELL_PRESENT)
             continue;
         size_t size_bytes = view->capacity * sizeof(Value);
         if (vector.values == view->columns[index].values)

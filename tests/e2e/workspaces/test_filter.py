@@ -138,7 +138,7 @@ def test_a_named_key_has_its_own_old_value(work, postgres, source):
     assert postgres.query("SELECT id, note FROM orders") == [(3, "new")]
 
 
-@into("postgres", "clickhouse")
+@into("postgres", when_full=["clickhouse"])
 def test_a_table_without_a_key_is_filtered_by_its_old_rows(destination, work, source):
     source.execute(
         *ORDERS,

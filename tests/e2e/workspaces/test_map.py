@@ -116,7 +116,7 @@ def test_a_later_step_reads_the_mapped_old_row(work, postgres, source):
     assert postgres.query("SELECT was, qty FROM orders ORDER BY 1") == [(8, 10), (9, 11)]
 
 
-@into("postgres", "clickhouse")
+@into("postgres", when_full=["clickhouse"])
 def test_the_source_changes_its_columns_under_a_map(destination, work, source):
     source.execute(*ORDERS)
     fields = {"state": "$status", "cents": "=has(after.price) ? after.price * 100 : -1"}

@@ -90,8 +90,8 @@ TEST(old_rows_are_projected_as_far_as_they_are_known) {
         const char *rule, *given, *want;
     } cases[] = {
         {"10 / after.n", "d:1,?,? d:2,a,5 d:3,a,0 d:4,a,~", "d:?,1 d:2,2 d:?,3 d:~,4"},
-        {"10 / after.n", "u:1,a,1<1,a,2 u:2,a,1 u:3,a,1<3,a,0", "u:10,1<5,1 u:10,2<?,2 u:10,3<?,3"},
-        {"after.id + 1", "u:1,a,1 d:2,?,?", "u:2,1<2,1 d:3,2"},
+        {"10 / after.n", "u:1,a,1<1,a,2 u:2,a,1 u:3,a,1<3,a,0", "u:10,1<5,1 u:10,2<?,? u:10,3<?,3"},
+        {"after.id + 1", "u:1,a,1<1,?,? d:2,?,?", "u:2,1<2,1 d:3,2"},
         {"has(after.n) ? 1 : 0", "d:1,?,? d:2,a,1", "d:?,1 d:1,2"},
         {"size(after)", "d:1,?,? d:2,a,1", "d:?,1 d:3,2"},
         {"op", "r:1,a,1 d:1,?,?", "r:r,1 d:d,1"},
@@ -152,12 +152,9 @@ TEST(numbers_outlast_other_edits_and_never_clash) {
     assert_int_equal(next->columns[1].number, one->columns[0].number);
 }
 
-TEST(unique_keys_types_and_fills_follow_their_columns) {
+TEST(unique_keys_and_fills_follow_their_columns) {
     Table *table = orders_table(arena, true);
-    table->columns[1].sql_type = "public.mood";
     table->columns[2].fill = "0";
-    table->user_types = (UserType[]){{.sql_name = "public.mood", .create_sql = "CREATE"}};
-    table->user_type_count = 1;
     table->unique_keys =
         (ColumnNames[]){{(const char *[]){"state", "n"}, 2}, {(const char *[]){"n"}, 1}};
     table->unique_key_count = 2;
@@ -165,12 +162,10 @@ TEST(unique_keys_types_and_fills_follow_their_columns) {
     const Table *output = open_map(arena, table, "{`m`: `$n`, `state`: `x`}", false, false).output;
     assert_int_equal(output->unique_key_count, 1);
     assert_string_equal(output->unique_keys[0].names[0], "m");
-    assert_int_equal(output->user_type_count, 0);
     assert_string_equal(output->columns[0].fill, "0");
 
     output = open_map(arena, table, "{`s`: `$state`, `n`: `=after.n + 1`}", false, false).output;
     assert_int_equal(output->unique_key_count, 0);
-    assert_int_equal(output->user_type_count, 1);
     assert_null(output->columns[1].fill);
 }
 
@@ -181,4 +176,4 @@ RUN_TESTS(cmocka_unit_test(rules_come_first_and_read_the_input),
           cmocka_unit_test(a_strict_map_keeps_the_order_and_takes_bare_names),
           cmocka_unit_test(each_mistake_has_its_place),
           cmocka_unit_test(numbers_outlast_other_edits_and_never_clash),
-          cmocka_unit_test(unique_keys_types_and_fills_follow_their_columns))
+          cmocka_unit_test(unique_keys_and_fills_follow_their_columns))

@@ -10,7 +10,10 @@ extern const OperatorDriver step_filter, step_map, operator_filter;
 /* orders (id integer PRIMARY KEY, state text, n integer) */
 static inline Table *orders_table(Arena *arena, bool has_key) {
     Table *table = ARENA_NEW(arena, Table, 1);
-    *table = (Table){.label = "public.orders", .src = "orders", .identity_count = has_key};
+    *table = (Table){.label = "public.orders",
+                     .src = "orders",
+                     .identity_count = has_key,
+                     .has_source_key = has_key};
     table_add_column(arena, table,
                      (Column){"id", 1, TYPE_INT32, .sql_type = "integer", .identity = has_key});
     table_add_column(arena, table, (Column){"state", 2, TYPE_TEXT, .sql_type = "text"});
