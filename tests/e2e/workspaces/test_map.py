@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from kit.marks import into
-from support.workspaces import feed, view
+from support.workspaces import feed, sync, target, view
 from workspaces.events import ACTIVE, ORDERS, assert_holds, columns_of, define, keep, shape
 
 CHANGES = (
@@ -147,3 +147,18 @@ def test_a_whole_row_follows_a_new_column(work, postgres, source):
     source.execute("ALTER TABLE orders ADD region text DEFAULT 'eu'")
     work.once()
     assert_holds(postgres, "whole::jsonb", source, "SELECT to_jsonb(orders) FROM orders")
+
+
+def test_mariadb_at_both_ends(mariadb_server, work):
+    with mariadb_server.database() as shop, mariadb_server.database() as reports:
+        shop.execute(ORDERS[0], "INSERT INTO orders VALUES (1, 'active', 1, 'a'), (2, '', 2, 'b')")
+        work.write(feed("shop", shop.address), target("reports", reports.address))
+        steps = (
+            keep(f"op == 'd' ? before.status == 'active' : {ACTIVE}"),
+            shape({"n": "$id", "note": "=[after.note]", "qty": "=after.qty * 2", "x": 1}, "kept"),
+        )
+        work.define("shop", *steps, serve=sync("shaped", "reports"))
+        work.once()
+        shop.execute("UPDATE orders SET status = IF(id = 2, 'active', '')")
+        work.once()
+        assert list(reports.query("SELECT * FROM orders")) == [(2, '["b"]', 4, 1, "active")]
