@@ -7,7 +7,8 @@
 
 static ViewRecord view_of_carried(const Session *session, const Carried *carried) {
     const Table *table = carried->target->table;
-    return (ViewRecord){table->name, session->job->plan->name, carried->way->end->id, table};
+    return (ViewRecord){table->name, session->job->plan->name, carried->way->end->id, table,
+                        carried->state->shape};
 }
 
 static bool writes_view(const Carried *carried) {
@@ -18,6 +19,12 @@ bool carried_claim_view(Session *session, const Carried *carried, Store *store, 
                         Error *err) {
     ViewRecord view = view_of_carried(session, carried);
     return !writes_view(carried) || views_claim(store, &view, only_checks, err);
+}
+
+bool carried_inherit_view(Session *session, Carried *carried, Error *err) {
+    const char *name = carried->target->table->name;
+    return !writes_view(carried) || carried->state->shape[0] != '\0' ||
+           views_shape(session->job->store, &session->arena, name, &carried->state->shape, err);
 }
 
 bool destinations_index_views(Session *session, Error *err) {

@@ -111,6 +111,8 @@ static bool inherit(Session *session, Error *err) {
             state->shape = others[i].shape;
             carried->destination->owner.has_run = true;
         }
+        if (!carried_inherit_view(session, carried, err))
+            return false;
     }
     return true;
 }

@@ -182,6 +182,8 @@ Changes *session_fan_out(const Session *session, Changes *changes, Changes *fann
 MUST_USE bool destination_examine(Session *session, Destination *to, Error *err);
 MUST_USE bool carried_claim_view(Session *session, const Carried *carried, Store *store,
                                  bool only_checks, Error *err);
+/* For a table that is new to the pipeline: the shape of a view's table that is there already. */
+MUST_USE bool carried_inherit_view(Session *session, Carried *carried, Error *err);
 /* Once their tables are live. */
 MUST_USE bool destinations_index_views(Session *session, Error *err);
 

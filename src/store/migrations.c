@@ -57,7 +57,7 @@ static const char *const MIGRATIONS[] = {
 
     "CREATE TABLE x_views ("
     " name TEXT PRIMARY KEY, pipeline TEXT NOT NULL, id TEXT NOT NULL, columns TEXT NOT NULL,"
-    " is_awaited BOOLEAN NOT NULL, table_oid BIGINT NOT NULL DEFAULT 0);"
+    " is_awaited BOOLEAN NOT NULL, table_oid BIGINT NOT NULL, shape TEXT NOT NULL);"
 
     "CREATE TABLE x_sources ("
     " id TEXT PRIMARY KEY, connector TEXT NOT NULL, address TEXT NOT NULL, identity TEXT NOT NULL,"

@@ -27,7 +27,7 @@ typedef struct {
     int64_t oid;
     bool is_recorded, is_awaited;
     int64_t recorded_oid;
-    const char *pipeline; /* of the record */
+    const char *pipeline, *shape; /* of the record */
     bool pipeline_is_stored;
 } Site;
 
@@ -50,7 +50,7 @@ static bool survey(Db *db, Arena *arena, const char *name, Site *site, Error *er
         !db_query(db, arena,
                   arena_printf(arena,
                                "SELECT is_awaited, table_oid, pipeline, pipeline IN"
-                               " (SELECT b.name FROM x_blueprints b) FROM x_views WHERE %s",
+                               " (SELECT b.name FROM x_blueprints b), shape FROM x_views WHERE %s",
                                name_matches(db)),
                   PARAMS(param_text(name)), &record, err))
         return false;
@@ -62,7 +62,8 @@ static bool survey(Db *db, Arena *arena, const char *name, Site *site, Error *er
                    .is_awaited = rows_bool(&record, 0, 0),
                    .recorded_oid = rows_int(&record, 0, 1),
                    .pipeline = rows_text(&record, 0, 2),
-                   .pipeline_is_stored = rows_bool(&record, 0, 3)};
+                   .pipeline_is_stored = rows_bool(&record, 0, 3),
+                   .shape = table.count > 0 ? rows_text(&record, 0, 4) : ""};
     site->sql_name = sql_qualified(arena, site->schema, name);
     return true;
 }
@@ -166,10 +167,10 @@ static bool record(Db *db, Arena *arena, const ViewRecord *view, const Site *sit
                    PARAMS(param_text(view->pipeline)), err) &&
            db_exec(db, arena_printf(arena, "DELETE FROM x_views WHERE %s", name_matches(db)),
                    PARAMS(param_text(view->name)), err) &&
-           db_exec(db, "INSERT INTO x_views VALUES ($1, $2, $3, $4, $5, $6)",
+           db_exec(db, "INSERT INTO x_views VALUES ($1, $2, $3, $4, $5, $6, $7)",
                    PARAMS(param_text(view->name), param_text(view->pipeline), param_text(view->id),
                           param_text(describe(arena, view->table)), param_int(is_awaited),
-                          param_int(site->oid)),
+                          param_int(site->oid), param_text(site->shape)),
                    err);
 }
 
@@ -212,9 +213,11 @@ static bool mark(Db *db, Arena *arena, const ViewRecord *view, const Site *site,
             db_exec(db, sql, NO_PARAMS, err)) &&
            db_exec(db,
                    arena_printf(arena,
-                                "UPDATE x_views SET is_awaited = FALSE, table_oid = $2 WHERE %s",
+                                "UPDATE x_views SET is_awaited = FALSE, table_oid = $2, shape = $3"
+                                " WHERE %s",
                                 name_matches(db)),
-                   PARAMS(param_text(view->name), param_int(site->oid)), err);
+                   PARAMS(param_text(view->name), param_int(site->oid), param_text(view->shape)),
+                   err);
 }
 
 static const char *index_name(Arena *arena, const ViewRecord *view, const char *column) {
@@ -310,6 +313,15 @@ bool views_exists(Store *store, const ViewRecord *view, bool *exists, Error *err
                                   err);
     arena_free(&arena);
     return looked;
+}
+
+bool views_shape(Store *store, Arena *arena, const char *name, const char **shape, Error *err) {
+    Site site;
+    if (!store_borrow(store, err) ||
+        !store_give_back(store, survey(&store->db, arena, name, &site, err), err))
+        return false;
+    *shape = site.shape;
+    return true;
 }
 
 bool views_find(Store *store, Arena *arena, const char *name, ViewRecord **views, size_t *count,

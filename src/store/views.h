@@ -9,6 +9,7 @@ typedef struct {
     const char *name; /* of its table, unquoted, in the default schema */
     const char *pipeline, *id;
     const Table *table;
+    const char *shape; /* for views_index: see plan/shape.h */
 } ViewRecord;
 
 /* Before each run. Fails with ERR_CONFIG if a table of that name exists that is no view, or is one
@@ -18,6 +19,10 @@ MUST_USE bool views_claim(Store *store, const ViewRecord *view, bool only_checks
 /* Once the table exists: gives it an index on each of those columns, and drops ours on others. */
 MUST_USE bool views_index(Store *store, const ViewRecord *view, const char *const *columns,
                           size_t count, Error *err);
+/* The shape that views_index was last given for the table of that name, by whatever pipeline; "" if
+ * the table is not there. */
+MUST_USE bool views_shape(Store *store, Arena *arena, const char *name, const char **shape,
+                          Error *err);
 /* The names of all their tables. */
 MUST_USE bool views_list(Store *store, Arena *arena, const char ***names, size_t *count,
                          Error *err);
