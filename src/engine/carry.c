@@ -147,8 +147,11 @@ static void list_way(Listing *listing, const Way *way) {
                 text_equal(way->last->alias, setup.levels[setup.level].alias))
                 add_entry(listing, &setup, table);
     }
-    /* One that was there, and has been dropped, is a schema change. */
-    if (!has_any && !job->leg->is_pool && !session->owner.is_settled &&
+    /* One that was there, and has been dropped, is a schema change. But one that is to be masked
+     * may have been renamed, and would then come as it is by another way. */
+    if (!has_any && !job->leg->is_pool &&
+        (!session->owner.is_settled ||
+         field_is(job->plan->nodes[way->first->to].config.values, "is_strict")) &&
         way->first->tables != NULL && !way->first->is_optional &&
         !workspace_is_pattern(way->first->tables))
         refuse_missing(session, way);

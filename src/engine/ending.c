@@ -189,7 +189,8 @@ static void end_in_output(const End *end) {
         check_view_key(end, key);
     bool is_multiset =
         route->input->key_count == 0 && !end->spreads &&
-        (!setup->plan->is_workspace || text_equal(setup->leg->head->driver->name, "csv"));
+        (!setup->plan->is_workspace || text_equal(field_text(node->use, "write_mode"), "mirror") ||
+         text_equal(setup->leg->head->driver->name, "csv"));
     if (key.count == 0 && (merges || !(is_multiset || setup->keeps_history))) {
         refuse_keyless(end, "dsl.upsert-needs-key");
         return;

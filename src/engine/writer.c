@@ -26,6 +26,7 @@ typedef struct {
     Changes fanned;
     Buffer unspooled;
     int64_t spool_count;
+    BulkKey spool_key;
     int64_t committed_ms, checkpointed_ms, watch_due_ms, requests_due_ms;
 } Writer;
 
@@ -33,7 +34,8 @@ static bool flush_spool(Writer *writer, Error *err) {
     bool flushed = writer->unspooled.size_bytes == 0 ||
                    (destinations_yield_store(writer->session, err) &&
                     spool_put(writer->session->job->lease, writer->spool_count++,
-                              buffer_slice(&writer->unspooled), err));
+                              buffer_slice(&writer->unspooled),
+                              writer->session->is_plain ? NULL : &writer->spool_key, err));
     buffer_clear(&writer->unspooled);
     return flushed;
 }
@@ -184,7 +186,8 @@ static bool replay_spool(Writer *writer, Error *err) {
         Slice entry;
         changes_reset(&changes, session->table_count);
         going = destinations_yield_store(session, err) &&
-                spool_get(session->job->lease, &changes.arena, number, &entry, err) &&
+                spool_get(session->job->lease, &changes.arena, number, &writer->spool_key, &entry,
+                          err) &&
                 changes_decode(&changes, entry, find_copying, session, err) &&
                 complete_and_write(session, &changes, err);
     }

@@ -208,8 +208,8 @@ static void add_pipeline(const Printer *printer) {
             add_member(printer, 2, key, value);
     const char *from = add_masks(printer);
     buffer_printf(printer->out,
-                  "serve:\n  from: %s\n  sync:\n    - source: %s\n      ddl: %s\n"
-                  "      on_full_load: %s\n",
+                  "serve:\n  from: %s\n  sync:\n    - source: %s\n      write_mode: mirror\n"
+                  "      ddl: %s\n      on_full_load: %s\n",
                   from, scalar(arena, printer->target_id), config_text(settings, "ddl"),
                   config_text(settings, "on_full_load"));
     const char *prefix = config_text(&plan_node(printer->plan, ROLE_SINK)->config, "prefix");

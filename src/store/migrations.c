@@ -106,6 +106,7 @@ static const char *const MIGRATIONS[] = {
     "CREATE TABLE x_spool ("
     " pipeline " OF_PIPELINE
     ", leg INTEGER NOT NULL, number BIGINT NOT NULL, changes BYTEA NOT NULL,"
+    " is_sealed BOOLEAN NOT NULL,"
     " PRIMARY KEY (pipeline, leg, number));"
 
     "CREATE TABLE x_legs ("

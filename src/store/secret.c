@@ -12,6 +12,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include <assert.h>
 
 enum {
     MIN_PASSPHRASE_BYTES = 16,
@@ -20,6 +21,7 @@ enum {
     ARGON_BYTES = 4 << 20,
     HEADER_BYTES = crypto_pwhash_SALTBYTES + crypto_secretbox_NONCEBYTES,
     OVERHEAD_BYTES = HEADER_BYTES + crypto_secretbox_MACBYTES,
+    BULK_OVERHEAD_BYTES = crypto_secretbox_NONCEBYTES + crypto_secretbox_MACBYTES,
 };
 
 static void start_sodium(void) {
@@ -150,4 +152,41 @@ bool secret_open(const Store *store, Arena *arena, const char *sealed, const cha
     return error_hint(err,
                       "Set TAILRACE_KEY to that key, or run the pipeline's replicate or publish "
                       "command again, which seals them under this one.");
+}
+
+static bool derive_bulk_key(const Store *store, Arena *arena, BulkKey *key, Error *err) {
+    static_assert(sizeof key->bytes == crypto_secretbox_KEYBYTES, "the size of a key");
+    uint8_t salt[crypto_pwhash_SALTBYTES];
+    if (key->is_derived)
+        return true;
+    start_sodium();
+    crypto_generichash(salt, sizeof salt, (const uint8_t *)store->id, strlen(store->id), NULL, 0);
+    return key->is_derived = derive_key(store, arena, true, salt, key->bytes, err);
+}
+
+bool secret_seal_bulk(const Store *store, Arena *arena, BulkKey *key, Slice plain, Slice *sealed,
+                      Error *err) {
+    if (!derive_bulk_key(store, arena, key, err))
+        return false;
+    uint8_t *box = arena_alloc(arena, BULK_OVERHEAD_BYTES + plain.size_bytes);
+    randombytes_buf(box, crypto_secretbox_NONCEBYTES);
+    crypto_secretbox_easy(box + crypto_secretbox_NONCEBYTES, (const uint8_t *)plain.data,
+                          plain.size_bytes, box, key->bytes);
+    *sealed = (Slice){(const char *)box, BULK_OVERHEAD_BYTES + plain.size_bytes};
+    return true;
+}
+
+bool secret_open_bulk(const Store *store, Arena *arena, BulkKey *key, Slice sealed, Slice *plain,
+                      Error *err) {
+    if (!derive_bulk_key(store, arena, key, err))
+        return false;
+    const uint8_t *box = (const uint8_t *)sealed.data;
+    uint8_t *out = arena_alloc(arena, sealed.size_bytes);
+    if (sealed.size_bytes < BULK_OVERHEAD_BYTES ||
+        crypto_secretbox_open_easy(out, box + crypto_secretbox_NONCEBYTES,
+                                   sealed.size_bytes - crypto_secretbox_NONCEBYTES, box,
+                                   key->bytes) != 0)
+        return error_set(err, ERR_DATA, "it is damaged, or was sealed under another key");
+    *plain = (Slice){(const char *)out, sealed.size_bytes - BULK_OVERHEAD_BYTES};
+    return true;
 }

@@ -235,7 +235,9 @@ static const Key TARGET_KEYS[] = {
     {0},
 };
 static const Key SYNC_KEYS[] = {
-    WRITE_MODE_KEY,
+    CHOICE("write_mode",
+           "Keep rows by key (the default), add every change, or keep keyless tables too",
+           "upsert|append|mirror"),
     CHOICE("ddl", "What to do when a table's columns change (default: fail)", "fail|ignore|apply"),
     FULL_LOAD_KEY,
     RECORD("rename", "The target's names for tables", RENAME),

@@ -56,7 +56,7 @@ TEST(a_replaced_owner_can_store_nothing) {
         .checkpoint = {.position = 9, .log_id = "", .deliveries = "", .bookmark = ""}};
     assert_false(state_save(&first, &state, &err));
     assert_int_equal(err.code, ERR_FENCED);
-    assert_false(spool_put(&first, 0, slice_of("x"), &err));
+    assert_false(spool_put(&first, 0, slice_of("x"), NULL, &err));
     lease_release(&first);
     assert_true(state_save(&second, &state, &err));
     lease_release(&second);
@@ -72,11 +72,12 @@ TEST(saving_drops_the_spool_past_the_checkpoint) {
     PipelineState state = {
         .checkpoint = {.spool_count = 1, .log_id = "", .deliveries = "", .bookmark = ""}};
     assert_true(lease_acquire(store, arena, "p", false, &lease, &holder, &err));
-    assert_true(spool_put(&lease, 0, (Slice){"a\0b", 3}, &err) &&
-                spool_put(&lease, 1, slice_of("later"), &err) && state_save(&lease, &state, &err));
-    assert_true(spool_get(&lease, arena, 0, &entry, &err) &&
+    assert_true(spool_put(&lease, 0, (Slice){"a\0b", 3}, NULL, &err) &&
+                spool_put(&lease, 1, slice_of("later"), NULL, &err) &&
+                state_save(&lease, &state, &err));
+    assert_true(spool_get(&lease, arena, 0, NULL, &entry, &err) &&
                 slice_equal(entry, (Slice){"a\0b", 3}));
-    assert_false(spool_get(&lease, arena, 1, &entry, &err));
+    assert_false(spool_get(&lease, arena, 1, NULL, &entry, &err));
     lease_release(&lease);
     remove_store(arena, store);
 }
