@@ -57,14 +57,23 @@ static bool list_files(Invocation *call, FileList *list, Error *err) {
     return files_list(&call->arena, &folder, 1, list, err);
 }
 
-static void read_workspace(Invocation *call, const FileList *list, const Store *store,
-                           Files *files) {
+static void read_workspace(Invocation *call, const FileList *list, Store *store, Files *files) {
     Workspace *workspace = &files->workspace;
     workspace_read(list->workspace, list->workspace_count,
                    store ? WORKSPACE_TO_RUN : WORKSPACE_OFFLINE, workspace);
-    for (size_t i = 0; i < workspace->definition_count; i++)
-        ARENA_PUSH(&call->arena, files->definitions, files->definition_count,
-                   workspace->definitions[i]);
+    bool is_to_check = store != NULL && !workspace_has_errors(workspace);
+    Links links = {call->stop};
+    for (size_t i = 0; i < workspace->definition_count; i++) {
+        Definition *definition = workspace->definitions[i];
+        Findings findings = {&definition->arena};
+        ARENA_PUSH(&call->arena, files->definitions, files->definition_count, definition);
+        if (!is_to_check || event_is_set(call->stop))
+            continue;
+        control_settle_edges(store, definition, call->stop, &findings);
+        preview_check(&definition->plan, store, &links, &findings);
+        workspace_add_findings(workspace, i, &findings);
+    }
+    links_close(&links);
     add_diagnostics(files, workspace_diagnose(workspace));
 }
 

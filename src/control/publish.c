@@ -102,10 +102,10 @@ static bool list_rebuilds(Store *store, Arena *arena, const Plan *plan, Pipeline
         return false;
     if (count == 0 || stored->kind != KIND_WORKSPACE)
         return true;
-    Definition former = {.json = json_loads(stored->definition, 0, NULL)};
+    Definition former;
     Error ignored;
     Buffer names = {0};
-    bool is_known = definition_build(&former, &ignored);
+    bool is_known = control_load(store, stored, &former, &ignored);
     for (const Node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
         if (node_is_output(node) && (!is_known || is_rebuilt(plan, node, &former.plan)))
             buffer_item(&names, ", ", "%s", node->id);

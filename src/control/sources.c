@@ -2,9 +2,11 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "client/sql.h"
 #include "engine/drivers.h"
 #include "plan/source.h"
 #include "plan/workspace.h"
+#include "store/registry.h"
 #include "store/sources.h"
 
 bool control_keep_sources(Store *store, const Workspace *workspace, Error *err) {
@@ -130,4 +132,68 @@ bool control_discover(const WorkspaceSource *source, const Event *stop, json_t *
     json_decref(config);
     json_decref(use);
     return listed;
+}
+
+static bool has_table(const Node *source, const char *name, const Event *stop, bool *has,
+                      Error *err) {
+    const SourceDriver *driver = source_driver_of(source);
+    Arena arena = {0};
+    const char *schema = field_text(source->use, "schema");
+    json_t *config =
+        json_pack("{s[s]}", "tables",
+                  schema[0] ? sql_qualified(&arena, schema, name) : sql_name(&arena, name));
+    Node node = *source;
+    node.config.values = config;
+    Owner owner = {"discover", "", .stop = stop, .has_no_tail = true};
+    Survey survey;
+    Source *opened = driver->open(&node, &owner, err);
+    bool surveyed = opened != NULL && driver->survey(opened, &survey, &(Findings){&arena}, err);
+    *has = surveyed && survey.table_count + survey.skipped_count > 0;
+    if (opened != NULL)
+        driver->close(opened);
+    json_decref(config);
+    arena_free(&arena);
+    return surveyed;
+}
+
+/* Whether the stored version has found that the source has no such table. */
+static bool took_all(Store *store, Arena *arena, const char *pipeline, const json_t *edge) {
+    Pipeline *stored;
+    size_t count, i;
+    Error ignored;
+    if (!store->id || !registry_list(store, arena, pipeline, &stored, &count, &ignored) ||
+        count == 0)
+        return false;
+    json_t *definition = json_loads(stored->definition, 0, NULL), *former;
+    bool took = false;
+    json_array_foreach(json_object_get(definition, "edges"), i, former)
+        took |= json_equal(former, edge);
+    json_decref(definition);
+    return took;
+}
+
+void control_settle_edges(Store *store, Definition *definition, const Event *stop,
+                          Findings *findings) {
+    Plan *plan = &definition->plan;
+    for (size_t i = 0; i < plan->edge_count; i++) {
+        json_t *edge = json_array_get(json_object_get(definition->json, "edges"), i);
+        const char *name = field_text(edge, "prefers");
+        Error err;
+        bool has;
+        if (name[0] == '\0')
+            continue;
+        if (!has_table(&plan->nodes[plan->edges[i].from], name, stop, &has, &err)) {
+            has = !took_all(store, findings->arena, plan->name, edge);
+            findings_at(findings, "dsl.ambiguous-reference", plan->edges[i].path,
+                        "the source cannot be asked, so \"%s\" is taken to mean %s", name,
+                        has ? "its table of that name" : "all its tables, as before");
+            findings_hint(findings, "Write %s.%s for that table, or %s./.*/ for all.", name, name,
+                          name);
+            findings->items[findings->count - 1].severity = FINDING_WARNING;
+        }
+        if (has) {
+            json_object_set_new(edge, "tables", json_string(name));
+            plan->edges[i].tables = name;
+        }
+    }
 }

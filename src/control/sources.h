@@ -13,3 +13,7 @@ MUST_USE bool control_find_source(Store *store, Arena *arena, const char *id,
  * adds findings about the others. Changes nothing, and needs no right to the log. */
 MUST_USE bool control_discover(const WorkspaceSource *source, const Event *stop, json_t *tables,
                                Findings *findings, Error *err);
+/* Settles what an edge "prefers", by the source's tables; see plan/workspace.h. The store may be
+ * one that does not exist yet. */
+void control_settle_edges(Store *store, Definition *definition, const Event *stop,
+                          Findings *findings);

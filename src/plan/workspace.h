@@ -23,11 +23,11 @@
  * last
  *
  * An edge is {"from": id, "to": id}. One from a source may have "tables", as in "name" above, and
- * then "is_optional" if it is no fault that the source lacks that table. With "prefers" in their
- * place, it brings the table of that name if the source has one, and otherwise all. One to a nest
- * or a join has the "alias". Their configs have "root", the tree as a nest is written, with column
- * lists always as lists. A join's embeds are {"from", "on", "as": "inner" or "left"}. Where the
- * rows of a union are to be one alias, a step of type "merge" comes between. */
+ * then "is_optional" if it is no fault that the source lacks that table. One that "prefers" a name
+ * gets that as its "tables" on publish, if the source has such a table. One to a nest or a join has
+ * the "alias". Their configs have "root", the tree as a nest is written, with column lists always
+ * as lists. A join's embeds are {"from", "on", "as": "inner" or "left"}. Where the rows of a union
+ * are to be one alias, a step of type "merge" comes between. */
 #pragma once
 
 #include "plan/plan.h"

@@ -273,7 +273,8 @@ static void add_name(Assembly *assembly, Part *part, Input input) {
         return;
     } else if (supply != NULL) {
         const Connection *connection = supply->connection;
-        if (connection != NULL && connection->is_open && connection_may_have(connection, name))
+        if (connection != NULL && connection->is_open && connection_may_have(connection, name) &&
+            !(connection->connector && connection->connector->is_one_table))
             input.prefers = name;
         add_tables(assembly, part, input, supply, NULL);
     } else if (!add_unlisted(assembly, part, input)) {
