@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from bench import blueprints, buckets, csv_import, lua_step, memory, mysql, speed, workload
+from bench import workspaces
 from bench.rig import Rig, start_rig
 from support.memory import LIMIT_MIB
 from support.mysql import MARIADB
@@ -16,14 +17,14 @@ from support.paths import DEFAULT_BINARY
 Row = tuple[list[str], bool | None]  # the cells, and whether the target is met, if there is one
 
 PAIRED = speed.CASES | blueprints.CASES | buckets.CASES | csv_import.CASES | lua_step.CASES
-PAIRED |= mysql.CASES
+PAIRED |= mysql.CASES | workspaces.CASES
 # The source of each memory case, and how it is measured.
 PEAKS = {"memory": ("PostgreSQL", memory.peak_mib), "mysql-memory": ("MariaDB", mysql.peak_mib)}
 VERDICTS = {True: "yes", False: "**no**", None: "–"}
 
 
 def parse_options() -> argparse.Namespace:
-    cases = [*PAIRED, *PEAKS, "csv-memory", "latency", "idle"]
+    cases = [*PAIRED, *PEAKS, "csv-memory", "nest-memory", "latency", "idle"]
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="rows to copy")
     parser.add_argument("--repeats", type=int, default=3, help="pairs of runs per case")
@@ -99,6 +100,13 @@ def csv_memory_row(rig: Rig, sizes: list[int]) -> Row:
     return [f"{mib:.1f}" for mib in (small, large, limit)], large < limit
 
 
+def nest_memory_row(rig: Rig, store: str, sizes: list[int]) -> Row:
+    peaks = [workspaces.nest_peak_mib(rig, store, lines) for lines in sizes]
+    limit = workspaces.NEST_LIMIT_MIB
+    cells = [workspaces.STORES[store], *(f"{peak:.1f}" for peak in peaks), str(limit)]
+    return cells, max(peaks) < limit
+
+
 def print_table(caption: str, header: list[str], rows: list[Row]) -> None:
     print(f"\n{caption}\n\n| {' | '.join(header)} | Met |\n{'|---' * (len(header) + 1)}|")
     for cells, met in rows:
@@ -147,6 +155,14 @@ def main() -> int:
                 [*(f"{rows:,} rows" for rows in sizes), "Limit"],
                 results[-1:],
             )
+        if "nest-memory" in options.cases:
+            peaks = [nest_memory_row(rig, each, options.memory_rows) for each in workspaces.STORES]
+            print_table(
+                "Peak resident memory of `nest`, in MiB.",
+                ["Store", *(f"{rows:,} lines" for rows in options.memory_rows), "Limit"],
+                peaks,
+            )
+            results += peaks
         if "latency" in options.cases:
             results.append(latency_row(rig, options.commits, options.repeats))
             print_table(

@@ -62,7 +62,6 @@ static void read_workspace(Invocation *call, const FileList *list, Store *store,
     workspace_read(list->workspace, list->workspace_count,
                    store ? WORKSPACE_TO_RUN : WORKSPACE_OFFLINE, workspace);
     bool is_to_check = store != NULL && !workspace_has_errors(workspace);
-    Links links = {call->stop};
     for (size_t i = 0; i < workspace->definition_count; i++) {
         Definition *definition = workspace->definitions[i];
         Findings findings = {&definition->arena};
@@ -70,10 +69,10 @@ static void read_workspace(Invocation *call, const FileList *list, Store *store,
         if (!is_to_check || event_is_set(call->stop))
             continue;
         control_settle_edges(store, definition, call->stop, &findings);
-        preview_check(&definition->plan, store, &links, &findings);
+        if (!control_is_stored(store, definition))
+            preview_check(&definition->plan, store, &(Links){call->stop}, &findings);
         workspace_add_findings(workspace, i, &findings);
     }
-    links_close(&links);
     add_diagnostics(files, workspace_diagnose(workspace));
 }
 

@@ -32,11 +32,20 @@ ShortText cli_format_time(int64_t unix_ms) {
 }
 
 const char *cli_describe_publish(Arena *arena, const Pipeline *pipeline) {
-    return arena_printf(arena, "%s: version %d%s", pipeline->name, pipeline->version,
-                        pipeline->is_changed ? " is published" : " is unchanged");
+    Buffer text = {0};
+    buffer_printf(&text, "%s: version %d is %s", pipeline->name, pipeline->version,
+                  pipeline->is_changed ? "published" : "unchanged");
+    if (pipeline->is_changed && pipeline->is_edit && pipeline->rebuild_count == 0)
+        buffer_add_text(&text, "; it rebuilds no output");
+    for (size_t i = 0; i < pipeline->rebuild_count; i++)
+        buffer_printf(&text, "%s%s", i == 0 ? "; it rebuilds " : ", ", pipeline->rebuilds[i]);
+    return buffer_finish(&text, arena);
 }
 
 json_t *cli_publish_json(const Pipeline *pipeline) {
-    return json_pack("{ss si sb}", "id", pipeline->name, "version", pipeline->version, "changed",
-                     pipeline->is_changed);
+    json_t *rebuilds = pipeline->kind == KIND_WORKSPACE ? json_array() : NULL;
+    for (size_t i = 0; i < pipeline->rebuild_count; i++)
+        json_array_append_new(rebuilds, json_string(pipeline->rebuilds[i]));
+    return json_pack("{ss si sb so*}", "id", pipeline->name, "version", pipeline->version,
+                     "changed", pipeline->is_changed, "rebuilds", rebuilds);
 }

@@ -19,6 +19,8 @@ MUST_USE bool control_seal(Store *store, Arena *arena, const Definition *definit
                            Pipeline *pipeline, Error *err);
 /* Whether the store holds just this definition, with just these secrets. */
 bool control_is_published(Store *store, const Definition *definition, const Pipeline *pipeline);
+/* The same, under its name. The store may be one that does not exist yet. */
+bool control_is_stored(Store *store, const Definition *definition);
 /* A member of the node at one end, "from" or "to", of a mirror's edge. */
 const char *control_end_of(const json_t *definition, const char *end, const char *member);
 

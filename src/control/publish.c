@@ -104,12 +104,12 @@ static bool list_rebuilds(Store *store, Arena *arena, const Plan *plan, Pipeline
         return true;
     Definition former;
     Error ignored;
-    Buffer names = {0};
     bool is_known = control_load(store, stored, &former, &ignored);
     for (const Node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
         if (node_is_output(node) && (!is_known || is_rebuilt(plan, node, &former.plan)))
-            buffer_item(&names, ", ", "%s", node->id);
-    pipeline->rebuilds = buffer_finish(&names, arena);
+            ARENA_PUSH(arena, pipeline->rebuilds, pipeline->rebuild_count,
+                       arena_strdup(arena, node->id));
+    pipeline->is_edit = true;
     definition_free(&former);
     return true;
 }

@@ -62,6 +62,19 @@ bool control_is_published(Store *store, const Definition *definition, const Pipe
     return same;
 }
 
+bool control_is_stored(Store *store, const Definition *definition) {
+    Arena arena = {0};
+    Pipeline *stored;
+    size_t count;
+    Error ignored;
+    bool is_stored =
+        store->id != NULL &&
+        registry_list(store, &arena, definition->plan.name, &stored, &count, &ignored) &&
+        count > 0 && control_is_published(store, definition, stored);
+    arena_free(&arena);
+    return is_stored;
+}
+
 const char *control_end_of(const json_t *definition, const char *end, const char *member) {
     const char *id = field_text(json_array_get(json_object_get(definition, "edges"), 0), end);
     size_t i;

@@ -15,10 +15,11 @@ typedef struct {
     PipelineKind kind;
     const char *uid; /* random: marks what this pipeline made in sources and destinations */
     int version;
-    int64_t revision;     /* rises when its secrets are replaced */
-    bool is_changed;      /* by the last registry_publish */
-    const char *rebuilds; /* by it, of a workspace: the outputs that are to be rebuilt, for people;
-                             or NULL */
+    int64_t revision;      /* rises when its secrets are replaced */
+    bool is_changed;       /* by the last registry_publish */
+    bool is_edit;          /* of a workspace's pipeline that was stored before, */
+    const char **rebuilds; /* and then the ids of the outputs that are to be built anew */
+    size_t rebuild_count;
     bool enabled, deleting;
     bool keeps_slot;            /* while it is not enabled */
     const char *definition;     /* JSON, with no secret in it */

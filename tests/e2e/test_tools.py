@@ -35,4 +35,4 @@ def test_the_benchmark_reports_every_case(run_tool):
     """At this size its figures mean nothing, so a missed target is no failure."""
     sizes = "--rows=1000 --memory-rows=1000 --commits=10 --idle-blueprints=3 --idle-seconds=0.3"
     bench = run_tool("-m", "bench", "--repeats=1", *sizes.split())
-    assert len(re.findall(r"\| (yes|\*\*no\*\*|–) \|", bench.stdout)) == 35, bench.stderr
+    assert len(re.findall(r"\| (yes|\*\*no\*\*|–) \|", bench.stdout)) == 45, bench.stderr

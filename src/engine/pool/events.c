@@ -22,8 +22,8 @@ static Table *name_own_table(Arena *arena, const Table *input, const Table *give
     Table *table = ARENA_NEW(arena, Table, 1);
     Link key = {0};
     *table = (Table){.schema = input->schema,
-                     .name = "incidents",
-                     .src = "incidents",
+                     .name = "bucket_incidents",
+                     .src = "bucket_incidents",
                      .label = arena_printf(arena, "the incidents of %s", input->label),
                      .in_default_schema = input->in_default_schema,
                      .schema_is_database = input->schema_is_database,

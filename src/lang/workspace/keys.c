@@ -146,7 +146,7 @@ const StepType form_step_types[] = {
     {"join", "join", JOIN_KEYS, .has_aliases = true},
     {"lua", "LuaTransform", LUA_KEYS},
     {"on_value_change", "OnValueChange"},
-    {"bucket_checks", "bucket_checks"},
+    {"bucket_checks", "BucketChecks"},
     {"js", NULL, JS_KEYS},
     {0},
 };
