@@ -20,6 +20,7 @@ struct Haul {
     Event stopping, abort;
     atomic_bool delivering, ended;
     unsigned attempt;
+    bool has_reached; /* both ends, in the last session */
     int fruitless_restarts;
     int64_t failing_since_ms;
     Error suspect; /* ended the last session, and ends the run unless the next finds its cause */
@@ -59,7 +60,8 @@ static void warn_of_no_cap(Session *session) {
 }
 
 static bool start_session(Haul *haul, Session *session, Error *err) {
-    if (!session_examine(session, err) || !session_attach(session, err))
+    haul->has_reached = session_examine(session, err);
+    if (!haul->has_reached || !session_attach(session, err))
         return false;
     if (haul->job.is_new)
         haul->guard = guard_start(&haul->job, haul->report, false, interrupt, haul);
@@ -156,6 +158,12 @@ static void pace_restarts(Haul *haul) {
         event_wait(&haul->stopping, NULL, pause_ms < MAX_PAUSE_MS ? pause_ms : MAX_PAUSE_MS);
 }
 
+/* Legs that start together may meet as they set up one destination. */
+static bool may_try_again(const Haul *haul) {
+    enum { FIRST_TRIES = 3 };
+    return !haul->job.is_new || (haul->has_reached && haul->attempt < FIRST_TRIES);
+}
+
 static bool run_sessions(Haul *haul, Error *err) {
     for (;;) {
         /* In this order, since the others set them in the opposite one. */
@@ -176,7 +184,7 @@ static bool run_sessions(Haul *haul, Error *err) {
                  (err->code == ERR_SCHEMA || err->code == ERR_DATA || err->code == ERR_CONFIG))
             haul->suspect = *err;
         else if (err->code != ERR_OUTDATED &&
-                 (err->code != ERR_TRANSIENT || haul->job.is_new || !back_off(haul, err)))
+                 (err->code != ERR_TRANSIENT || !may_try_again(haul) || !back_off(haul, err)))
             return false;
     }
 }

@@ -73,6 +73,33 @@ static bool find_record(Runner *runner, Shift *shift, const LegRecord *records, 
             legs_put(job->lease, &shift->record, err));
 }
 
+static bool is_still_fed(const Runner *runner, const PoolRecord *input) {
+    for (const Shift *shift = runner->shifts; shift < runner->shifts + runner->count; shift++)
+        for (size_t i = 0; shift->record.number == input->table_id / LEG_MAX_TABLES &&
+                           i < shift->stint.leg->way_count;
+             i++)
+            if (text_equal(shift->stint.leg->ways[i].end->id, input->node))
+                return true;
+    return false;
+}
+
+/* A pool waits only for the legs that feed it now, so it must not see what others have left. */
+static bool abandon_inputs(Runner *runner, Error *err) {
+    const Lease *lease = runner->job.lease;
+    PoolRecord *inputs = NULL;
+    size_t count = 0;
+    if (!store_borrow(lease->store, err) ||
+        !store_give_back(lease->store,
+                         pools_list(&lease->store->db, &runner->arena, lease->pipeline, NULL,
+                                    &inputs, &count, err),
+                         err))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!is_still_fed(runner, &inputs[i]) && !pools_abandon(lease, inputs[i].table_id, err))
+            return false;
+    return true;
+}
+
 static bool prepare(Runner *runner, Error *err) {
     const Job *job = &runner->job;
     LegRecord *records;
@@ -83,8 +110,7 @@ static bool prepare(Runner *runner, Error *err) {
     for (size_t i = 0, next_number = count; i < runner->count; i++)
         if (!find_record(runner, &runner->shifts[i], records, count, &next_number, err))
             return false;
-    runner->is_prepared = true;
-    return true;
+    return runner->is_prepared = abandon_inputs(runner, err);
 }
 
 static bool note_settled(Runner *runner, size_t index, Error *err) {
@@ -94,7 +120,7 @@ static bool note_settled(Runner *runner, size_t index, Error *err) {
         return true;
     LegRecord record = shift->record;
     record.settled_version = runner->job.version;
-    if ((runner->count > 1 && !pools_sweep(runner->job.lease, false, err)) ||
+    if (!pools_sweep(runner->job.lease, false, err) ||
         (shift->record.settled_version != record.settled_version &&
          !legs_put(runner->job.lease, &record, err)))
         return false;

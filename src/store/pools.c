@@ -90,3 +90,14 @@ bool pools_sweep(const Lease *lease, bool takes_all, Error *err) {
     arena_free(&arena);
     return swept;
 }
+
+bool pools_abandon(const Lease *lease, uint32_t table_id, Error *err) {
+    return lease_begin(lease, err) &&
+           store_end(
+               lease->store,
+               db_exec(
+                   &lease->store->db,
+                   "UPDATE x_pipeline_tables SET phase = 'removed' WHERE pipeline = $1 AND id = $2",
+                   PARAMS(param_text(lease->pipeline), param_int(table_id)), err),
+               err);
+}

@@ -25,3 +25,5 @@ MUST_USE bool pools_put_high_water(Db *db, const char *pipeline, const PoolRecor
 const char *pools_writer_name(Arena *arena, const char *pipeline, uint32_t table_id);
 /* Removes the inputs that are no longer carried, or all, with what they have stored. */
 MUST_USE bool pools_sweep(const Lease *lease, bool takes_all, Error *err);
+/* Marks an input's table as no longer carried. Its leg must not be running. */
+MUST_USE bool pools_abandon(const Lease *lease, uint32_t table_id, Error *err);
