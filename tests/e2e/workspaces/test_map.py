@@ -30,6 +30,7 @@ MADE = {
 }
 
 
+@into("postgres", when_full=["clickhouse", "sqlite"])
 def test_a_renamed_key_is_the_key(destination, work, source):
     source.execute(*ORDERS)
     fields = {"number": "$id", "note": "$status", "status": "$note", "qty": "=after.qty + 1"}
@@ -63,7 +64,7 @@ def test_every_kind_of_result_arrives(destination, work, source):
         assert destination.query("SELECT to_regtype('mood')") == [(None,)]
 
 
-@into("postgres", "clickhouse")
+@into("postgres", when_full=["clickhouse"])
 def test_a_computed_key_moves_with_what_it_is_made_of(destination, work, source):
     source.execute(*ORDERS)
     define(work, destination, shape({"id": "=after.note + '/' + string(after.id)"}))
@@ -99,6 +100,21 @@ def test_the_delete_of_a_keyless_row_that_was_skipped_removes_nothing(work, post
     source.execute("DELETE FROM orders WHERE qty > 1")
     work.once()
     assert postgres.query("SELECT * FROM orders") == [(0, 1)]
+
+
+@into("postgres")
+def test_a_mirror_finds_keyless_rows_by_their_computed_values(pipeline, source, postgres):
+    source.execute(
+        "CREATE TABLE orders (id int, note text)",
+        "ALTER TABLE orders REPLICA IDENTITY FULL",
+        "INSERT INTO orders VALUES (1, 'a'), (1, 'a'), (1, 'b'), (2, NULL)",
+    )
+    refused = pipeline.once("--set", "orders.note=string(now())", status=1)
+    assert "could not find its row" in refused.stderr
+    pipeline.once("--set", "orders.note=upper(note)")
+    source.execute("DELETE FROM orders WHERE ctid = '(0,1)'", "UPDATE orders SET id = id + 1")
+    pipeline.once("--set", "orders.note=upper(note)")
+    assert_holds(postgres, "*", source, "SELECT id, upper(note) FROM orders")
 
 
 def test_a_later_step_reads_the_mapped_old_row(work, postgres, source):
