@@ -5,17 +5,18 @@
 static const struct {
     uint32_t oid;
     const char *name;
+    const char *spelling; /* as format_type has it, if that differs */
 } TYPES[] = {
-    [TYPE_BOOL] = {16, "bool"},
-    [TYPE_INT16] = {21, "int2"},
-    [TYPE_INT32] = {23, "int4"},
-    [TYPE_INT64] = {20, "int8"},
-    [TYPE_FLOAT32] = {700, "float4"},
-    [TYPE_FLOAT64] = {701, "float8"},
+    [TYPE_BOOL] = {16, "bool", "boolean"},
+    [TYPE_INT16] = {21, "int2", "smallint"},
+    [TYPE_INT32] = {23, "int4", "integer"},
+    [TYPE_INT64] = {20, "int8", "bigint"},
+    [TYPE_FLOAT32] = {700, "float4", "real"},
+    [TYPE_FLOAT64] = {701, "float8", "double precision"},
     [TYPE_DATE] = {1082, "date"},
-    [TYPE_TIME] = {1083, "time"},
-    [TYPE_TIMESTAMP] = {1114, "timestamp"},
-    [TYPE_TIMESTAMPTZ] = {1184, "timestamptz"},
+    [TYPE_TIME] = {1083, "time", "time without time zone"},
+    [TYPE_TIMESTAMP] = {1114, "timestamp", "timestamp without time zone"},
+    [TYPE_TIMESTAMPTZ] = {1184, "timestamptz", "timestamp with time zone"},
     [TYPE_DECIMAL] = {1700, "numeric"},
     [TYPE_UUID] = {2950, "uuid"},
     [TYPE_BYTES] = {17, "bytea"},
@@ -49,7 +50,7 @@ uint32_t pg_oid_of(TypeKind kind) {
 }
 
 const char *pg_type_of(TypeKind kind) {
-    return TYPES[kind].name;
+    return TYPES[kind].spelling ? TYPES[kind].spelling : TYPES[kind].name;
 }
 
 /* A numeric is a count of groups of four digits, the weight of the first, a sign, the number of
@@ -232,5 +233,5 @@ void pg_array_encode(Buffer *out, TypeKind kind, const Image *images, size_t cou
 
 const char *pg_unnest_sql(Arena *arena, const Column *column, size_t number) {
     return arena_printf(arena, "unnest($%zu::pg_catalog.%s[])::%s", number,
-                        pg_type_of(column->kind), column->sql_type);
+                        TYPES[column->kind].name, column->sql_type);
 }

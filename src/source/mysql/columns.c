@@ -2,6 +2,7 @@
 #include "source/mysql/columns.h"
 
 #include "base/text.h"
+#include "client/pg_value.h"
 
 typedef struct {
     const char *name;
@@ -55,22 +56,6 @@ static const Type TYPES[] = {
     {"inet6", MY_INET6, TYPE_TEXT},
 };
 
-static const char *const SQL_TYPES[] = {
-    [TYPE_INT16] = "smallint",
-    [TYPE_INT32] = "integer",
-    [TYPE_INT64] = "bigint",
-    [TYPE_FLOAT32] = "real",
-    [TYPE_FLOAT64] = "double precision",
-    [TYPE_DATE] = "date",
-    [TYPE_TIMESTAMP] = "timestamp without time zone",
-    [TYPE_TIMESTAMPTZ] = "timestamp with time zone",
-    [TYPE_UUID] = "uuid",
-    [TYPE_BYTES] = "bytea",
-    [TYPE_TEXT] = "text",
-    [TYPE_JSON] = "json",
-    [TYPE_OTHER] = "interval",
-};
-
 /* By the first word of text. *rest is what follows that. */
 static const Type *find_type(const char *text, const char **rest) {
     Slice word = {text, strcspn(text, "( ")};
@@ -112,7 +97,7 @@ bool my_column_describe(Arena *arena, const MyColumnFacts *facts, Column *column
                    : type->family == MY_INTEGER
                        ? my_integer_kind(type->bits - (strstr(rest, "unsigned") == NULL))
                        : type->kind;
-    column->sql_type = SQL_TYPES[column->kind];
+    column->sql_type = column->kind == TYPE_OTHER ? "interval" : pg_type_of(column->kind);
     if (column->kind == TYPE_DECIMAL) {
         column->precision = type->family == MY_DECIMAL ? size : 20;
         column->scale = scale;
