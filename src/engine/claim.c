@@ -102,6 +102,15 @@ static void claim_table(Session *session, const Carried *carried) {
     pthread_mutex_unlock(&commons->lock);
     if (!is_taken)
         return;
+    const Edge *first = carried->way->first;
+    if (first != NULL && first->is_optional && first->tables != NULL &&
+        !workspace_is_pattern(first->tables)) {
+        findings_at(&session->findings, "actuation.source-table-ambiguous", first->path,
+                    "more than one source has the table %s", first->tables);
+        findings_hint(&session->findings, "Say whose is meant, as in %s.%s",
+                      node_title(session->job->leg->head), first->tables);
+        return;
+    }
     findings_at(&session->findings,
                 writes_view(carried) ? "actuation.view-fed-by-many-tables" : "dsl.composition",
                 carried->way->end->path,

@@ -189,8 +189,10 @@ bool session_examine_source(Session *session, Error *err) {
         may_have_none &= leg->ways[i].first->is_optional;
     if (session->table_count == 0 && !findings_have_problem(&session->findings) && !may_have_none) {
         bool may_return = session->owner.is_settled && !session->job->once;
-        error_set(err, may_return ? ERR_TRANSIENT : ERR_CONFIG, "there is no table to carry in %s",
-                  session->source_node->address.shown);
+        error_set(err, may_return ? ERR_TRANSIENT : ERR_CONFIG,
+                  "there is no table to carry in %s%s", session->source_node->address.shown,
+                  session->job->plan->is_workspace ? " [actuation.source-table-selection-empty]"
+                                                   : "");
         return error_hint(err, "Check the database in the address, %s.",
                           session->job->plan->is_workspace ? "the source's tables and each from"
                                                            : "--tables and --exclude");

@@ -91,7 +91,12 @@ void selection_report_unused(const Selection *selection, Severity severity, Sele
         if (selector->used)
             continue;
         findings_add(findings, severity, "the source has no table %s", selector->text);
-        findings_hint(findings, "%s", hint(findings->arena, selector, context));
+        if (selection->is_of_workspace)
+            findings->items[findings->count - 1].code = "actuation.source-table-not-discovered";
+        findings_hint(findings, "%s",
+                      selection->is_of_workspace
+                          ? "Run tailrace discover to list those that it has. Case matters."
+                          : hint(findings->arena, selector, context));
     }
     for (size_t i = 0; i < selection->excluded_count; i++)
         if (!selection->excluded[i].used)

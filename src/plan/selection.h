@@ -26,6 +26,7 @@ typedef struct {
     Selector *included, *excluded;
     size_t included_count, excluded_count;
     const Owner *owner;
+    bool is_of_workspace; /* set by the caller, for the wording of findings */
 } Selection;
 
 /* In rising order of how deliberately the user asked for the table. */

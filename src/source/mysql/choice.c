@@ -98,7 +98,7 @@ static const char *hint_for_unused(Arena *arena, const Selector *selector, const
 
 bool my_choose_tables(MySource *source, MyCatalog *catalog, Findings *findings, Error *err) {
     Arena *arena = findings->arena;
-    Selection selection;
+    Selection selection = {.is_of_workspace = source->node->use != NULL};
     Rows listed;
     if (!selection_parse(arena, &source->node->config, source->owner, &selection, err) ||
         !my_query(&source->my, arena,

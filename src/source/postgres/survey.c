@@ -317,6 +317,7 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
 bool pg_survey(Source *base, Survey *survey, Findings *findings, Error *err) {
     PgSource *source = pg_source(base);
     Choice choice = {.findings = findings,
+                     .selection.is_of_workspace = source->node->use != NULL,
                      .is_settled = source->owner->is_settled,
                      .has_no_tail = source->owner->has_no_tail};
     return selection_parse(findings->arena, &source->node->config, source->owner, &choice.selection,
