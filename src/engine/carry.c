@@ -127,6 +127,23 @@ static void refuse_missing(Session *session, const Way *way) {
     findings_suggest(&session->findings, name, names, session->survey.table_count);
 }
 
+/* A bare name may be in any of several sources. The last of them to look finds that none has it. */
+static bool all_sources_lack(Session *session, const Edge *own, bool is_lacking) {
+    const Plan *plan = session->job->plan;
+    Commons *commons = session->job->commons;
+    size_t count = 0;
+    pthread_mutex_lock(&commons->lock);
+    json_object_set_new(commons->lacks, own->path, json_boolean(is_lacking));
+    for (const Edge *edge = plan->edges; edge < plan->edges + plan->edge_count; edge++) {
+        if (edge->to != own->to || edge->tables == NULL || !text_equal(edge->tables, own->tables))
+            continue;
+        is_lacking &= field_is(commons->lacks, edge->path);
+        count++;
+    }
+    pthread_mutex_unlock(&commons->lock);
+    return is_lacking && count > 1;
+}
+
 static void list_way(Listing *listing, const Way *way) {
     Session *session = listing->session;
     const Stint *job = session->job;
@@ -155,6 +172,11 @@ static void list_way(Listing *listing, const Way *way) {
         way->first->tables != NULL && !way->first->is_optional &&
         !workspace_is_pattern(way->first->tables))
         refuse_missing(session, way);
+    if (job->commons != NULL && !job->leg->is_pool && way->first->is_optional &&
+        way->first->tables != NULL && !workspace_is_pattern(way->first->tables) &&
+        all_sources_lack(session, way->first, !has_any && !session->owner.is_settled))
+        findings_at(&session->findings, "dsl.missing-reference", way->first->path,
+                    "no source has a table %s to carry", way->first->tables);
 }
 
 static void refuse_twins(Session *session, const Entry *a, const Entry *b) {

@@ -338,6 +338,7 @@ Runner *runner_start(const Job *job) {
     event_init(&runner->wake);
     const Leg *legs = legs_of(&runner->arena, job->plan, &runner->count);
     runner->commons.claims = json_object();
+    runner->commons.lacks = json_object();
     runner->commons.pool_news = ARENA_NEW(&runner->arena, Event, job->plan->node_count);
     runner->shifts = ARENA_NEW(&runner->arena, Shift, runner->count);
     runner->standings = ARENA_NEW(&runner->arena, Standing, runner->count);
@@ -389,6 +390,7 @@ bool runner_finish(Runner *runner, Error *err) {
             event_destroy(&runner->commons.pool_news[leg->head - runner->job.plan->nodes]);
     }
     json_decref(runner->commons.claims);
+    json_decref(runner->commons.lacks);
     pthread_mutex_destroy(&runner->commons.lock);
     pthread_mutex_destroy(&runner->lock);
     event_destroy(&runner->stopping);

@@ -10,6 +10,7 @@
 typedef struct {
     pthread_mutex_t lock;
     json_t *claims;   /* by destination and table: who writes it */
+    json_t *lacks;    /* by the path of an optional edge: whether its source lacks the table */
     Event *pool_news; /* by node: set when its journal has grown */
 } Commons;
 

@@ -77,8 +77,8 @@ def test_sources_of_different_connectors_have_qualified_names(
                 "CREATE TABLE orders (id int PRIMARY KEY)", f"INSERT INTO orders VALUES ({number})"
             )
         work.write(feed("depot", depot.new_reader().address))
-        work.define(["shop", "depot"], serve=sync("orders", "reports"))
-        assert "actuation.source-table-ambiguous" in work.once(status=1).stderr
+        work.define(["shop", "depot"], serve=sync("typo", "reports"))
+        assert "no source has a table typo" in work.once(status=1).stderr
 
         work.define(
             ["shop", "depot"],
@@ -92,6 +92,9 @@ def test_sources_of_different_connectors_have_qualified_names(
         work.once()
         assert reports.column("SELECT id FROM orders ORDER BY 1") == [0, 10]
         assert store.column("SELECT id FROM there ORDER BY 1") == [1, 11]
+
+        work.define(["shop", "depot"], serve=sync("orders", "reports", rename={"prefix": "any_"}))
+        assert "actuation.source-table-ambiguous" in work.once(status=1).stderr
 
 
 def test_pause_and_delete_leave_no_slot_in_either_source(source_server, work, shop, reports):
