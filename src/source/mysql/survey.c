@@ -172,7 +172,9 @@ static bool carry_on(Attempt *attempt, Known *known, Error *err) {
     if (!is_carried(known) || is_of_another_log(attempt, known->origin))
         why = "the binlog is not the one that it was followed in";
     else if (!is_same && !attempt->has_log)
-        why = "it has changed, and the binlog no longer says how";
+        why = attempt->source->owner->has_no_tail
+                  ? "its columns or its key have changed"
+                  : "it has changed, and the binlog no longer says how";
     else if (follower->is_dropped)
         why = "it was dropped and created again";
     else if (my_name_match(attempt->source, follower->origin.definition.name,
