@@ -10,27 +10,29 @@
 
 enum { FLUSH_BYTES = 64 * 1024 };
 
-typedef struct {
-    Sink base;
-    const Event *stop;
-    Buffer lines;
-} JsonSink;
-
 struct Loader {
     const Event *stop;
+    const char **names; /* by Table.index */
     Buffer lines;
 };
 
+typedef struct {
+    Sink base;
+    Arena arena;
+    Loader stream;
+} JsonSink;
+
 static pthread_mutex_t stdout_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void add_line(Buffer *out, const Table *table, Op op, Version version, const Vector *before,
-                     const Vector *after, size_t row) {
+static void add_line(Loader *printer, const Table *table, Op op, Version version,
+                     const Vector *before, const Vector *after, size_t row) {
+    Buffer *out = &printer->lines;
     buffer_add_text(out, "{\"op\":");
     row_json_add_string(out, slice_of(op_name(op)));
     buffer_add_text(out, ",\"schema\":");
     row_json_add_string(out, slice_of(table->schema));
     buffer_add_text(out, ",\"table\":");
-    row_json_add_string(out, slice_of(table->name));
+    row_json_add_string(out, slice_of(printer->names[table->index]));
     buffer_add_text(out, ",\"lsn\":\"");
     version_format(out, version);
     buffer_add_text(out, "\",\"before\":");
@@ -61,25 +63,26 @@ static bool flush_lines(Buffer *lines, const Event *stop, Error *err) {
     return written;
 }
 
-static bool make_durable(Buffer *lines, const Event *stop, Error *err) {
+static bool make_durable(Loader *printer, Error *err) {
     /* Only a file can be synced. */
-    return flush_lines(lines, stop, err) &&
+    return flush_lines(&printer->lines, printer->stop, err) &&
            (fdatasync(STDOUT_FILENO) == 0 || errno == EINVAL || errno == EROFS ||
             error_set(err, ERR_CONFIG, "cannot sync: %s", strerror(errno)));
 }
 
-static bool print_run(Buffer *lines, const Run *run, const Event *stop, Error *err) {
+static bool print_run(Loader *printer, const Run *run, Error *err) {
     const Batch *batch = run->batch;
     for (size_t row = run->first_row; row < run->first_row + run->row_count; row++) {
         Version version = batch->versions[row];
         if (batch->table->key_count > 0 && batch_row_moves(batch, row)) {
-            add_line(lines, batch->table, OP_DELETE, version, batch->before, NULL, row);
-            add_line(lines, batch->table, OP_INSERT, version, NULL, batch->after, row);
+            add_line(printer, batch->table, OP_DELETE, version, batch->before, NULL, row);
+            add_line(printer, batch->table, OP_INSERT, version, NULL, batch->after, row);
         } else {
-            add_line(lines, batch->table, batch->ops[row], version, batch->before, batch->after,
+            add_line(printer, batch->table, batch->ops[row], version, batch->before, batch->after,
                      row);
         }
-        if (lines->size_bytes >= FLUSH_BYTES && !flush_lines(lines, stop, err))
+        if (printer->lines.size_bytes >= FLUSH_BYTES &&
+            !flush_lines(&printer->lines, printer->stop, err))
             return false;
     }
     return true;
@@ -89,19 +92,24 @@ static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
     (void)err;
     JsonSink *sink = memory_zeroed(sizeof *sink);
     sink->base.driver = sink_driver_of(node);
-    sink->stop = owner->stop;
+    sink->stream.stop = owner->stop;
     return &sink->base;
 }
 
 static void close_sink(Sink *sink) {
-    buffer_free(&((JsonSink *)sink)->lines);
+    buffer_free(&((JsonSink *)sink)->stream.lines);
+    arena_free(&((JsonSink *)sink)->arena);
     free(sink);
 }
 
-static bool inspect(Sink *sink, Target *targets, size_t count, Findings *findings, Error *err) {
-    (void)sink, (void)findings, (void)err;
+static bool inspect(Sink *base, Target *targets, size_t count, Findings *findings, Error *err) {
+    (void)findings, (void)err;
+    JsonSink *sink = (JsonSink *)base;
+    sink->stream.names = ARENA_NEW(&sink->arena, const char *, count);
     for (size_t i = 0; i < count; i++) {
-        targets[i].name = targets[i].table->label;
+        const Table *table = targets[i].table;
+        sink->stream.names[i] = naming_apply(&sink->arena, table->naming, table->name);
+        targets[i].name = table->label;
         target_inspect_stream(&targets[i]);
     }
     return true;
@@ -117,25 +125,22 @@ static bool attach(Sink *sink, Position *position, Error *err) {
 static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err) {
     JsonSink *sink = (JsonSink *)base;
     if (*generation > 0 && !target_is_shared(target))
-        add_line(&sink->lines, target->table, OP_TRUNCATE, version_make(*generation + 1, 0, 0),
+        add_line(&sink->stream, target->table, OP_TRUNCATE, version_make(*generation + 1, 0, 0),
                  NULL, NULL, 0);
-    return make_durable(&sink->lines, sink->stop, err);
+    return make_durable(&sink->stream, err);
 }
 
 static Loader *loader_open(Sink *sink, Error *err) {
     (void)err;
     Loader *loader = memory_zeroed(sizeof *loader);
-    loader->stop = ((JsonSink *)sink)->stop;
+    const Loader *stream = &((JsonSink *)sink)->stream;
+    *loader = (Loader){stream->stop, stream->names};
     return loader;
 }
 
 static bool loader_write(Loader *loader, const Batch *batch, Error *err) {
     Run all = {(Batch *)batch, 0, (uint32_t)batch->row_count};
-    return print_run(&loader->lines, &all, loader->stop, err);
-}
-
-static bool loader_flush(Loader *loader, Error *err) {
-    return make_durable(&loader->lines, loader->stop, err);
+    return print_run(loader, &all, err);
 }
 
 static void loader_close(Loader *loader) {
@@ -146,7 +151,7 @@ static void loader_close(Loader *loader) {
 static bool write_changes(Sink *base, const Changes *changes, Error *err) {
     JsonSink *sink = (JsonSink *)base;
     for (size_t i = 0; i < changes->run_count; i++)
-        if (!print_run(&sink->lines, &changes->runs[i], sink->stop, err))
+        if (!print_run(&sink->stream, &changes->runs[i], err))
             return false;
     return true;
 }
@@ -154,7 +159,7 @@ static bool write_changes(Sink *base, const Changes *changes, Error *err) {
 static bool commit(Sink *base, Position position, Error *err) {
     (void)position;
     JsonSink *sink = (JsonSink *)base;
-    return make_durable(&sink->lines, sink->stop, err);
+    return make_durable(&sink->stream, err);
 }
 
 static bool claims(const char *address) {
@@ -181,7 +186,7 @@ const SinkDriver sink_jsonl = {
     .copy_begin = copy_begin,
     .loader_open = loader_open,
     .loader_write = loader_write,
-    .loader_flush = loader_flush,
+    .loader_flush = make_durable,
     .loader_close = loader_close,
     .write = write_changes,
     .commit = commit,

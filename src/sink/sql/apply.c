@@ -88,7 +88,7 @@ static bool apply_keyless(const Applier *to, const Batch *batch, size_t first_ro
     for (size_t row = first_row; row < batch->row_count; row++) {
         if (batch->ops[row] != OP_DELETE)
             added[added_count++] = batch_new_image(batch, row);
-        if (batch->ops[row] != OP_INSERT)
+        if (batch->ops[row] > OP_INSERT)
             removed[removed_count++] = batch_old_image(batch, row);
     }
     return apply(to, STEP_INSERT, added, NULL, added_count, err) &&
