@@ -4,65 +4,16 @@ import hmac
 import json
 import threading
 import time
-from collections import namedtuple
-from contextlib import contextmanager
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from blueprints.kit import add_bucket, crash_at, environment, insert_items, on_sqlite, span
 from blueprints.kit import wait_until_holds
 from support.blueprints import chain, graph, keep, node, sink, trigger
+from support.receiver import PATH, receiving
 from support.server import HOST
 from support.tls import self_signed
-
-Request = namedtuple("Request", "time path headers body status")
-PATH = "/hooks/t0ken-in-the-path"
-
-
-class Receiver(ThreadingHTTPServer):
-    def __init__(self, tls):
-        super().__init__((HOST, 0), Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://{HOST}:{self.server_port}{PATH}"
-        self.requests = []
-        self.answer = lambda body: (200, {})
-
-    def taken(self):
-        return [request.body for request in self.requests if request.status == 200]
-
-    def changes(self):
-        return [change for body in self.taken() for change in json.loads(body)["changes"]]
-
-    def ids(self):
-        return [change["row"]["id"] for change in self.changes()]
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        status, headers = self.server.answer(body)
-        request = Request(time.monotonic(), self.path, self.headers, body, status)
-        self.server.requests.append(request)
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@contextmanager
-def receiving(tls=None):
-    with Receiver(tls) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.destinations.mysql import MySqlDestination
+from support.receiver import receiving
 from support.sql import PostgresSql, SqliteSql
 from support.workspaces import Workspace, feed, target
 
@@ -14,6 +16,24 @@ def shop(source):
 @pytest.fixture
 def reports(postgres):
     return PostgresSql(postgres.database)
+
+
+@pytest.fixture
+def mariadb(mariadb_server):
+    with mariadb_server.database() as database:
+        yield MySqlDestination(database)
+
+
+@pytest.fixture
+def mysql8(mysql_server):
+    with mysql_server.database() as database:
+        yield MySqlDestination(database)
+
+
+@pytest.fixture
+def receiver():
+    with receiving() as server:
+        yield server
 
 
 @pytest.fixture
