@@ -38,7 +38,7 @@ bool webhook_is_address(const char *url) {
 
 /* The values are secrets, so none is quoted. */
 void webhook_check(const Config *config, const char *path, Findings *findings) {
-    const char *url = config_text(config, "url"), *name;
+    const char *url = field_text(config->values, "url"), *name;
     json_t *value;
     if (json_object_get(config->values, "url") != NULL && !webhook_is_address(url) &&
         text_after(url, "${") == NULL)

@@ -1,7 +1,4 @@
-/* A workspace's push. Changes are posted as they are written, so the source's log is the outbox.
- *
- * Its "url" may be given as an option, which the front end moves to the node's secret as for a
- * WebhookSink. Or resolve makes that object of it, and the other secret options are added there. */
+/* A workspace's push. Changes are posted as they are written, so the source's log is the outbox. */
 #include <inttypes.h>
 
 #include "base/fault.h"
@@ -231,7 +228,7 @@ static bool commit(Sink *sink, Position position, Error *err) {
     return true;
 }
 
-/* All but the host may be a credential. */
+/* All but the host may be a credential. The front end adds the secret options to the object. */
 static bool resolve(Arena *arena, const char *text, Address *address, Error *err) {
     if (!webhook_is_address(text))
         return error_set(err, ERR_CONFIG,
@@ -256,7 +253,6 @@ static void check(const Config *config, const char *path, Findings *findings) {
 }
 
 static const Option OPTIONS[] = {
-    {"url", OPTION_TEXT, "URL", NULL, "Where to post", .is_secret = true},
     WEBHOOK_OPTIONS,
     {"topic", OPTION_TEXT, "TEXT", NULL, "Sent with each request, for the receiver to route by"},
     {"format", OPTION_ANY, NULL, NULL,
