@@ -77,14 +77,8 @@ void lanes_close(Lanes *lanes) {
 
 static bool can_split(const Lanes *lanes, const Batch *batch) {
     size_t index = batch->table->index;
-    if (lanes->widths[index] == 0 || lanes->targets[index].state->phase != PHASE_LIVE ||
-        memchr(batch->ops, OP_TRUNCATE, batch->row_count) != NULL)
-        return false;
-    /* A value that only the destination holds has to follow its row to the new key. */
-    for (size_t row = 0; row < batch->row_count; row++)
-        if (batch_row_moves(batch, row) && batch_row_has_gaps(batch, row))
-            return false;
-    return true;
+    return lanes->widths[index] > 0 && lanes->targets[index].state->phase == PHASE_LIVE &&
+           memchr(batch->ops, OP_TRUNCATE, batch->row_count) == NULL;
 }
 
 /* Whether keys with different bytes may be one key to a database, as 'a' and 'A', or 1.0 and 1.00.
@@ -130,6 +124,9 @@ static void gather(const Lanes *lanes, const Share *share, size_t number, Change
         const KeyEffect *effect = &share->effects.effects[i];
         if (share->lanes[i] != number ||
             (share->deletes_first && effect->deleted) != lanes->is_first_round)
+            continue;
+        /* A later change replaces or removes a row that could not be completed. */
+        if (!effect->deleted && batch_row_has_gaps(from, effect->image.row))
             continue;
         Batch *batch = changes_next(changes, from->table);
         size_t row = batch_borrow_row(batch, from, effect->image.row);

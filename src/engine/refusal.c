@@ -206,7 +206,7 @@ bool refusal_explain(Session *session, bool succeeded, Error *err) {
 
 bool refusal_write(Session *session, Destination *to, const Changes *changes, bool is_repair,
                    Error *err) {
-    if (to->lanes != NULL)
+    if (to->lanes != NULL && !is_repair)
         return refusal_explain(session, lanes_write(to->lanes, changes, err), err);
     if (to->driver->try_write == NULL || to->holds_store ||
         (!is_repair && session_setting_is(session, "error_policy", "fail")))

@@ -109,8 +109,10 @@ static json_t *read_push(Loader *loader, const Tree *push) {
     const Tree *format = tree_get(push, "format"), *topic = tree_get(push, "topic");
     json_t *config = loader_keep(loader, json_object());
     Findings found = {&loader->arena};
-    if (tree_text(topic)[0] != '\0')
+    if (tree_text(topic)[0] != '\0') {
         json_object_set_new(config, "topic", json_string(topic->text));
+        loader_check_config(loader, loader_driver("webhook_push"), config, push, NULL);
+    }
     if (tree_is(format, TREE_MAP)) {
         json_object_set_new(config, "format", tree_json(format));
         rules_check(json_object_get(config, "format"), false, "", &found);

@@ -70,7 +70,8 @@ static bool apply_merged(const Applier *to, const Batch *batch, size_t first_row
         StepKind kind = effect->deleted                               ? STEP_DELETE
                         : image_has_gaps(batch->table, effect->image) ? STEP_UPDATE
                                                                       : STEP_INSERT;
-        images[kind][counts[kind]++] = effect->image;
+        if (kind != STEP_UPDATE || !to->sink->has_lanes)
+            images[kind][counts[kind]++] = effect->image;
     }
     /* Deletes go first, for keys that differ in their bytes and yet are equal, as 1.0 and 1.00. */
     return apply(to, STEP_DELETE, images[STEP_DELETE], NULL, counts[STEP_DELETE], err) &&
@@ -135,7 +136,7 @@ static bool needs_order(SqlSink *sink, const Batch *batch) {
     if (!sink->dialect->applies_sets ||
         (to.table->target->keeps_order && to.relation == &to.table->mirror))
         return true;
-    for (size_t row = 0; row < batch->row_count; row++)
+    for (size_t row = 0; !sink->has_lanes && row < batch->row_count; row++)
         if (batch_row_has_gaps(batch, row) && batch_row_moves(batch, row))
             return true;
     return false;

@@ -56,10 +56,11 @@ static void close_lane(Sink *base) {
 Sink *sql_open_lane(Sink *base, Error *err) {
     static const SinkDriver driver = {
         .write = write_changes, .commit = commit, .close = close_lane};
-    const SqlSink *parent = (SqlSink *)base;
+    SqlSink *parent = (SqlSink *)base;
     SqlSink *sink = (SqlSink *)base->driver->open(parent->node, parent->owner, err);
     if (sink == NULL)
         return NULL;
+    parent->has_lanes = true;
     sink->pipelines = parent->pipelines;
     sink->skips_unchanged = parent->skips_unchanged;
     /* With no tables yet, prepare only readies the connection. */

@@ -164,6 +164,9 @@ struct SqlSink {
     Db own_db;
     unsigned serial;      /* keeps its prepared statements apart from others on the connection */
     bool skips_unchanged; /* an upsert that changes nothing fires no trigger */
+    /* Then a table may be ahead of the changes, and a row has gaps only if a later change replaces
+     * or removes it. */
+    bool has_lanes;
     const char *books_schema, *default_schema;
     const char *pipelines, *copies; /* the books' quoted names */
     SqlTable *tables;

@@ -40,7 +40,6 @@ struct Push {
     const Node *node;
     const Owner *owner;
     Arena arena;
-    size_t most_messages;
     Pushed *tables;
     Loader *stream;
 };
@@ -118,7 +117,7 @@ static bool add_change(Loader *sender, Pushed *pushed, Op op, Version version, I
         sender->size_bytes += text->size_bytes;
     }
     ARENA_PUSH(&sender->arena, sender->messages, sender->count, message);
-    return (!is_whole && sender->count < sender->push->most_messages &&
+    return (!is_whole && sender->count < WEBHOOK_MOST_MESSAGES &&
             sender->size_bytes < WEBHOOK_MOST_BYTES) ||
            flush(sender, err);
 }
@@ -170,9 +169,7 @@ static void loader_close(Loader *loader) {
 
 static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
     Push *push = memory_zeroed(sizeof *push);
-    size_t most = field_count(node->use, "max_records");
-    *push = (Push){
-        {sink_driver_of(node)}, node, owner, .most_messages = most ? most : WEBHOOK_MOST_MESSAGES};
+    *push = (Push){{sink_driver_of(node)}, node, owner};
     push->stream = loader_open(&push->base, err);
     return &push->base;
 }
