@@ -1,11 +1,7 @@
 """What the tests of syncs, pushes and execution share."""
 
-from kit.marks import into
 from support import oracle
 from support.workspaces import resource, sync, target
-
-into_databases = into("postgres", "sqlite", "clickhouse", "mariadb", when_full=["mysql8"])
-into_lanes = into("postgres", "clickhouse", "mariadb", when_full=["mysql8"])
 
 ORDERS = """
 CREATE TABLE orders (id int PRIMARY KEY, status text, n int);
@@ -15,7 +11,12 @@ INSERT INTO orders VALUES (1, 'active', 10), (2, 'closed', 20), (3, 'active', 30
 
 def sync_to(work, destination, *transforms, inputs="orders", settings=None, **fields):
     """Defines a pipeline from "shop" with one sync."""
-    work.write(target("out", destination.address))
+    is_stdout = destination.address == "-"
+    work.write(
+        resource("source", "out", connector="stdout")
+        if is_stdout
+        else target("out", destination.address)
+    )
     more = {"settings": settings} if settings else {}
     work.define("shop", *transforms, serve=sync(inputs, "out", **fields), **more)
 

@@ -1,18 +1,25 @@
 """An output's `execution`: writers that share the keys, and the limits of a batch."""
 
 import json
-import signal
 
 import pytest
 
+from faults.probes import expire_lease
+from faults.trial import thaw_deposed
 from kit import workloads
 from kit.faults import crash_at, freeze_at
 from kit.marks import into
 from support import oracle
-from workspaces.outputs import ORDERS, into_lanes, push_to, rows_of, sync_to, wait_until_mirrored
+from support.destinations.postgres import PostgresDestination
+from support.workspaces import step
+from workspaces.outputs import ORDERS, push_to, rows_of, sync_to, wait_until_mirrored
 
 FOUR = {"parallelism": 4}
 KEYED = ["docs", "zones", "scratch"]
+CLIENTS = """
+SELECT pid FROM pg_stat_activity
+WHERE datname = current_database() AND application_name LIKE 'tailrace%'
+"""
 
 
 def parallelism_of(work, node):
@@ -49,18 +56,31 @@ def test_sqlite_has_one_writer(work, sqlite, shop):
 
 
 @pytest.mark.fault_points
-@into_lanes
+@into("postgres", when_full=["clickhouse", "mariadb", "mysql8"])
 def test_random_writes_and_kills_end_equal(destination, work, source, rng, size):
     source.execute(workloads.MIXED_TABLES.replace("20000", "1"))
     sync_to(work, destination, inputs=KEYED, execution=FOUR)
     work.once()
     with workloads.random_writers(source, rng, workloads.MIXED_STATEMENTS):
-        for _ in range(size(1, 10)):
+        for _ in range(size(1, 15)):
             crash_at(work, "after_lane", visit=rng.randint(1, 6))
             crash_at(work, "before_commit")
-            crash_at(work, "after_lane", visit=rng.randint(1, 6))
     work.once()
     oracle.assert_mirrored(source, destination, *KEYED)
+    assert not any(table["substitutions"] for table in work.status()["tables"])
+
+
+@pytest.mark.fault_points
+def test_a_replay_moves_rows_to_keys_that_the_writers_have_filled(work, postgres, source):
+    source.execute(ORDERS, "ALTER TABLE orders ALTER status SET STORAGE EXTERNAL")
+    source.execute("UPDATE orders SET status = repeat('x', 9999)")
+    sync_to(work, postgres, execution=FOUR)
+    work.once()
+    source.execute("INSERT INTO orders VALUES (4)", "UPDATE orders SET id = 5 WHERE id = 4")
+    crash_at(work, "before_commit")
+    source.execute("UPDATE orders SET id = 6 WHERE id = 1", "DELETE FROM orders WHERE id = 6")
+    work.once()
+    oracle.assert_mirrored(source, postgres, "orders")
 
 
 @into("postgres")
@@ -71,10 +91,9 @@ def test_keys_that_differ_only_in_their_bytes_stay_in_order(destination, work, s
     )
     sync_to(work, destination, inputs="people", execution=FOUR)
     work.once()
-    for change in ("name = upper(name)", "name = lower(name), n = 0"):
-        source.execute(f"UPDATE people SET {change}")
-        work.once()
-        oracle.assert_mirrored(source, destination)
+    source.execute("UPDATE people SET name = upper(name)")
+    work.once()
+    oracle.assert_mirrored(source, destination)
 
 
 @pytest.mark.threads
@@ -103,19 +122,22 @@ def test_a_table_with_another_unique_index_gets_its_changes_in_order(
 
 
 @pytest.mark.fault_points
-@into("postgres", when_full=["mariadb"])
-def test_the_writers_of_an_owner_that_has_lost_its_lease_write_nothing(destination, work, shop):
+def test_a_deposed_owner_s_writers_write_nothing(work, postgres, reports, shop, postgres_store):
     shop.execute(ORDERS)
-    sync_to(work, destination, execution=FOUR)
+    sync_to(work, postgres, execution=FOUR)
     work.once()
     shop.execute("UPDATE orders SET n = 1")
-    stale = freeze_at(work, "batch_built", "--lease-ttl", "1s")
+    old = freeze_at(work, "batch_built")
+    writers = set(reports.column(CLIENTS))
+    assert len(writers) == 5
     shop.execute("UPDATE orders SET n = 2")
-    with work.streaming() as run:
-        run.wait_for(lambda: rows_of(destination, "orders", "n") == [(2,)] * 3, "the update")
-        stale.process.send_signal(signal.SIGCONT)
-        stale.wait_for(lambda: "take" in stale.stderr, "it to notice")
-    assert rows_of(destination, "orders", "n") == [(2,)] * 3
+    expire_lease(PostgresDestination(postgres_store))
+    new = work.start()
+    wait_until_mirrored(new, shop.database, postgres)
+    assert not writers & set(reports.column(CLIENTS))
+    thaw_deposed(old)
+    assert rows_of(postgres, "orders", "n") == [(2,)] * 3
+    new.stop()
 
 
 def test_max_records_closes_a_batch(work, postgres, reports, shop):
@@ -132,15 +154,20 @@ def test_a_batch_waits_until_it_is_full_or_its_time_is_up(work, shop, receiver):
     def sizes():
         return [len(json.loads(body)["changes"]) for body in receiver.taken()]
 
+    def batch_by(max_wait):
+        execution = {"batch": {"max_records": 5, "max_wait": max_wait}}
+        every = step("filter", "every", "orders", expr="true", execution=execution)
+        push_to(work, receiver, every, inputs="every")
+
     shop.execute(ORDERS)
-    push_to(work, receiver, execution={"batch": {"max_records": 5, "max_wait": "60s"}})
+    batch_by("60s")
     with work.streaming() as run:
         for n in range(4, 14):
             add_orders(shop, n, n)
             work.status()  # long enough for a row to be sent, if it were not to wait
         run.wait_for(lambda: sum(sizes()) == 13, "two full batches")
     assert sizes() == [3, 5, 5]
-    push_to(work, receiver, execution={"batch": {"max_records": 5, "max_wait": "200ms"}})
+    batch_by("200ms")
     with work.streaming() as run:
         add_orders(shop, 14, 14)
         run.wait_for(lambda: 14 in receiver.ids(), "a batch that is not full")

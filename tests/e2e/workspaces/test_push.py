@@ -102,6 +102,11 @@ def test_a_format_is_checked_offline(work, receiver, shape):
     assert "serve.push[0].format" in run.stdout + run.stderr
 
 
+def test_a_topic_is_one_line(work, receiver):
+    push_to(work, receiver, topic="a\nb")
+    assert "serve.push[0].topic" in work.program.run("validate", str(work.folder), status=1).stderr
+
+
 @pytest.mark.fault_points
 def test_what_a_kill_repeats_has_the_same_id(work, shop, receiver):
     push_to(work, receiver)
@@ -145,10 +150,12 @@ def test_a_refused_change_follows_the_error_policy(work, shop, receiver):
     assert receiver.taken() == []
     push_to(work, receiver, settings={"error_policy": "dead_letter"})
     work.once()
+    assert [row and row["id"] for _, row in told(receiver)][-2:] == [1, 3]
+    receiver.requests.clear()
     shop.execute("INSERT INTO orders VALUES (4, 'closed'), (5, 'active')")
     work.once()
-    assert (receiver.ids(), len(work.report("dead-letters"))) == ([1, 3, 5], 2)
+    assert (receiver.ids(), len(work.report("dead-letters"))) == ([5], 2)
     receiver.answer = lambda body: (200, {})
     work.command("dead-letters", "--replay")
     work.once()
-    assert (sorted(receiver.ids()), work.report("dead-letters")) == ([1, 2, 3, 4, 5], [])
+    assert (sorted(receiver.ids()), work.report("dead-letters")) == ([2, 4, 5], [])
