@@ -119,7 +119,9 @@ static bool describe(Reading *reading, const ViewRecord *view, Error *err) {
     if (!catalog_describe(db, arena, sql_name(arena, view->name), &facts, err))
         return false;
     Table *table = &reading->table;
-    *table = (Table){.name = view->name, .label = view->name};
+    *table = (Table){.name = view->name,
+                     .label = view->name,
+                     .columns = ARENA_NEW(arena, Column, view->table->column_count)};
     reading->sql_name = facts.sql_name;
     for (size_t i = 0; i < view->table->column_count; i++) {
         Column column = view->table->columns[i];
@@ -128,7 +130,7 @@ static bool describe(Reading *reading, const ViewRecord *view, Error *err) {
             continue;
         if (db->kind == DB_POSTGRES)
             column.kind = facts.table.columns[index].kind;
-        table_add_column(arena, table, column);
+        table->columns[table->column_count++] = column;
     }
     for (size_t i = 0; i < view->table->key_count; i++) {
         int index = table_find_column(table, view->table->columns[view->table->key[i]].name);
@@ -183,7 +185,7 @@ static const char *literal(const Reading *reading, TypeKind kind, Value value) {
 /* NULL if no document can have the key. With by_value, 1.5 finds 1.50 in SQLite, by a scan. */
 static const char *condition(const Reading *reading, bool by_value) {
     const char *sql = "TRUE";
-    for (size_t i = 0; i < reading->query->key_count; i++) {
+    for (size_t i = 0; reading->query->key != NULL && i < reading->table.key_count; i++) {
         const Column *column = &reading->table.columns[reading->table.key[i]];
         Value value;
         if (!parse_key_part(reading->arena, column->kind, reading->query->key[i], &value))

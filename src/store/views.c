@@ -316,7 +316,7 @@ bool views_exists(Store *store, const ViewRecord *view, bool *exists, Error *err
 }
 
 bool views_shape(Store *store, Arena *arena, const char *name, const char **shape, Error *err) {
-    Site site;
+    Site site = {.shape = ""};
     if (!store_borrow(store, err) ||
         !store_give_back(store, survey(&store->db, arena, name, &site, err), err))
         return false;
