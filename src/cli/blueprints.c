@@ -241,8 +241,9 @@ static void print_sample(Arena *arena, const json_t *node) {
     const json_t *columns = json_object_get(node, "columns"), *rows = json_object_get(node, "rows");
     Grid grid = {arena, json_array_size(columns)};
     const char **cells = ARENA_NEW(arena, const char *, grid.column_count);
-    printf("%s (%s)%s\n", field_text(node, "id"), field_text(node, "type"),
-           json_array_size(rows) ? "" : ": no rows");
+    const char *table = field_text(node, "table");
+    printf("%s (%s)%s%s%s\n", field_text(node, "id"), field_text(node, "type"),
+           table[0] ? ", " : "", table, json_array_size(rows) ? "" : ": no rows");
     for (size_t row = 0; row <= json_array_size(rows); row++) {
         for (size_t i = 0; i < grid.column_count; i++) {
             const char *name = json_string_value(json_array_get(columns, i));

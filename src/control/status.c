@@ -19,10 +19,11 @@ static void show_stopped(json_t *status, const Pipeline *pipeline) {
     if (!text_equal(state, "failed") && !text_equal(state, "new") &&
         !text_equal(state, "completed"))
         json_object_set_new(status, "state", json_string("idle"));
+    bool is_complete = text_equal(field_text(status, "state"), "completed");
     double lag = field_number(status, "lag_seconds");
     json_object_set_new(status, "retained_bytes", json_null());
     json_object_set_new(status, "lag_seconds",
-                        json_real(lag + (double)pipeline->status_age_ms / 1000));
+                        json_real(is_complete ? 0 : lag + (double)pipeline->status_age_ms / 1000));
 }
 
 static const char *describe_workspace(Arena *arena, const json_t *definition, bool is_source) {

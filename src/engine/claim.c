@@ -88,20 +88,7 @@ static bool check_apart(Session *session, const Destination *to, Error *err) {
     return true;
 }
 
-/* Each leg has a sink of its own, which knows nothing of the others' tables. */
-static void claim_table(Session *session, const Carried *carried) {
-    Commons *commons = session->job->commons;
-    const char *name = arena_printf(&session->arena, "%s %s", carried->destination->key,
-                                    carried->target->name),
-               *leg = session->job->leg->name;
-    pthread_mutex_lock(&commons->lock);
-    bool is_taken = json_object_get(commons->claims, name) != NULL &&
-                    !text_equal(field_text(commons->claims, name), leg);
-    if (!is_taken)
-        json_object_set_new(commons->claims, name, json_string(leg));
-    pthread_mutex_unlock(&commons->lock);
-    if (!is_taken)
-        return;
+void carried_refuse_rival(Session *session, const Carried *carried, const char *name) {
     const Edge *first = carried->way->first;
     if (first != NULL && first->is_optional && first->tables != NULL &&
         !workspace_is_pattern(first->tables)) {
@@ -114,12 +101,28 @@ static void claim_table(Session *session, const Carried *carried) {
     findings_at(&session->findings,
                 writes_view(carried) ? "actuation.view-fed-by-many-tables" : "dsl.composition",
                 carried->way->end->path,
-                "%s of \"%s\" would be written by two paths, of which one is from %s",
-                carried->target->name, carried->way->end->id, carried->table->label);
+                "%s of \"%s\" would be written by two paths, of which one is from %s", name,
+                carried->way->end->id, carried->table->label);
     findings_hint(
         &session->findings,
         "Rename one; or name both tables in the from of a union, which adds " SOURCE_COLUMN
         " to the key.");
+}
+
+/* Each leg has a sink of its own, which knows nothing of the others' tables. */
+static void claim_table(Session *session, const Carried *carried) {
+    Commons *commons = session->job->commons;
+    const char *name = arena_printf(&session->arena, "%s %s", carried->destination->key,
+                                    carried->target->name),
+               *leg = session->job->leg->name;
+    pthread_mutex_lock(&commons->lock);
+    bool is_taken = json_object_get(commons->claims, name) != NULL &&
+                    !text_equal(field_text(commons->claims, name), leg);
+    if (!is_taken)
+        json_object_set_new(commons->claims, name, json_string(leg));
+    pthread_mutex_unlock(&commons->lock);
+    if (is_taken)
+        carried_refuse_rival(session, carried, carried->target->name);
 }
 
 static void check_is_empty(Session *session, const Carried *carried) {

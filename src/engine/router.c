@@ -142,10 +142,13 @@ static void deal(Router *router, Batch *events, bool *is_ignored) {
         is_ignored[row] = events->ops[row] != OP_SNAPSHOT && batch_row_has_gaps(events, row);
         if (events->ops[row] == OP_TRUNCATE || is_ignored[row])
             continue;
-        uint64_t hash = route->width == 1 || events->table->key_count == 0
-                            ? row
-                            : key_hash(events->table, batch_new_image(events, row));
-        View *rows = &router->strands[route->width == 1 ? 0 : hash % route->width].rows;
+        uint64_t part = 0;
+        if (route->width > 1)
+            part = (events->table->key_count == 0
+                        ? row
+                        : key_hash(events->table, batch_new_image(events, row))) %
+                   route->width;
+        View *rows = &router->strands[part].rows;
         ((uint32_t *)rows->rows)[rows->row_count++] = row;
     }
 }

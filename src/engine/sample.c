@@ -6,8 +6,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "data/row_json.h"
 #include "engine/session.h"
+#include "engine/sheets.h"
 #include "operator/join/join.h"
 #include "plan/workspace.h"
 #include "store/registry.h"
@@ -21,45 +21,16 @@ typedef struct {
     size_t row_count;
     const Event *stop;
     Findings *findings;
-    json_t *nodes;
-    json_t *taken; /* a set of the selectors that have some table */
-    pthread_mutex_t lock;
+    Sheets sheets;
+    json_t *taken; /* by selector and by place in an output: the leg that has a table for it */
 } Sample;
-
-static json_t *member_of(const Sample *sample, const char *id, const char *name) {
-    for (size_t i = 0; i < sample->plan->node_count; i++)
-        if (text_equal(sample->plan->nodes[i].id, id))
-            return json_object_get(json_array_get(sample->nodes, i), name);
-    return NULL;
-}
-
-static void show(void *context, const Node *node, const View *view) {
-    Sample *sample = context;
-    pthread_mutex_lock(&sample->lock);
-    json_t *names = member_of(sample, node->id, "columns"),
-           *rows = member_of(sample, node->id, "rows");
-    for (size_t i = 0; names != NULL && i < view->table->column_count; i++) {
-        size_t j = 0;
-        while (
-            j < json_array_size(names) &&
-            !text_equal(json_string_value(json_array_get(names, j)), view->table->columns[i].name))
-            j++;
-        if (j == json_array_size(names))
-            json_array_append_new(names, json_string(view->table->columns[i].name));
-    }
-    for (size_t i = 0;
-         rows != NULL && i < view->row_count && json_array_size(rows) < sample->row_count; i++)
-        json_array_append_new(rows,
-                              row_to_json(view->table, (Image){view->columns, view->rows[i]}));
-    pthread_mutex_unlock(&sample->lock);
-}
 
 static void show_batch(Sample *sample, const Node *node, const Batch *batch, size_t column_count) {
     Table table = *batch->table;
     View view = view_of(batch->arena, batch, 0, batch->row_count);
     table.column_count = column_count;
     view.table = &table;
-    show(sample, node, &view);
+    sheets_add(&sample->sheets, node, &view);
 }
 
 typedef struct {
@@ -83,8 +54,7 @@ static bool take_batch(Reading *reading, Batch *batch, Error *err) {
     const Way *way = carried->way;
     Batch *out;
     batch->table = carried->table;
-    if (way->first != NULL && head->driver != &step_join.base &&
-        (way == reading->session->job->leg->ways || way->first->tables != NULL))
+    if (way->first != NULL && head->driver != &step_join.base)
         show_batch(reading->sample, head, batch, batch->table->column_count);
     if (!router_run(reading->router, batch, &out, NULL, err))
         return false;
@@ -137,8 +107,9 @@ static bool read_rows(Reading *reading, Error *err) {
 static bool sample_table(Sample *sample, Session *session, const Carried *carried, Error *err) {
     Destination *to = carried->destination;
     Routing routing = refusal_routing(session);
-    routing.show = show;
-    routing.show_context = sample;
+    routing.show = sheets_add;
+    routing.show_context = &sample->sheets;
+    sample->sheets.turn++;
     Reading reading = {sample, session, carried, router_open(carried->route, &routing)};
     bool is_pooled = carried_ending(carried) == ENDING_ROWS;
     bool going = !is_pooled || (reading.loader = to->driver->loader_open(to->sink, err)) != NULL;
@@ -175,6 +146,29 @@ static const char *selector_name(Arena *arena, const Edge *edge) {
     return arena_printf(arena, "%zu %s", edge->to, edge->tables ? edge->tables : "");
 }
 
+/* False if another leg has done so. */
+static bool take(Sample *sample, const Session *session, const char *name) {
+    const char *leg = session->job->leg->name, *other = field_text(sample->taken, name);
+    bool is_free = other[0] == '\0' || text_equal(other, leg);
+    json_object_set_new(sample->taken, name, json_string(leg));
+    return is_free;
+}
+
+/* A run finds these too, but by then one of the legs may have written. */
+static void check_rivals(Sample *sample, Session *session, const Carried *carried) {
+    const Edge *first = carried->way->first;
+    const Table *table = carried->target->table;
+    Arena *arena = &session->arena;
+    if (first != NULL && !take(sample, session, selector_name(arena, first)) &&
+        first->is_optional && first->tables != NULL && !workspace_is_pattern(first->tables))
+        carried_refuse_rival(session, carried, table->label);
+    else if (!carried->destination->is_pool && !carried->destination->driver->keeps_history &&
+             !take(sample, session,
+                   arena_printf(arena, "%s %s.%s", carried->destination->key, table->schema,
+                                naming_apply(arena, table->naming, table->name))))
+        carried_refuse_rival(session, carried, naming_apply(arena, table->naming, table->name));
+}
+
 static void check_view(Sample *sample, Session *session, const Carried *carried) {
     Error err;
     if (sample->real_store == NULL ||
@@ -189,9 +183,7 @@ static bool run_session(Sample *sample, Session *session, Error *err) {
     if (!session_examine_source(session, err))
         return false;
     EACH_TABLE(session, carried) {
-        if (carried->way->first != NULL)
-            json_object_set_new(sample->taken, selector_name(&session->arena, carried->way->first),
-                                json_true());
+        check_rivals(sample, session, carried);
         check_view(sample, session, carried);
     }
     if (findings_have_problem(&session->findings) || !begin_pools(session, err) ||
@@ -254,7 +246,7 @@ static void check_selectors(Sample *sample) {
              other < plan->edges + plan->edge_count;
              other++)
             is_fed |= other->to == edge->to && plan->nodes[other->from].driver->role != ROLE_SOURCE;
-        if (edge->tables == NULL || is_fed || field_is(sample->taken, name))
+        if (edge->tables == NULL || is_fed || json_object_get(sample->taken, name) != NULL)
             continue;
         json_object_set_new(sample->taken, name, json_true());
         findings_at(sample->findings,
@@ -270,11 +262,9 @@ static bool sample_legs(Sample *sample) {
     size_t count, known = sample->findings->count;
     const Leg *legs = legs_of(sample->findings->arena, sample->plan, &count);
     bool *is_sound = ARENA_NEW(sample->findings->arena, bool, count), are_sound = true;
-    json_array_clear(sample->nodes);
-    for (const Node *node = sample->plan->nodes;
-         node < sample->plan->nodes + sample->plan->node_count; node++)
-        json_array_append_new(sample->nodes, json_pack("{ss ss s[] s[]}", "id", node_title(node),
-                                                       "type", node_type(node), "columns", "rows"));
+    json_decref(sheets_close(&sample->sheets));
+    sheets_open(&sample->sheets, sample->plan, sample->row_count);
+    json_object_clear(sample->taken);
     for (size_t i = 0; i < count; i++) {
         Error err = {0};
         size_t before = sample->findings->count;
@@ -326,13 +316,13 @@ json_t *sample_workspace(const Plan *plan, const Store *store, size_t row_count,
                      .row_count = row_count,
                      .stop = stop,
                      .findings = findings,
-                     .nodes = json_array(),
+
                      .taken = json_object()};
     const char *parent = getenv("TMPDIR");
     char *folder =
         arena_printf(findings->arena, "%s/tailrace-XXXXXX", parent && parent[0] ? parent : "/tmp");
     Error err;
-    pthread_mutex_init(&sample.lock, NULL);
+    sheets_open(&sample.sheets, plan, row_count);
     if (mkdtemp(folder) == NULL) {
         findings_at(findings, "dsl.illegal-value", "", "cannot make the folder %s: %m", folder);
         findings_hint(findings, "Set TMPDIR to a folder that you can write to.");
@@ -340,7 +330,6 @@ json_t *sample_workspace(const Plan *plan, const Store *store, size_t row_count,
         findings_at(findings, "dsl.illegal-value", "", "%s", err.message);
     }
     nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-    pthread_mutex_destroy(&sample.lock);
     json_decref(sample.taken);
-    return sample.nodes;
+    return sheets_close(&sample.sheets);
 }

@@ -184,6 +184,8 @@ MUST_USE bool carried_claim_view(Session *session, const Carried *carried, Store
                                  bool only_checks, Error *err);
 /* For a table that is new to the pipeline: the shape of a view's table that is there already. */
 MUST_USE bool carried_inherit_view(Session *session, Carried *carried, Error *err);
+/* Adds the problem that another leg has the table too, or writes the one of that name. */
+void carried_refuse_rival(Session *session, const Carried *carried, const char *name);
 /* Once their tables are live. */
 MUST_USE bool destinations_index_views(Session *session, Error *err);
 
