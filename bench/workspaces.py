@@ -38,7 +38,8 @@ DO $$ BEGIN
     SET synchronous_commit = off;
     FOR i IN 0 .. {transactions} - 1 LOOP
         UPDATE lines SET quantity = quantity + 1 WHERE id = 5 * (3 * i * 7919::bigint % {count});
-        INSERT INTO lines VALUES (5 * {count} + i, (3 * i + 1) * 7919::bigint % {count}, 'new', 1, 1);
+        INSERT INTO lines
+            VALUES (5 * {count} + i, (3 * i + 1) * 7919::bigint % {count}, 'new', 1, 1);
         IF i % 2 = 0 THEN
             UPDATE orders SET status = 'paid' WHERE id = (3 * i + 2) * 7919::bigint % {count};
         ELSE
@@ -86,7 +87,9 @@ class Nested:
         self.source, self.work, self.store, self.count = source, work, store, count
 
     def churn(self, transactions: int) -> None:
-        self.source.execute(_CHURN.format(count=self.count, transactions=transactions), "CHECKPOINT")
+        self.source.execute(
+            _CHURN.format(count=self.count, transactions=transactions), "CHECKPOINT"
+        )
 
     def check(self) -> None:
         """Sums that depend on which document each line is in."""
@@ -172,7 +175,9 @@ def nest_peak_mib(rig: Rig, store: str, lines: int) -> float:
 
 
 CASES = {
-    "steps-copy": Case("Copy through `filter` and `map`", "a plain mirror", 0.9, partial(steps, False)),
+    "steps-copy": Case(
+        "Copy through `filter` and `map`", "a plain mirror", 0.9, partial(steps, False)
+    ),
     "steps-backlog": Case("Backlog through the same", "a plain mirror", 0.9, partial(steps, True)),
 }
 for _store, _name in STORES.items():

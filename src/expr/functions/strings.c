@@ -29,6 +29,19 @@ static Datum concatenate(Eval *eval, const Call *call) {
     return datum_of_slice(a.kind, (Slice){data, size_bytes});
 }
 
+/* Eight bytes at a time, as far as they are ASCII. */
+static void change_ascii_case(Buffer *out, Scanner *in, bool to_upper) {
+    const uint64_t ones = UINT64_MAX / 0xff, highs = 0x80 * ones, first = to_upper ? 'a' : 'A';
+    for (uint64_t word; scanner_left(in) >= sizeof word; in->at += sizeof word) {
+        memcpy(&word, in->at, sizeof word);
+        if (word & highs)
+            return;
+        uint64_t letters = (word + (0x80 - first) * ones) & ~(word + (0x80 - first - 26) * ones);
+        word ^= (letters & highs) >> 2;
+        buffer_add(out, &word, sizeof word);
+    }
+}
+
 static Datum change_case(Eval *eval, const Call *call) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     bool to_upper = call->variant & TO_UPPER, only_ascii = call->variant & ONLY_ASCII;
@@ -39,6 +52,7 @@ static Datum change_case(Eval *eval, const Call *call) {
     if (!eval_spend(eval, scanner_left(&in) / 4, scanner_left(&in)))
         return eval_exceeded(eval);
     Buffer *out = eval_start_text(eval);
+    change_ascii_case(out, &in, to_upper);
     while (in.at < in.end) {
         uint32_t point = utf8_scan(&in);
         if (point < 0x80 || !only_ascii)

@@ -38,7 +38,9 @@ def test_a_scripts_rows_go_with_the_row_that_gave_them(work, shop, reports):
 def test_a_script_that_repeats_a_key_needs_one_of_its_own(work, shop):
     shop.execute("CREATE TABLE notes (id int PRIMARY KEY, words text)")
     shop.execute("INSERT INTO notes VALUES (1, 'a bb')")
-    work.define("shop", step("lua", "split", ["notes"], script=SPLIT), serve=sync("split", "reports"))
+    work.define(
+        "shop", step("lua", "split", ["notes"], script=SPLIT), serve=sync("split", "reports")
+    )
     assert "dsl.upsert-needs-key" in work.once(status=1).stderr
 
 

@@ -61,7 +61,9 @@ def test_a_daemon_takes_an_edit_up(items, work, store):
 
 
 def test_preview_shows_each_node_and_writes_nothing(items, work, shop, source, reports):
-    shop.execute("CREATE TABLE tags (id int PRIMARY KEY, item int)", "INSERT INTO tags VALUES (9, 4)")
+    shop.execute(
+        "CREATE TABLE tags (id int PRIMARY KEY, item int)", "INSERT INTO tags VALUES (9, 4)"
+    )
     embed = {"from": "t", "on": {"item": "id"}, "as": "array", "path": "tags"}
     work.define(
         "shop",

@@ -239,7 +239,11 @@ FROM customer c ORDER BY customer_id
 """
 
 CHANGES = [
-    (4, "UPDATE invoice_line SET invoice_id = {b}, track_id = {n} % 250 WHERE invoice_line_id = {a}"),
+    (
+        4,
+        "UPDATE invoice_line SET invoice_id = {b}, track_id = {n} % 250"
+        " WHERE invoice_line_id = {a}",
+    ),
     (2, "UPDATE invoice_line SET invoice_line_id = {b} WHERE invoice_line_id = {a}"),
     (2, "DELETE FROM invoice_line WHERE invoice_line_id = {a}"),
     (3, "INSERT INTO invoice_line VALUES ({a}, {b}, {a}, 0.99, {n}) ON CONFLICT DO NOTHING"),
