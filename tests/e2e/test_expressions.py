@@ -140,7 +140,8 @@ def test_allowances(program):
 def test_case_changes_only_letters(program):
     text = "".join(map(chr, range(32, 127))) + "Éé, and ASCII again"
     literal = json.dumps(text, ensure_ascii=False)
-    expect_values(program, {f"lower({literal})": text.lower(), f"upper({literal})": text.upper()})
+    cases = [(f"lower({literal})", text.lower()), (f"upper({literal})", text.upper())]
+    expect_values(program, cases)
 
 
 def test_errors(program):
