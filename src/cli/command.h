@@ -82,6 +82,8 @@ const char *cli_format_key(Arena *arena, json_t *key);
 /* In UTC, as ISO 8601 has it. */
 ShortText cli_format_time(int64_t unix_ms);
 /* What a publish did to the pipeline. */
+/* Of an entry of "tables" in a report. */
+const char *cli_table_name(Arena *arena, const json_t *table);
 const char *cli_describe_publish(Arena *arena, const Pipeline *pipeline);
 json_t *cli_publish_json(const Pipeline *pipeline);
 

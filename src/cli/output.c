@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "base/buffer.h"
+#include "base/json.h"
 #include "cli/command.h"
 
 void cli_print_json(json_t *json) {
@@ -29,6 +30,11 @@ ShortText cli_format_time(int64_t unix_ms) {
     ShortText time;
     strftime(time.text, sizeof time.text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &utc));
     return time;
+}
+
+const char *cli_table_name(Arena *arena, const json_t *table) {
+    const char *to = field_text(table, "to");
+    return arena_printf(arena, "%s%s%s", field_text(table, "name"), to[0] ? " to " : "", to);
 }
 
 const char *cli_describe_publish(Arena *arena, const Pipeline *pipeline) {

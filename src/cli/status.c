@@ -64,7 +64,7 @@ static void print_one(Arena *arena, const json_t *status) {
     GRID_ROW(&tables, "TABLE", "STATE", "COPIED", "ESTIMATED", "CHANGES", "SUBSTITUTIONS",
              "REFUSED");
     json_array_foreach(json_object_get(status, "tables"), i, item)
-        GRID_ROW(&tables, field_text(item, "name"), field_text(item, "state"),
+        GRID_ROW(&tables, cli_table_name(tables.arena, item), field_text(item, "state"),
                  text_count(field_count(item, "rows_copied")).text,
                  text_count(field_count(item, "rows_estimated")).text,
                  text_count(field_count(item, "changes")).text,

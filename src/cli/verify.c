@@ -17,7 +17,7 @@ static void print_keys(Arena *arena, const json_t *table, const char *member, co
     size_t i;
     json_t *item;
     json_array_foreach(json_object_get(table, member), i, item) {
-        print_line(arena_printf(arena, "%s: %s%s %s", field_text(table, "name"), prefix,
+        print_line(arena_printf(arena, "%s: %s%s %s", cli_table_name(arena, table), prefix,
                                 field_text(item, "kind"),
                                 cli_format_key(arena, json_object_get(item, "key"))));
     }
@@ -32,7 +32,7 @@ static void print_report(Arena *arena, const json_t *report) {
     size_t i;
     json_t *table;
     json_array_foreach(json_object_get(report, "tables"), i, table) {
-        const char *cells[1 + COUNT_OF(counts)] = {field_text(table, "name")};
+        const char *cells[1 + COUNT_OF(counts)] = {cli_table_name(arena, table)};
         for (size_t n = 0; n < COUNT_OF(counts); n++)
             cells[1 + n] = arena_strdup(arena, text_count(field_count(table, counts[n])).text);
         grid_add_row(&grid, cells);

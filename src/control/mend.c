@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "control/control.h"
+#include "engine/stint.h"
 #include "engine/track.h"
 #include "engine/verify.h"
 #include "store/letters.h"
@@ -66,6 +67,25 @@ static bool recopy_mirror(Store *store, Arena *arena, const char *name, const ch
     return requests_add(store, name, requests, *count, err);
 }
 
+/* The rows of a nest or a join go by its id. */
+static bool recopy_step(Store *store, Arena *arena, const Pipeline *pipeline, const char *id,
+                        size_t *count, Error *err) {
+    Definition definition;
+    Stint *stints;
+    size_t stint_count = 0;
+    bool going =
+        control_load(store, pipeline, &definition, err) &&
+        stints_list(arena, &definition.plan, pipeline->uid, store, &stints, &stint_count, err);
+    for (size_t i = 0; going && i < stint_count; i++) {
+        if (node_is_output(stints[i].leg->head) || !text_equal(stints[i].leg->head->id, id))
+            continue;
+        going = leg_request_copies(store, arena, pipeline->name, stints[i].number, err);
+        ++*count;
+    }
+    definition_free(&definition);
+    return going;
+}
+
 static bool recopy(Store *store, Arena *arena, const char *name, const char *table, Error *err) {
     Pipeline pipeline;
     size_t count = 0;
@@ -73,6 +93,9 @@ static bool recopy(Store *store, Arena *arena, const char *name, const char *tab
         !(pipeline.kind == KIND_BLUEPRINT
               ? recopy_blueprint(store, arena, &pipeline, table, &count, err)
               : recopy_mirror(store, arena, name, table, &count, err)))
+        return false;
+    if (count == 0 && table != NULL && pipeline.kind == KIND_WORKSPACE &&
+        !recopy_step(store, arena, &pipeline, table, &count, err))
         return false;
     if (count > 0 || table == NULL)
         return true;

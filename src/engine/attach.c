@@ -45,7 +45,7 @@ static void reconcile_target(Session *session, Carried *carried) {
         session_copy_again(session, carried,
                            target->reshape ? target->reshape->what
                                            : "its rows are kept in another way");
-        carried->wants_rows = target->needs_rebuild || carried->destination->is_pool;
+        state->wants_rows |= target->needs_rebuild || carried->destination->is_pool;
     }
     if (state->phase == PHASE_COPYING && !target->copy_survives)
         session_copy_again(session, carried, "the destination has lost the unfinished copy");
@@ -58,6 +58,8 @@ static void reconcile_target(Session *session, Carried *carried) {
         (session->owner.has_no_tail ||
          (carried->destination->holds_store && carried_appends(carried))))
         state->phase = PHASE_PENDING;
+    /* A range may have been written and not recorded, though the snapshots have one position. */
+    carried->target->may_repeat_keys |= state->phase == PHASE_COPYING;
     if (target->reshape != NULL && !carried->destination->is_pool)
         log_info("following a change to %s: %s", carried->table->label, target->reshape->what);
     if (target->reshape != NULL && !target->needs_rebuild)
@@ -96,7 +98,7 @@ static bool take_requests(Session *session, Error *err) {
             bool is_routine = session->owner.has_no_tail && carried->state->phase == PHASE_LIVE;
             session_copy_again(session, carried, "that was asked for");
             carried->why_copied = is_routine ? NULL : carried->why_copied;
-            carried->wants_rows = true;
+            carried->state->wants_rows = true;
         }
     }
     return true;
@@ -203,7 +205,8 @@ static void tell_why_copied(Session *session) {
     EACH_TABLE(session, carried) {
         const char *all = session->why_all_copied, *why = all ? all : carried->why_copied;
         const char *what = all ? "every table" : carried->table->label;
-        if (carried->why_copied == NULL || session->job->leg->is_of_events)
+        const Leg *leg = session->job->leg;
+        if (carried->why_copied == NULL || leg->is_of_events || (leg->is_pool && leg->is_bounded))
             continue;
         if (carried_skips_copy(session, carried) && session->job->leg->skips_copy)
             session_warn(
@@ -226,7 +229,7 @@ static bool save_decisions(Session *session, Error *err) {
         checkpoint->spool_count = 0;
     /* Events cannot be had again from a copy. */
     bool starts_afresh = !any_in_phase(session, PHASE_COPYING) &&
-                         !any_in_phase(session, PHASE_LIVE) && !session->job->leg->is_of_events;
+                         !any_in_phase(session, PHASE_LIVE) && !leg_only_follows(session->job->leg);
     if (starts_afresh)
         checkpoint->position = 0;
     EACH_DESTINATION(session, to)
@@ -247,7 +250,7 @@ static bool attach_destinations(Session *session, Error *err) {
     json_t *deliveries = json_loads(session->state.checkpoint.deliveries, 0, NULL);
     EACH_DESTINATION(session, to) {
         to->delivered = field_count(deliveries, to->key);
-        to->is_fresh = to->delivered == 0 || !session->job->leg->is_of_events;
+        to->is_fresh = to->delivered == 0 || !leg_only_follows(session->job->leg);
         EACH_TABLE_OF(to, carried)
         to->is_fresh &= carried->state->phase == PHASE_PENDING;
     }

@@ -63,7 +63,12 @@ static const char *place_in_output(Session *session, const Node *output, const c
                                    Table *table) {
     Arena *arena = &session->arena;
     const char *schema = field_text(output->use, "schema");
-    const Naming *naming = table->naming = node_naming(arena, output, table->src);
+    /* A nest or a join has its root's name, and can be told from that table by its own id. */
+    const char *head = session->job->leg->head->id;
+    bool is_by_id = session->job->leg->is_pool &&
+                    json_object_get(json_object_get(json_object_get(output->use, "rename"), "map"),
+                                    head) != NULL;
+    const Naming *naming = table->naming = node_naming(arena, output, is_by_id ? head : table->src);
     if (naming == NULL)
         return arena_printf(arena, "%s %s", key, config_text(&output->config, "prefix"));
     if (node_is_view(output) || schema[0] != '\0') {

@@ -19,8 +19,8 @@ static bool needs_whole_rows(const Session *session, const Batch *batch) {
      * copy lacks rows that moved between its snapshots. Looking those up finds nothing, or another
      * row, if keys have changed since; and those changes have to mend it. */
     const Destination *to = carried->destination;
-    if (!to->driver->updates_in_place || to->lanes != NULL || carried->target->may_lack_rows ||
-        (carried->route != NULL && !carried->route->is_trivial) ||
+    if (!to->driver->updates_in_place || to->lanes != NULL || to->holds_store ||
+        carried->target->may_lack_rows || (carried->route != NULL && !carried->route->is_trivial) ||
         atomic_load(&carried->refused) > 0 || repair_concerns(session, batch->table) ||
         (was_resumed && carried->state->phase == PHASE_COPYING))
         return true;

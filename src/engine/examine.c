@@ -52,7 +52,7 @@ static bool follow_drift(Session *session, Carried *carried, Error *err) {
                            session->lessons->misfit_reason
                                ? session->lessons->misfit_reason
                                : "the log has changes in columns or partitions that are gone");
-    carried->wants_rows = state->phase == PHASE_PENDING;
+    state->wants_rows |= state->phase == PHASE_PENDING;
     carried->has_new_shape = drift == DRIFT_SHAPE;
     if (carried->has_new_shape && state->logged_until == 0)
         state->logged_origin = state->origin;
@@ -180,6 +180,8 @@ static void check_start(Session *session) {
 bool session_examine_source(Session *session, Error *err) {
     const Leg *leg = session->job->leg;
     bool is_seen = look_at_source(session, err);
+    if (is_seen && leg->is_pool && findings_have_problem(&session->findings))
+        return true;
     if (is_seen || !session->job->plan->is_workspace)
         session_carry(session);
     if (!is_seen || !session_match(session, err))

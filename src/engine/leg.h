@@ -30,6 +30,11 @@ typedef struct {
 
 /* Each comes after those that feed it. That of an output is of use only if it is given a pool. */
 Leg *legs_of(Arena *arena, const Plan *plan, size_t *count);
+/* Whether it is a pool's whose journal has what no copy would give. */
+static inline bool leg_only_follows(const Leg *leg) {
+    return leg->is_pool && (leg->is_of_events || leg->skips_copy);
+}
+
 /* Whether its source is made to keep its log. */
 bool leg_has_slot(const Leg *leg);
 bool leg_feeds(const Leg *leg, const Leg *other);

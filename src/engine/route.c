@@ -258,6 +258,13 @@ Route *route_build(const RouteSetup *setup, const Table *input, const json_t *le
         if (setup->findings->items[i].severity == FINDING_PROBLEM)
             return route;
     route_end(setup, route, identity_of(arena, route->output));
+    const Layout *layout = route->ending == ENDING_ROWS ? route->output->detail : NULL;
+    Link key = {route->output->key, route->ending == ENDING_DIRECT && !setup->keeps_history
+                                        ? route->output->key_count
+                                        : 0};
+    key = layout != NULL && layout->is_root ? layout->up : key;
+    for (size_t i = 0; i < key.count; i++)
+        ARENA_PUSH(arena, route->required.columns, route->required.count, key.columns[i]);
     route->is_trivial = keeps_columns(route);
     for (size_t i = 0; route->is_trivial && i < input->column_count; i++)
         route->output->columns[i].is_derived = input->columns[i].is_derived;

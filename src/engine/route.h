@@ -39,6 +39,7 @@ typedef struct {
     atomic_uint_fast64_t *next_number;
     size_t *columns; /* by the output's own column: that of the last step */
     size_t own_count;
+    Link required; /* the last step's columns that are a key further on, and so may not be NULL */
     size_t *key_columns; /* by part of the input's key: the output's column. NULL unless all are
                             there */
     bool *is_hidden;     /* by column of the input: its values get no further */

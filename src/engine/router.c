@@ -82,6 +82,18 @@ static void note_dropped(const Router *router, const Graph *graph, const View *v
         router->is_ignored[views[last].rows[i]] = false;
 }
 
+static bool check_keys(const Route *route, const View *view, Error *err) {
+    for (size_t part = 0; part < route->required.count; part++) {
+        size_t column = route->required.columns[part];
+        for (size_t i = 0; i < view->row_count; i++)
+            if (view->columns[column].states[view->rows[i]] == CELL_NULL &&
+                op_has_new_image(view->ops[view->rows[i]]))
+                return error_set(err, ERR_DATA, "\"%s\" is NULL, and is part of the key of \"%s\"",
+                                 view->table->columns[column].name, route->way->end->id);
+    }
+    return true;
+}
+
 /* Halves the rows until those that fail stand alone. */
 static bool run_rows(const Router *router, Strand *strand, View rows) {
     const Graph *graph = &strand->graph;
@@ -91,7 +103,8 @@ static bool run_rows(const Router *router, Strand *strand, View rows) {
                  rows.ops[rows.rows[0]] == OP_SNAPSHOT ? ROWS_COPIED : ROWS_CHANGED,
                  .batch = router->events, .warnings = &warnings};
     views[0] = rows;
-    if (graph_run(graph, NULL, &turn, views, &strand->err)) {
+    if (graph_run(graph, NULL, &turn, views, &strand->err) &&
+        check_keys(router->route, &views[graph->count - 1], &strand->err)) {
         ARENA_PUSH(&strand->arena, strand->views, strand->view_count, views[graph->count - 1]);
         for (size_t i = 0; i < warnings.count; i++)
             router->routing.warn(router->routing.context, router->route, warnings.items[i].message);

@@ -54,9 +54,9 @@ struct Carried {
     Target *target;
     const char *origin;     /* from the last look at the catalog; on the heap unless the table's */
     const char *why_copied; /* again, or NULL */
-    bool has_new_shape, wants_rows; /* the latter: its next copy is not to be skipped */
-    size_t width;                   /* how many threads write it */
-    Position from;                  /* changes that committed below it are passed over */
+    bool has_new_shape;
+    size_t width;         /* how many threads write it */
+    Position from;        /* changes that committed below it are passed over */
     uint64_t saved_total; /* of substitutions and refused rows, as of the last checkpoint */
     atomic_bool live, told_of_refusal;
     atomic_uint_fast64_t rows_copied, changes, refused;

@@ -16,7 +16,7 @@ size_t snapshot_copier_count(const Session *session) {
 bool carried_skips_copy(const Session *session, const Carried *carried) {
     const Leg *leg = session->job->leg;
     return leg->is_of_events || (leg->skips_copy && carried_ending(carried) != ENDING_ROWS &&
-                                 (!carried->wants_rows || carried_appends(carried)));
+                                 (!carried->state->wants_rows || carried_appends(carried)));
 }
 
 /* Whether the rows of earlier generations are not for the new one to replace. */
@@ -37,8 +37,14 @@ static bool begin_table(Session *session, Carried *carried, Position snapshot, E
     bool is_first = state->generation == 0 || keeps_history(session, carried);
     if (keeps_history(session, carried))
         state->fill = FILL_APPEND;
-    if (session->job->leg->is_of_events && !to->is_fresh && to->position > snapshot)
-        snapshot = to->position;
+    if (session->job->leg->is_pool && carried_skips_copy(session, carried) && !to->is_fresh &&
+        state->generation > 0) {
+        /* It goes on from where it has got to. */
+        Position reached = carried->target->published_generation == state->generation
+                               ? to->position
+                               : state->first_snapshot;
+        snapshot = reached > snapshot ? reached : snapshot;
+    }
     state->range_count = 0;
     if (!of_source(carried_skips_copy(session, carried) ||
                        session->source_driver->plan_ranges(

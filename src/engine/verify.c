@@ -1,6 +1,7 @@
 #include "engine/verify.h"
 
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "data/row_json.h"
 #include "engine/digest.h"
@@ -160,6 +161,13 @@ static bool verify(Check *check, const Trial *trial, bool is_running, Error *err
         return false;
     EACH_TABLE(session, carried)
         has_any |= gather_can_compare(session, carried);
+    EACH_TABLE(session, carried)
+        if (session->job->plan->is_workspace && !gather_can_compare(session, carried))
+            log_warning("%s to %s is not compared, since %s", carried->table->label,
+                        carried->way->end->id,
+                        carried_ending(carried) == ENDING_ROWS
+                            ? "its rows have no key"
+                            : "what was sent or appended does not follow from the present rows");
     if (!has_any || !check_ready(session, is_running, err))
         return !has_any;
     check->outcomes = ARENA_NEW(&session->arena, Outcome, session->table_count);

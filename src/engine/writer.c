@@ -157,7 +157,9 @@ static void note_checkpoint(Writer *writer) {
 static bool checkpoint(Writer *writer, Error *err) {
     Session *session = writer->session;
     const Lease *lease = session->job->lease;
-    if (writer->session->reached.position == session->state.checkpoint.position)
+    /* If a copy that is skipped starts over, only the journal has what was spooled for it. */
+    bool needs_journal = session->copy != NULL && leg_only_follows(session->job->leg);
+    if (session->reached.position == session->state.checkpoint.position || needs_journal)
         return true;
     if (!flush_spool(writer, err))
         return false;
@@ -198,6 +200,9 @@ static bool replay_spool(Writer *writer, Error *err) {
 static bool report_phase(Session *session, Error *err) {
     bool copying = session->copy != NULL || session->copy_is_put_off;
     size_t count = session->survey.table_count;
+    EACH_DESTINATION(session, to)
+    if (to->is_pool)
+        to->owner.is_settled = !copying;
     if (!copying && !destinations_index_views(session, err))
         return false;
     report_state(session->report, copying ? "copying" : "streaming", NULL);

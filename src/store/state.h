@@ -47,7 +47,8 @@ typedef struct {
     Position logged_until; /* or any that the table has had since */
     const char *place;     /* which destination it is in, and by what rule it is named there */
     uint64_t recipe;       /* of its route, when it was last looked at */
-    Range *ranges;         /* while it is being copied */
+    bool wants_rows; /* its next copy is not to be skipped, even where only changes are asked for */
+    Range *ranges;   /* while it is being copied */
     size_t range_count;
 } TableState;
 

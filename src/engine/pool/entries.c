@@ -6,6 +6,8 @@ static void add_sized(Buffer *out, Slice bytes) {
 }
 
 void mark_encode(Buffer *entry, const Mark *mark) {
+    if (entry->size_bytes == 0)
+        buffer_add_char(entry, ENTRY_OF_MARKS);
     buffer_add_be32(entry, mark->table_id);
     add_sized(entry, mark->link);
     add_sized(entry, mark->key);
@@ -20,6 +22,7 @@ Mark mark_decode(Scanner *in) {
 
 void events_encode(Buffer *entry, uint32_t table_id, Batch *batch) {
     const Table *table = batch->table;
+    buffer_add_char(entry, ENTRY_OF_EVENTS);
     buffer_add_be32(entry, table_id);
     buffer_add_be32(entry, (uint32_t)table->column_count);
     for (const Column *column = table->columns; column < table->columns + table->column_count;

@@ -93,8 +93,10 @@ static bool grow_tree(const Inputs *inputs, size_t root, Tree *tree) {
                 inputs->findings, found ? "dsl.ambiguous-reference" : "dsl.missing-reference",
                 level->path, "%s the alias \"%s\" of \"%s\"",
                 found ? "several tables have" : "no table has", level->alias, inputs->node->id);
-            findings_hint(inputs->findings,
-                          "Name one as source_id.table, or put a union before it.");
+            findings_hint(
+                inputs->findings, "%s",
+                found ? "Name one as source_id.table, or put a union before it."
+                      : "If its table was dropped, create it again or take that alias out.");
             return false;
         }
         ARENA_PUSH(inputs->arena, tree->branches, tree->branch_count,

@@ -47,6 +47,13 @@ static void close_intake(Sink *sink) {
     free(intake);
 }
 
+/* It tells the layout, so that a copy is not resumed in another. */
+static const char *shelf_name(Intake *intake, const Input *input, uint32_t generation) {
+    return arena_printf(&intake->arena, SHELF_PREFIX "%s_%" PRIu32 "_%" PRIu32 "_%08" PRIx32,
+                        intake->owner->uid, input->record.table_id, generation,
+                        (uint32_t)hash64(slice_of(input->text), 0));
+}
+
 static bool read_records(Intake *intake, Error *err) {
     PoolRecord *records;
     size_t count;
@@ -64,7 +71,10 @@ static bool read_records(Intake *intake, Error *err) {
                        record->staged[0] == '\0';
         target->exists = record->layout[0] != '\0';
         target->published_generation = record->generation;
-        target->copy_survives = intake->is_of_events ? has_run : record->staged[0] != '\0';
+        target->copy_survives =
+            intake->is_of_events
+                ? has_run
+                : text_equal(record->staged, shelf_name(intake, input, target->state->generation));
         target->needs_copy = !intake->is_of_events && !text_equal(record->layout, input->text);
     }
     return true;
@@ -124,8 +134,7 @@ static bool copy_begin(Sink *sink, Target *target, uint32_t *generation, Error *
     Db *db = intake->tap.db;
     const char *former = record->staged;
     *generation = record->generation > *generation ? record->generation : *generation;
-    record->staged = arena_printf(&intake->arena, SHELF_PREFIX "%s_%" PRIu32 "_%" PRIu32,
-                                  intake->owner->uid, record->table_id, *generation + 1);
+    record->staged = shelf_name(intake, input, *generation + 1);
     Shelf shelf = staged_shelf(input);
     return tap_begin_writing(&intake->tap, err) &&
            store_end(intake->tap.store,
@@ -219,10 +228,11 @@ static bool copy_publish(Sink *sink, const Refusals *refusals, Error *err) {
     return end_and_tell(intake, going, err);
 }
 
-/* A leg that is to end has the journal read only after it. */
+/* The journal may be read only once this leg has settled, or if it is to end, after that. */
 static bool await_room(Intake *intake, Error *err) {
     JournalState state;
-    while (intake->unchecked_bytes >= CHECK_BYTES && !intake->node->stint->once) {
+    while (intake->unchecked_bytes >= CHECK_BYTES && !intake->node->stint->once &&
+           intake->owner->is_settled) {
         if (!tap_look(&intake->tap, &state, err) || !event_check_stop(intake->owner->stop, err))
             return false;
         if (state.size_bytes < MOST_JOURNAL_BYTES)

@@ -37,7 +37,10 @@ MUST_USE bool tap_look(Tap *tap, JournalState *state, Error *err);
 /* Set when the journal has grown. May be NULL. */
 Event *tap_news(const Tap *tap);
 
-/* entries.c: what a journal holds. An entry of a pool of rows is a list of marks. */
+/* entries.c: what a journal holds. An entry starts with its sort, since an edit can change that of
+ * the pool. The decoders take what follows. One of a pool of rows is a list of marks. */
+enum { ENTRY_OF_MARKS = 'M', ENTRY_OF_EVENTS = 'E' };
+
 typedef struct {
     uint32_t table_id;
     Slice link; /* the up of a row that has come, changed or gone */

@@ -91,14 +91,14 @@ static bool fork_log(Source *source, Position *position, Error *err) {
     return state_load_position(stint->store, stint->plan->name, stint->number, position, err);
 }
 
-/* With nothing to copy, no entry is passed over. */
+/* No entry is passed over unless a copy stands in for it, here and in all that follows. */
 static bool snapshot(Source *source, const Table *const *tables, size_t table_count,
                      bool restart_log, Position *position, Error *err) {
     Pool *pool = (Pool *)source;
     JournalState state = {0};
     (void)tables;
     bool seen = tap_look(&pool->tap, &state, err);
-    *position = table_count > 0                                          ? (Position)state.head
+    *position = table_count > 0 && !pool->node->stint->leg->skips_copy   ? (Position)state.head
                 : restart_log || pool->checkpoint < (Position)state.tail ? (Position)state.tail
                                                                          : pool->checkpoint;
     return seen;

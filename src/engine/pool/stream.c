@@ -270,7 +270,10 @@ static bool start_round(Stream *stream, StreamPlace *place, Error *err) {
         const JournalEntry *entry = &stream->entries[stream->next_entry++];
         stream->position = (Position)entry->number + 1;
         stream->time_ms = stream->changes->time_ms = entry->written_at_ms;
-        if (!(is_of_events ? take_events : take_marks)(stream, entry->bytes, err))
+        Scanner in = scanner_of(entry->bytes);
+        if (scan_if(&in, is_of_events ? ENTRY_OF_EVENTS : ENTRY_OF_MARKS) &&
+            !(is_of_events ? take_events : take_marks)(stream, scan_bytes(&in, scanner_left(&in)),
+                                                       err))
             return false;
     } while (!is_of_events && stream->next_entry < stream->entry_count);
     return true;

@@ -96,6 +96,18 @@ def test_a_crash_repeats_no_change_of_a_value(doors, reports, point):
     assert reports.query("SELECT * FROM doors ORDER BY seen") == MOVES
 
 
+@pytest.mark.fault_points
+def test_a_crash_loses_no_event_between_two_gates(doors, reports):
+    gate = step("on_value_change", "moved", ["doors"], watch=["state"])
+    again = step("on_value_change", "again", ["moved"], watch=["seen"], prime=False)
+    doors.define("shop", gate, again, serve=sync("again", "reports", write_mode="append"))
+    doors.program.env["TAILRACE_CRASH_AT"] = "before_handover:1"
+    doors.start("--once").expect_exit(-signal.SIGKILL)
+    del doors.program.env["TAILRACE_CRASH_AT"]
+    doors.once()
+    assert reports.query("SELECT * FROM doors ORDER BY seen") == MOVES
+
+
 @on_both_stores
 def test_buckets_check_a_copy_in_the_order_of_its_times(work, shop, store, reports):
     shop.execute(

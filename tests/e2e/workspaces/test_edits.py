@@ -47,6 +47,18 @@ def test_a_view_can_be_given_another_key(items, work, shop, store):
     assert not [name for name in store.names("table") if name.startswith("x_state_")]
 
 
+def test_a_row_whose_key_would_be_null_is_refused(items, work, shop, store):
+    shop.execute("ALTER TABLE items ALTER code DROP NOT NULL")
+    shop.execute("UPDATE items SET code = NULL WHERE id > 3")
+    by_code = view("by_code", "items", "code")
+    work.define("shop", view=by_code)
+    assert '"code" is NULL' in work.once(status=1).stderr
+    work.define("shop", view=by_code, settings={"error_policy": "dead_letter"})
+    work.once()
+    assert store.column("SELECT id FROM by_code ORDER BY id") == [1, 2, 3]
+    assert sorted(each["key"]["id"] for each in work.report("dead-letters")) == ["4", "5"]
+
+
 def test_a_daemon_takes_an_edit_up(items, work, store):
     define(work, 2)
     work.publish()

@@ -121,6 +121,18 @@ def test_a_replay_ends_in_the_same_documents(nested, shop, point):
     assert documents(nested) == expected(shop)
 
 
+@pytest.mark.fault_points
+def test_an_edit_in_the_middle_of_a_copy_matches_by_the_new_columns(work, shop):
+    shop.execute(*TABLES)
+    work.define("shop", nest(LINES | {"on": {"place": "id"}}), view=view("order_docs", "docs"))
+    work.program.env["TAILRACE_CRASH_AT"] = "before_handover:1"
+    work.start("--once").expect_exit(-signal.SIGKILL)
+    del work.program.env["TAILRACE_CRASH_AT"]
+    work.define("shop", nest(LINES), view=view("order_docs", "docs"))
+    work.once()
+    assert [[line["id"] for line in each["lines"]] for each in documents(work)] == [[1, 2], [3], []]
+
+
 def test_flat_embeds_and_steps_on_either_side(work, shop, reports):
     shop.execute(*TABLES)
     buyer = step("map", "buyers", ["customers"], fields={"buyer_id": "$id", "buyer": "$name"})
@@ -137,6 +149,18 @@ def test_flat_embeds_and_steps_on_either_side(work, shop, reports):
     shop.execute("UPDATE lines SET place = -place", "DELETE FROM customers WHERE id = 2")
     work.once()
     assert reports.query(held) == [(2, None, 1)]
+
+
+def test_a_nest_is_renamed_and_copied_again_by_its_id(work, shop, reports):
+    shop.execute(*TABLES)
+    both = sync(["docs", "orders"], "reports", rename={"map": {"docs": "whole"}})
+    work.define("shop", nest(LINES), serve=both)
+    work.once()
+    assert ("lines" in reports.columns("whole"), "lines" in reports.columns("orders")) == (1, 0)
+    reports.execute("DELETE FROM whole")
+    work.command("recopy", "docs")
+    work.once()
+    assert reports.count("whole") == 3
 
 
 def test_a_root_key_that_the_log_does_not_send(work, shop):

@@ -72,6 +72,17 @@ def test_a_union_that_is_appended_to_takes_each_row_once(east, west, work, repor
     assert reports.column("SELECT n::float FROM orders ORDER BY n") == [0.5, 7, 10, 11, 20]
 
 
+def test_a_union_can_be_edited_from_upserts_to_appends(east, work, reports):
+    work.define(BOTH, UNION, serve=sync("all", "reports"))
+    work.once()
+    east.execute("DELETE FROM orders WHERE id = 1")
+    work.once()
+    appends = sync("all", "reports", write_mode="append", rename={"suffix": "_log"})
+    work.define(BOTH, UNION, serve=appends)
+    work.once()
+    assert reports.count("orders_log") == 2
+
+
 def test_tables_of_other_names_stay_apart(east, west, work, reports):
     west.execute("ALTER TABLE orders RENAME TO sales")
     work.write(feed("west", west.address, "sales"))
