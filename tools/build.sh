@@ -8,6 +8,7 @@ case $1 in
 optimised) folder=build sanitize="" ;;
 asan) folder=build/asan sanitize=address ;;
 tsan) folder=build/tsan sanitize=thread ;;
+lint) folder=build/lint sanitize="" ;; # only configured, for its list of commands
 *) echo "error: unknown build \"$1\"" >&2; exit 2 ;;
 esac
 shift

@@ -15,10 +15,10 @@ check() {
 # shellcheck disable=SC2317 # called through check
 tidy() {
     # Asking for build.ninja refreshes compile_commands.json without compiling anything.
-    tools/build.sh optimised build.ninja >/dev/null || return
+    tools/build.sh lint build.ninja >/dev/null || return
     # One file a run: with more, the analyser takes every va_list for uninitialised.
     find src tests/unit -name '*.c' -print0 |
-        xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet --warnings-as-errors='*' \
+        xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build/lint --quiet --warnings-as-errors='*' \
             --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-ignored-optimization-argument
 }
 
