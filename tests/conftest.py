@@ -20,7 +20,7 @@ from support.program import Program
 
 pytest.register_assert_rewrite("kit", "faults", "blueprints", "mysql")
 
-SANITIZED_FOLDERS = [Path(__file__).parent / "e2e" / name for name in ("faults", "workspaces")]
+FAULT_TESTS = Path(__file__).parent / "e2e" / "faults"
 
 
 def pytest_addoption(parser):
@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
     items[:] = filter(applies, items)
     for item in items:
-        if item.path.parent in SANITIZED_FOLDERS and not item.get_closest_marker("unsanitized"):
+        if item.path.parent == FAULT_TESTS and not item.get_closest_marker("unsanitized"):
             item.add_marker(pytest.mark.sanitized)
         if config.getoption("kills") and item.get_closest_marker("soak"):
             item.add_marker(pytest.mark.timeout(300 + 20 * config.getoption("kills")))

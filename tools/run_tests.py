@@ -107,6 +107,8 @@ def run_all(full: bool, postgres_versions: list[str], mysql_versions: list[str])
         heading(f"{build.name}: unit tests")
         total += run_unit_tests(build)
         heading(f"{build.name}: end-to-end tests")
+        if build is OPTIMISED and not full:  # the sanitizers' build runs all the others
+            build = replace(build, markers="unsanitized")
         total += run_end_to_end_tests(build, build.name, ["--full"] if full else [])
     every_test = replace(OPTIMISED, markers="")
     for version in postgres_versions:
