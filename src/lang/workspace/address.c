@@ -164,8 +164,13 @@ const char *address_of_files(Loader *loader, const Connection *connection) {
 }
 
 const char *address_of_webhook(Loader *loader, const Connection *connection) {
-    (void)loader;
-    return tree_field(connection->config, "url");
+    const Tree *url = tree_get(connection->config, "url");
+    if (url == NULL || url->is_unresolved ||
+        loader_driver(connection->connector->writer)->claims(tree_text(url)))
+        return tree_text(url);
+    loader_error(loader, url, "dsl.invalid-config-value",
+                 "\"url\" takes an http:// or https:// address, without spaces");
+    return NULL;
 }
 
 const char *address_of_stdout(Loader *loader, const Connection *connection) {
