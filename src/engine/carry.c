@@ -100,13 +100,13 @@ static void add_entry(Listing *listing, RouteSetup *setup, Table *surveyed) {
                                       entry.route->ending == ENDING_EVENTS ||
                                       entry.route->repeats_keys;
     }
-    bool is_pool =
-        !node_is_output(end) || (entry.route != NULL && entry.route->ending != ENDING_DIRECT);
+    Ending ending = entry.route ? entry.route->ending : ENDING_DIRECT;
+    bool is_pool = !node_is_output(end) || ending != ENDING_DIRECT;
     entry.destination = find_destination(session, end, is_pool);
     const char *key = session->destinations[entry.destination].key;
     entry.place =
         is_pool ? arena_printf(arena, "%s %s%s", key, setup->levels[setup->level].id,
-                               entry.route->ending == ENDING_EVENTS ? " events" : "")
+                               ending == ENDING_EVENTS ? " events" : "")
                 : place_in_output(session, end, key, entry.route ? entry.route->output : surveyed);
     ARENA_PUSH(arena, listing->entries, listing->count, entry);
 }
