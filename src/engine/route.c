@@ -98,10 +98,9 @@ static const Table *first_table(const RouteSetup *setup, const Route *route, con
     const Table *input = route->input;
     Table *table = ARENA_NEW(arena, Table, 1);
     *table = *input;
-    table->columns = NULL;
-    table->column_count = 0;
+    table->columns = ARENA_NEW(arena, Column, input->column_count);
     for (size_t i = 0; i < input->column_count; i++) {
-        table_add_column(arena, table, input->columns[i]);
+        table->columns[i] = input->columns[i];
         table->columns[i].is_derived = table->columns[i].feeds_derived = false;
         table->columns[i].identity = table->columns[i].key_part = 0;
     }

@@ -143,14 +143,13 @@ static bool widen(Column *column, const Column *other) {
 static void put_field(const Inputs *inputs, Group *group, Tree *tree, Column column, Field field) {
     Table *table = group->table;
     int found = table_find_column(table, column.name);
-    size_t index = found < 0 ? table->column_count : (size_t)found;
     column.number = column.identity = 0;
-    if (found < 0)
-        table_add_column(inputs->arena, table, column);
+    size_t index = found < 0 ? table_put_column(inputs->arena, table, column) : (size_t)found;
     while (tree->field_count <= index)
         ARENA_PUSH(inputs->arena, tree->fields, tree->field_count, (Field){0});
-    const char *held = table->columns[index].sql_type;
-    if (found >= 0 && tree != group->trees && !widen(&table->columns[index], &column)) {
+    bool is_shared = found >= 0 && tree != group->trees;
+    const char *held = is_shared ? table->columns[index].sql_type : "";
+    if (is_shared && !widen(&table->columns[index], &column)) {
         findings_at(inputs->findings, "dsl.composition", inputs->node->path,
                     "\"%s\" is %s in %s, and %s in another table of the union", column.name,
                     column.sql_type, tree->branches->layout->mark, held);
