@@ -114,7 +114,7 @@ def _nested(rig: Rig, store_name: str, count: int) -> Iterator[Nested]:
         store: Sql = SqliteSql(program.state / "tailrace.db")
         if store_name == "postgres":
             program.store, store = home.address, PostgresSql(home.database)
-        work = Workspace(program)
+        work = Workspace(program, f"orders{count}")
         work.write(feed("shop", source.address, "orders", "lines"))
         work.define("shop", _NEST, view=view("documents", "docs"))
         yield Nested(source, work, store, count)

@@ -104,8 +104,8 @@ static bool parse_flag(Invocation *call, const char *word, const char *next, boo
     if (*next_used && next == NULL)
         return error_set(err, ERR_USAGE, "%s needs a value: %s", flag, option->form);
     value = *next_used ? next : value;
-    return (option->kind == OPTION_ANY ? gather_value(call, option, value, err)
-                                       : option_parse(option, value, call->values, err)) ||
+    return (option->kind == OPTION_RECORDS ? gather_value(call, option, value, err)
+                                           : option_parse(option, value, call->values, err)) ||
            error_wrap(err, "%s", flag);
 }
 

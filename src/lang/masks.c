@@ -10,7 +10,7 @@ enum { MAX_PARTS = 3, MAX_TABLE_IN_ID = 40 };
 const Option mask_options[] = {
     {"drop_column", OPTION_LIST, "T.C", NULL,
      "Keep this column from the destination. T is table or schema.table. May be repeated"},
-    {"set", OPTION_ANY, "'T.C=EXPR'", NULL,
+    {"set", OPTION_RECORDS, "'T.C=EXPR'", NULL,
      "Replace this column's values by a CEL expression over the row, such as "
      "'users.email=sha256(email)'. May be repeated"},
     {0},
