@@ -72,7 +72,6 @@ Http *http_open(const HttpOptions *options) {
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, http->problem);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_reply);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, http);
-    curl_easy_setopt(curl, CURLOPT_POST, 1L);
     curl_easy_setopt(curl, CURLOPT_READFUNCTION, give_body);
     curl_easy_setopt(curl, CURLOPT_READDATA, http);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)BUFFER_BYTES);
@@ -82,6 +81,8 @@ Http *http_open(const HttpOptions *options) {
         curl_easy_setopt(curl, CURLOPT_USERNAME, options->user);
         curl_easy_setopt(curl, CURLOPT_PASSWORD, options->password);
     }
+    if (options->signing != NULL)
+        curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, options->signing);
     if (options->ca_file != NULL)
         curl_easy_setopt(curl, CURLOPT_CAINFO, options->ca_file);
     return http;
@@ -118,8 +119,8 @@ static bool transfer_failed(const Http *http, CURLcode code, Error *err) {
 }
 
 /* With a NULL body, it follows in chunks. */
-static void start_with(Http *http, const char *url, const char *const *lines, size_t line_count,
-                       const Slice *body) {
+static void start_with(Http *http, const char *method, const char *url, const char *const *lines,
+                       size_t line_count, const Slice *body) {
     drop_request(http);
     struct curl_slist *headers = memory_check(curl_slist_append(NULL, "Expect:"));
     for (size_t i = 0; i < line_count; i++)
@@ -131,10 +132,12 @@ static void start_with(Http *http, const char *url, const char *const *lines, si
     http->unsent = (Slice){0};
     http->body_is_complete = http->ended = false;
     curl_easy_setopt(http->curl, CURLOPT_URL, url);
+    curl_easy_setopt(http->curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(http->curl, CURLOPT_POSTFIELDSIZE_LARGE,
                      body ? (curl_off_t)body->size_bytes : -1);
     curl_easy_setopt(http->curl, CURLOPT_POSTFIELDS, body ? body->data : NULL);
+    curl_easy_setopt(http->curl, body && !body->data ? CURLOPT_HTTPGET : CURLOPT_POST, 1L);
     curl_multi_add_handle(http->multi, http->curl);
 }
 
@@ -142,7 +145,7 @@ static void start_request(Http *http, const char *url, const char *encoding, con
     char line[64];
     snprintf(line, sizeof line, "Content-Encoding: %s", encoding ? encoding : "");
     const char *lines[] = {"Content-Type: application/octet-stream", line};
-    start_with(http, url, lines, encoding ? 2 : 1, body);
+    start_with(http, "POST", url, lines, encoding ? 2 : 1, body);
 }
 
 /* Until the request has ended, or wants more of its body. */
@@ -198,7 +201,12 @@ bool http_post(Http *http, const char *url, Slice body, const char *encoding, Ht
 
 bool http_post_with(Http *http, const char *url, Slice body, const char *const *headers,
                     size_t header_count, HttpReply *reply, Error *err) {
-    start_with(http, url, headers, header_count, &body);
+    return http_send(http, "POST", url, body, headers, header_count, reply, err);
+}
+
+bool http_send(Http *http, const char *method, const char *url, Slice body,
+               const char *const *headers, size_t header_count, HttpReply *reply, Error *err) {
+    start_with(http, method, url, headers, header_count, &body);
     return http_end(http, reply, err);
 }
 

@@ -11,7 +11,8 @@ typedef struct {
     const char *user, *password; /* for Basic authentication; user may be NULL */
     const char *ca_file;         /* NULL for the system's authorities */
     const Event *stop;
-    int timeout_ms; /* of a whole request; 0 for none */
+    int timeout_ms;      /* of a whole request; 0 for none */
+    const char *signing; /* as "aws:amz:REGION:s3": user and password sign with SigV4 instead */
 } HttpOptions;
 
 typedef struct {
@@ -27,6 +28,10 @@ MUST_USE bool http_post(Http *http, const char *url, Slice body, const char *enc
 /* The same, with these lines of headers, among them the body's Content-Type. */
 MUST_USE bool http_post_with(Http *http, const char *url, Slice body, const char *const *headers,
                              size_t header_count, HttpReply *reply, Error *err);
+/* The same, by any method but HEAD. A body whose data is NULL is none. */
+MUST_USE bool http_send(Http *http, const char *method, const char *url, Slice body,
+                        const char *const *headers, size_t header_count, HttpReply *reply,
+                        Error *err);
 /* The same, but a reply of status 200 goes to receive as it comes; false from that ends it. */
 typedef bool HttpReceiver(void *context, Slice data);
 MUST_USE bool http_fetch(Http *http, const char *url, Slice body, HttpReceiver *receive,
