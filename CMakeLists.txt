@@ -33,7 +33,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET
                   libpq>=14 sqlite3 libcurl jansson libsodium libzstd libxxhash libpcre2-8
-                  libmicrohttpd lua5.4 libseccomp zlib libmariadb yaml-0.1 libcrypto)
+                  libmicrohttpd lua5.4 libseccomp zlib libmariadb yaml-0.1 libcrypto liblz4 snappy)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "src/cli/main\\.c$")

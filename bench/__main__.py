@@ -2,13 +2,15 @@
 
 import argparse
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from statistics import median, quantiles
 
 from bench import blueprints, buckets, csv_import, lua_step, memory, mysql, speed, workload
-from bench import workspaces
+from bench import bigquery, iceberg, workspaces
 from bench.rig import Rig, start_rig
 from support.memory import LIMIT_MIB
 from support.mysql import MARIADB
@@ -17,7 +19,7 @@ from support.paths import DEFAULT_BINARY
 Row = tuple[list[str], bool | None]  # the cells, and whether the target is met, if there is one
 
 PAIRED = speed.CASES | blueprints.CASES | buckets.CASES | csv_import.CASES | lua_step.CASES
-PAIRED |= mysql.CASES | workspaces.CASES
+PAIRED |= mysql.CASES | workspaces.CASES | iceberg.CASES
 # The source of each memory case, and how it is measured.
 PEAKS = {"memory": ("PostgreSQL", memory.peak_mib), "mysql-memory": ("MariaDB", mysql.peak_mib)}
 VERDICTS = {True: "yes", False: "**no**", None: "–"}
@@ -25,10 +27,13 @@ VERDICTS = {True: "yes", False: "**no**", None: "–"}
 
 def parse_options() -> argparse.Namespace:
     cases = [*PAIRED, *PEAKS, "csv-memory", "nest-memory", "latency", "idle"]
+    cases += ["iceberg-footprint", "bigquery"]
+    # Their peer and their stand-in's document come from conda-forge.
+    usual = [c for c in cases if shutil.which("micromamba") or not re.search("iceberg|bigquery", c)]
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="rows to copy")
     parser.add_argument("--repeats", type=int, default=3, help="pairs of runs per case")
-    parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
+    parser.add_argument("--cases", nargs="+", choices=cases, default=usual)
     parser.add_argument("--memory-rows", nargs="+", type=int, default=[500_000, 5_000_000])
     parser.add_argument("--commits", type=int, default=500, help="for the latency, per repeat")
     parser.add_argument("--idle-blueprints", type=int, default=1000)
@@ -107,6 +112,19 @@ def nest_memory_row(rig: Rig, store: str, sizes: list[int]) -> Row:
     return cells, max(peaks) < limit
 
 
+def footprint_row(rig: Rig, rows: int) -> Row:
+    ratio, *peaks = iceberg.footprint(rig, rows)
+    cells = [f"{rows:,}", f"{ratio:.2f}×", *(f"{peak:.1f}" for peak in peaks)]
+    return cells, ratio <= iceberg.SIZE_LIMIT and max(peaks) < iceberg.LIMIT_MIB
+
+
+def bigquery_rows(rig: Rig, rows: int) -> list[Row]:
+    return [
+        ([work, f"{cost.seconds:.2f}", f"{cost.sent_bytes:.0f}", f"{cost.peak_mib:.1f}"], None)
+        for work, cost in zip(("Copy", "Backlog"), bigquery.costs(rig, rows))
+    ]
+
+
 def print_table(caption: str, header: list[str], rows: list[Row]) -> None:
     print(f"\n{caption}\n\n| {' | '.join(header)} | Met |\n{'|---' * (len(header) + 1)}|")
     for cells, met in rows:
@@ -163,6 +181,21 @@ def main() -> int:
                 peaks,
             )
             results += peaks
+        if "iceberg-footprint" in options.cases:
+            prints = [footprint_row(rig, rows) for rows in options.memory_rows]
+            print_table(
+                f"Iceberg. The limits are {iceberg.SIZE_LIMIT}× the peer's files,"
+                f" and {iceberg.LIMIT_MIB} MiB.",
+                ["Rows", "Our files' size", "Copy's peak MiB", "Backlog's peak MiB"],
+                prints,
+            )
+            results += prints
+        if "bigquery" in options.cases:
+            print_table(
+                "To the stand-in for BigQuery.",
+                ["Work", "Our CPU s per million rows", "Bytes sent per row", "Peak MiB"],
+                bigquery_rows(rig, options.rows),
+            )
         if "latency" in options.cases:
             results.append(latency_row(rig, options.commits, options.repeats))
             print_table(

@@ -6,6 +6,7 @@ from typing import Iterator
 from support import oracle
 from support.destinations.base import DatabaseDestination
 from support.destinations.clickhouse import ClickHouseDestination
+from support.destinations.iceberg import IcebergDestination
 from support.destinations.postgres import PostgresDestination
 from support.paths import SHARED
 from support.postgres import Database, PostgresServer
@@ -24,7 +25,7 @@ _CLICKHOUSE_FINGERPRINT = """\
 SELECT count(), sum(reinterpretAsUInt32(reverse(substring(MD5(concatWithSeparator('|', id,
     customer_id, status, toInt64(amount * 100), toUnixTimestamp64Micro(placed_at), toUInt8(paid),
     lower(hex(reverse(reinterpretAsFixedString(score)))), note)), 1, 4))))
-FROM public_orders FINAL WHERE _zb_deleted = 0
+FROM {}
 """
 
 
@@ -44,8 +45,9 @@ def churn(source: Database, rows: int) -> None:
 def check_equal(source: Database, destination: DatabaseDestination) -> None:
     if isinstance(destination, PostgresDestination):
         found = destination.query(_POSTGRES_FINGERPRINT)
-    elif isinstance(destination, ClickHouseDestination):
-        found = destination.query(_CLICKHOUSE_FINGERPRINT)
+    elif isinstance(destination, (ClickHouseDestination, IcebergDestination)):
+        [row] = destination.query(_CLICKHOUSE_FINGERPRINT.format(destination.current("orders")))
+        found = [tuple(map(int, row))]
     else:
         return oracle.assert_mirrored(source, destination)
     if found != (expected := source.query(_POSTGRES_FINGERPRINT)):

@@ -18,7 +18,7 @@ from support.pipeline import Pipeline
 from support.postgres import TEST_SETTINGS, PostgresServer, find_programs, major_version
 from support.program import Program
 
-pytest.register_assert_rewrite("kit", "faults", "blueprints", "mysql")
+pytest.register_assert_rewrite("kit", "faults", "blueprints", "mysql", "iceberg")
 
 FAULT_TESTS = Path(__file__).parent / "e2e" / "faults"
 

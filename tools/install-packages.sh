@@ -6,7 +6,7 @@ set -eu
 build="build-essential cmake ninja-build pkg-config libpq-dev libsqlite3-dev
     libcurl4-openssl-dev libjansson-dev libyaml-dev libsodium-dev libzstd-dev libxxhash-dev libcmocka-dev
     libpcre2-dev libmicrohttpd-dev liblua5.4-dev libseccomp-dev zlib1g-dev libmariadb-dev
-    libssl-dev tzdata"
+    libssl-dev liblz4-dev libsnappy-dev tzdata"
 postgres="postgresql python3 python3-psycopg2 python3-pymysql python3-yaml"
 pytest="python3-pytest python3-pytest-xdist python3-pytest-timeout openssl time pgbouncer sqlite3
     python3-jsonschema"

@@ -142,8 +142,10 @@ def main() -> int:
             fetched_server("postgres", version)
         for version in options.mysql:
             fetched_server("mysql", version)
-        if shutil.which("micromamba"):  # without it, the tests that need MySQL skip
+        if shutil.which("micromamba"):  # without it, the tests that need these skip
             fetched_server("mysql", DEFAULT_MYSQL_VERSION)
+            for name in ("seaweedfs", "pyiceberg", "bigquery-api", "bigquery-client"):
+                fetched_server(name)
         fetched_server("clickhouse")
     except subprocess.CalledProcessError:
         return 1  # the script has said why

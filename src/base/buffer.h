@@ -56,6 +56,17 @@ static inline void buffer_add_be64(Buffer *buffer, uint64_t value) {
     buffer_add(buffer, &value, sizeof value);
 }
 
+/* See scan_leb128 and scan_zigzag. */
+static inline void buffer_add_leb128(Buffer *buffer, uint64_t value) {
+    for (; value >= 0x80; value >>= 7)
+        buffer_add_char(buffer, (char)(value | 0x80));
+    buffer_add_char(buffer, (char)value);
+}
+
+static inline void buffer_add_zigzag(Buffer *buffer, int64_t value) {
+    buffer_add_leb128(buffer, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0));
+}
+
 static inline Slice buffer_slice(const Buffer *buffer) {
     return (Slice){buffer->data ? buffer->data : "", buffer->size_bytes};
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -32,19 +33,38 @@ char *path_folder(Arena *arena, const char *path) {
     return arena_text(arena, (Slice){path, (size_t)(slash - path)});
 }
 
-bool path_make_folder(const char *path, Error *err) {
+static bool make_folder(const char *path, mode_t mode, Error *err) {
     char start[PATH_MAX];
     text_copy(start, sizeof start, path);
     for (size_t at = 1, size = strlen(start); at <= size; at++) {
         if (start[at] != '/' && at < size)
             continue;
         start[at] = '\0';
-        if (mkdir(start, 0700) != 0 && errno != EEXIST)
+        if (mkdir(start, mode) != 0 && errno != EEXIST)
             return error_set(err, ERR_CONFIG, "cannot create the folder %s: %s", start,
                              strerror(errno));
         start[at] = path[at];
     }
     return true;
+}
+
+bool path_make_folder(const char *path, Error *err) {
+    return make_folder(path, 0700, err);
+}
+
+bool path_make_open_folder(const char *path, Error *err) {
+    return make_folder(path, 0777, err);
+}
+
+const char *path_state_folder(Arena *arena) {
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (state != NULL && state[0] == '/')
+        return arena_printf(arena, "%s/tailrace", state);
+    if (home == NULL || home[0] == '\0') {
+        const struct passwd *user = getpwuid(getuid());
+        home = user ? user->pw_dir : ".";
+    }
+    return arena_printf(arena, "%s/.local/state/tailrace", home);
 }
 
 const char *path_temporary_folder(void) {

@@ -108,3 +108,22 @@ static inline uint64_t scan_le(Scanner *in, size_t size_bytes) {
     scan_into(in, &value, size_bytes);
     return value;
 }
+
+/* Seven bits to a byte, the lowest first. */
+static inline uint64_t scan_leb128(Scanner *in) {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = scan_u8(in);
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    in->failed = true;
+    return 0;
+}
+
+/* The same, with the sign in the lowest bit. */
+static inline int64_t scan_zigzag(Scanner *in) {
+    uint64_t bits = scan_leb128(in);
+    return (int64_t)(bits >> 1 ^ -(bits & 1));
+}

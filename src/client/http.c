@@ -20,7 +20,7 @@ struct Http {
     const Event *stop;
     struct curl_slist *headers; /* while a request is under way */
     Slice unsent;
-    bool body_is_complete, ended;
+    bool signs, body_is_complete, ended;
     CURLcode outcome;
     HttpReceiver *receive;
     void *context;
@@ -81,7 +81,8 @@ Http *http_open(const HttpOptions *options) {
         curl_easy_setopt(curl, CURLOPT_USERNAME, options->user);
         curl_easy_setopt(curl, CURLOPT_PASSWORD, options->password);
     }
-    if (options->signing != NULL)
+    http->signs = options->signing != NULL;
+    if (http->signs)
         curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, options->signing);
     if (options->ca_file != NULL)
         curl_easy_setopt(curl, CURLOPT_CAINFO, options->ca_file);
@@ -118,11 +119,13 @@ static bool transfer_failed(const Http *http, CURLcode code, Error *err) {
                            "that the server runs.");
 }
 
-/* With a NULL body, it follows in chunks. */
+/* With a NULL body, it follows in chunks; with NULL data, so many bytes follow. */
 static void start_with(Http *http, const char *method, const char *url, const char *const *lines,
                        size_t line_count, const Slice *body) {
     drop_request(http);
-    struct curl_slist *headers = memory_check(curl_slist_append(NULL, "Expect:"));
+    /* libcurl would sign even a header that is only there to be removed. */
+    struct curl_slist *headers =
+        memory_check(curl_slist_append(NULL, http->signs ? "Accept: */*" : "Expect:"));
     for (size_t i = 0; i < line_count; i++)
         headers = memory_check(curl_slist_append(headers, lines[i]));
     buffer_clear(&http->reply);
@@ -137,7 +140,8 @@ static void start_with(Http *http, const char *method, const char *url, const ch
     curl_easy_setopt(http->curl, CURLOPT_POSTFIELDSIZE_LARGE,
                      body ? (curl_off_t)body->size_bytes : -1);
     curl_easy_setopt(http->curl, CURLOPT_POSTFIELDS, body ? body->data : NULL);
-    curl_easy_setopt(http->curl, body && !body->data ? CURLOPT_HTTPGET : CURLOPT_POST, 1L);
+    bool has_none = body != NULL && body->data == NULL && body->size_bytes == 0;
+    curl_easy_setopt(http->curl, has_none ? CURLOPT_HTTPGET : CURLOPT_POST, 1L);
     curl_multi_add_handle(http->multi, http->curl);
 }
 
@@ -172,6 +176,11 @@ static bool drive(Http *http, Error *err) {
 
 void http_begin(Http *http, const char *url, const char *encoding) {
     start_request(http, url, encoding, NULL);
+}
+
+void http_begin_put(Http *http, const char *url, size_t size_bytes, const char *const *headers,
+                    size_t header_count) {
+    start_with(http, "PUT", url, headers, header_count, &(Slice){NULL, size_bytes});
 }
 
 bool http_write(Http *http, Slice data, bool *refused, Error *err) {

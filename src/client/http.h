@@ -38,6 +38,9 @@ MUST_USE bool http_fetch(Http *http, const char *url, Slice body, HttpReceiver *
                          void *context, HttpReply *reply, Error *err);
 /* The same, for a body that is sent as it is made. */
 void http_begin(Http *http, const char *url, const char *encoding);
+/* The same, as a PUT of a known size. */
+void http_begin_put(Http *http, const char *url, size_t size_bytes, const char *const *headers,
+                    size_t header_count);
 /* *refused: the request is over already, and http_end tells why. */
 MUST_USE bool http_write(Http *http, Slice data, bool *refused, Error *err);
 MUST_USE bool http_end(Http *http, HttpReply *reply, Error *err);

@@ -125,11 +125,8 @@ static void add_base64(Buffer *out, Slice bytes) {
     out->size_bytes += size - 1;
 }
 
-static void add_value(Buffer *out, const Column *column, const Value *value) {
-    TypeKind kind = column->kind;
-    if (column->is_loose && value->blob->data[0] != '\\') {
-        buffer_add(out, value->blob->data, value->blob->size_bytes);
-    } else if (kind == TYPE_BOOL) {
+void row_json_add_value(Buffer *out, TypeKind kind, const Value *value) {
+    if (kind == TYPE_BOOL) {
         buffer_add_text(out, value->integer ? "true" : "false");
     } else if (kind >= TYPE_TEXT) {
         row_json_add_string(out, value_bytes(kind, value));
@@ -145,6 +142,13 @@ static void add_value(Buffer *out, const Column *column, const Value *value) {
             value_format(out, kind, *value);
         buffer_add_char(out, '"');
     }
+}
+
+static void add_value(Buffer *out, const Column *column, const Value *value) {
+    if (column->is_loose && value->blob->data[0] != '\\')
+        buffer_add(out, value->blob->data, value->blob->size_bytes);
+    else
+        row_json_add_value(out, column->kind, value);
 }
 
 void row_json_add_image(Buffer *out, const Table *table, const Vector *columns, size_t row) {

@@ -18,4 +18,5 @@ MUST_USE bool row_from_json(Batch *batch, size_t row, const char *text);
 /* For programs: numbers and booleans as such, bytes in base64, and the rest as text. An image with
  * no columns is null. */
 void row_json_add_image(Buffer *out, const Table *table, const Vector *columns, size_t row);
+void row_json_add_value(Buffer *out, TypeKind kind, const Value *value);
 void row_json_add_string(Buffer *out, Slice text);

@@ -9,7 +9,9 @@ static bool adopt_rows(Session *session, const Carried *carried, Error *err) {
     TableState *state = carried->state;
     bool is_partial = session->job->leg->skips_copy && carried_skips_copy(session, carried);
     bool clears = !is_partial && carried_setting_is(session, carried, "on_full_load", "clear");
-    bool rows_are_foreign = state->generation == 0 || carried->destination->driver->stores_position;
+    const SinkDriver *driver = carried->destination->driver;
+    bool rows_are_foreign =
+        state->generation == 0 || driver->stores_position || driver->stages_copies;
     if (state->fill == FILL_EMPTY && carried->target->has_rows && rows_are_foreign &&
         (is_partial || !carried_setting_is(session, carried, "on_full_load", "fail")))
         state->fill = clears ? FILL_REPLACE : FILL_APPEND;
@@ -37,14 +39,17 @@ static void reconcile_target(Session *session, Carried *carried) {
     if (state->phase == PHASE_COPYING && target->published_generation == state->generation)
         table_state_publish(state);
     if (state->phase == PHASE_LIVE && !target->exists)
-        session_copy_again(session, carried, "its table in the destination is gone");
+        session_copy_again(session, carried,
+                           target->why_copied ? target->why_copied
+                                              : "its table in the destination is gone");
     if (target->was_emptied && !target->needs_rebuild)
         session_copy_again(session, carried, "its table in the destination was emptied");
     if (state->phase == PHASE_LIVE &&
         ((target->needs_copy && !carried_appends(carried)) || target->needs_rebuild)) {
         session_copy_again(session, carried,
-                           target->reshape ? target->reshape->what
-                                           : "its rows are kept in another way");
+                           target->why_copied ? target->why_copied
+                           : target->reshape  ? target->reshape->what
+                                              : "its rows are kept in another way");
         state->wants_rows |= target->needs_rebuild || carried->destination->is_pool;
     }
     if (state->phase == PHASE_COPYING && !target->copy_survives)

@@ -27,6 +27,13 @@ bool destinations_open_lanes(Session *session, Error *err) {
     return true;
 }
 
+int destination_interval_ms(const Destination *to) {
+    const Config *config = &to->node->config;
+    return option_find(to->driver->base.options, "commit_interval") != NULL
+               ? (int)config_duration_ms(config, "commit_interval")
+               : to->driver->commit_interval_ms;
+}
+
 bool destination_commit(Session *session, Destination *to, Position position, Error *err) {
     if (!refusal_explain(session, to->driver->commit(to->sink, position, err), err))
         return false;

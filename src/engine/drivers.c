@@ -14,11 +14,15 @@
 #include "source/schedule/schedule.h"
 
 extern const SourceDriver source_mysql, source_postgres;
-extern const SinkDriver sink_clickhouse, sink_jsonl, sink_mysql, sink_postgres, sink_sqlite;
+extern const SinkDriver sink_bigquery, sink_clickhouse, sink_iceberg, sink_jsonl, sink_mysql,
+    sink_postgres, sink_sqlite;
 
 const Driver *const engine_drivers[] = {
-    &source_postgres.base, &source_mysql.base, &sink_clickhouse.base, &sink_postgres.base,
-    &sink_mysql.base,      &sink_sqlite.base,  &sink_jsonl.base,      NULL,
+    &source_postgres.base, &source_mysql.base,
+    &sink_clickhouse.base, &sink_postgres.base,
+    &sink_mysql.base,      &sink_sqlite.base,
+    &sink_bigquery.base,   &sink_iceberg.base,
+    &sink_jsonl.base,      NULL,
 };
 
 extern const OperatorDriver operator_calc, operator_filter, operator_lua, operator_map,
@@ -40,11 +44,27 @@ extern const SinkDriver sink_push;
 extern const OperatorDriver step_filter, step_map, step_unwind, step_join;
 
 const Driver *const engine_steps[] = {
-    &source_postgres.base, &source_mysql.base,  &source_csv.base,
-    &sink_clickhouse.base, &sink_postgres.base, &sink_mysql.base,
-    &sink_sqlite.base,     &sink_jsonl.base,    &sink_push.base,
-    &view_output,          &step_filter.base,   &step_map.base,
-    &step_union.base,      &step_merge.base,    &step_unwind.base,
-    &step_nest.base,       &step_join.base,     &operator_lua.base,
-    &operator_gate.base,   &step_buckets.base,  NULL,
+    &source_postgres.base,
+    &source_mysql.base,
+    &source_csv.base,
+    &sink_clickhouse.base,
+    &sink_postgres.base,
+    &sink_mysql.base,
+    &sink_sqlite.base,
+    &sink_jsonl.base,
+    &sink_push.base,
+    &view_output,
+    &step_filter.base,
+    &step_map.base,
+    &step_union.base,
+    &step_merge.base,
+    &step_unwind.base,
+    &step_nest.base,
+    &step_join.base,
+    &operator_lua.base,
+    &operator_gate.base,
+    &step_buckets.base,
+    &sink_bigquery.base,
+    &sink_iceberg.base,
+    NULL,
 };

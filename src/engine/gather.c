@@ -242,6 +242,9 @@ static bool await_backlog(Gathering *gathering, const Event *stop, Error *err) {
         if (!wait_a_moment(gathering, stop, err))
             return false;
     Position delivered = 0;
+    int64_t patience_ms = CATCH_UP_PATIENCE_MS;
+    EACH_DESTINATION(session, to)
+    patience_ms += destination_interval_ms(to);
     for (int64_t moved_ms = clock_monotonic_ms(); atomic_load(&gathering->has_backlog);) {
         Position before = delivered;
         if (!state_load_position(session->job->store, session->job->plan->name,
@@ -250,8 +253,9 @@ static bool await_backlog(Gathering *gathering, const Event *stop, Error *err) {
         if (delivered >= gathering->start)
             return true;
         moved_ms = delivered != before ? clock_monotonic_ms() : moved_ms;
-        if (clock_monotonic_ms() - moved_ms > CATCH_UP_PATIENCE_MS) {
-            error_set(err, ERR_CONFIG, "the pipeline is behind, and has not moved for a minute");
+        if (clock_monotonic_ms() - moved_ms > patience_ms) {
+            error_set(err, ERR_CONFIG,
+                      "the pipeline is behind, and has not moved for over a minute");
             return error_hint(err, "See tailrace status.");
         }
         event_wait(stop, gathering->session->abort, 5 * TICK_MS);

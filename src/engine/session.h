@@ -36,6 +36,7 @@ typedef struct {
     Position position;  /* as attach found it */
     Position delivered; /* of its last commit */
     bool uncommitted;
+    int64_t commit_due_ms; /* when its interval has passed */
     Changes changes, part;
 } Destination;
 
@@ -196,6 +197,7 @@ MUST_USE bool destinations_open_lanes(Session *session, Error *err);
 MUST_USE bool destinations_write(Session *session, const Changes *changes, bool is_repair,
                                  Error *err);
 MUST_USE bool destination_commit(Session *session, Destination *to, Position position, Error *err);
+int destination_interval_ms(const Destination *to);
 /* Before the session's thread writes to the store. */
 MUST_USE bool destinations_yield_store(Session *session, Error *err);
 /* Records where each has got to. */

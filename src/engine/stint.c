@@ -68,9 +68,7 @@ Outlet stint_outlet(Arena *arena, const Stint *stint, const Node *output,
         node->config.options = node->driver->options;
     }
     bool is_shared = stint->plan->is_workspace && !sink_driver_of(node)->keeps_history;
-    /* Their prefixes are in the tables' namings. */
-    if (is_shared)
-        node->config.values = NULL;
+    node->prefix_is_in_namings = is_shared;
     outlet.key = node_is_view(output) ? "views"
                  : is_shared || !stint->plan->is_workspace
                      ? node->address.identity

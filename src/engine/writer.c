@@ -21,13 +21,12 @@ typedef struct {
     Session *session;
     Buffer bookmark; /* of the place that has been reached; empty until that has moved */
     bool in_transaction;
-    int commit_interval_ms; /* the longest of any destination */
-    bool has_prompt;        /* destination, with no such interval */
+    Destination *slowest; /* with the longest interval between commits */
     Changes fanned;
     Buffer unspooled;
     int64_t spool_count;
     BulkKey spool_key;
-    int64_t committed_ms, checkpointed_ms, watch_due_ms, requests_due_ms;
+    int64_t checkpointed_ms, watch_due_ms, requests_due_ms;
 } Writer;
 
 static bool flush_spool(Writer *writer, Error *err) {
@@ -102,20 +101,24 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
     return true;
 }
 
-/* With only_prompt, those that have no interval between commits. */
-static bool commit(Writer *writer, bool only_prompt, Error *err) {
+static int ms_until_commit(const Destination *to) {
+    int64_t left_ms = to ? to->commit_due_ms - clock_monotonic_ms() : 0;
+    return left_ms > 0 ? (int)left_ms : 0;
+}
+
+/* With only_due, those whose interval has passed. */
+static bool commit(Writer *writer, bool only_due, Error *err) {
     Session *session = writer->session;
     if (!destinations_yield_store(session, err))
         return false;
     EACH_DESTINATION(session, to) {
-        if (!to->uncommitted || (only_prompt && to->driver->commit_interval_ms > 0))
+        if (!to->uncommitted || (only_due && ms_until_commit(to) > 0))
             continue;
         fault_point("before_commit");
         if (!destination_commit(session, to, session->reached.position, err))
             return false;
         fault_point("after_commit");
-        if (to->driver->commit_interval_ms > 0)
-            writer->committed_ms = clock_monotonic_ms();
+        to->commit_due_ms = clock_monotonic_ms() + destination_interval_ms(to);
     }
     if (!has_uncommitted(session))
         reader_note_delivered(session->reader);
@@ -262,11 +265,6 @@ static bool go_live(Writer *writer, Error *err) {
     return report_phase(session, err);
 }
 
-static int ms_until_commit(const Writer *writer) {
-    int64_t left_ms = writer->committed_ms + writer->commit_interval_ms - clock_monotonic_ms();
-    return left_ms > 0 ? (int)left_ms : 0;
-}
-
 static bool look_around(Writer *writer, Error *err) {
     Session *session = writer->session;
     int64_t start_ms = clock_monotonic_ms();
@@ -310,7 +308,8 @@ static bool settle(Writer *writer, bool *done, Error *err) {
     bool stopping = event_is_set(session->stopping);
     bool at_goal = session->job->once && session->copy == NULL &&
                    writer->session->reached.position >= session->goal;
-    if (!commit(writer, !stopping && !at_goal && ms_until_commit(writer) > 0, err))
+    /* All commit with the slowest, since a checkpoint needs a moment when none holds anything. */
+    if (!commit(writer, !stopping && !at_goal && ms_until_commit(writer->slowest) > 0, err))
         return false;
     if (has_uncommitted(session))
         return true;
@@ -329,10 +328,11 @@ static bool settle(Writer *writer, bool *done, Error *err) {
 static bool step(Writer *writer, bool *done, Error *err) {
     Session *session = writer->session;
     event_clear(&session->wake);
-    int wait_ms = ms_until_commit(writer);
-    Parcel *parcel =
-        reader_take(session->reader, wait_ms == 0 || writer->has_prompt || session->copy != NULL ||
-                                         session->repair != NULL);
+    int wait_ms = ms_until_commit(writer->slowest);
+    EACH_DESTINATION(session, to)
+    wait_ms = ms_until_commit(to) < wait_ms ? ms_until_commit(to) : wait_ms;
+    Parcel *parcel = reader_take(session->reader,
+                                 wait_ms == 0 || session->copy != NULL || session->repair != NULL);
     if (!event_check_stop(session->abort, err) || (parcel && !write_parcel(writer, parcel, err)) ||
         (!writer->in_transaction && !settle(writer, done, err)))
         return false;
@@ -351,11 +351,10 @@ bool writer_run(Session *session, Error *err) {
     };
     session->reached =
         (StreamPlace){session->state.checkpoint.position, session->state.checkpoint.witness};
-    EACH_DESTINATION(session, to) {
-        writer.has_prompt |= to->driver->commit_interval_ms == 0;
-        if (to->driver->commit_interval_ms > writer.commit_interval_ms)
-            writer.commit_interval_ms = to->driver->commit_interval_ms;
-    }
+    EACH_DESTINATION(session, to)
+    if (writer.slowest == NULL ||
+        destination_interval_ms(to) > destination_interval_ms(writer.slowest))
+        writer.slowest = to;
     bool going = report_phase(session, err);
     for (bool done = false; going && !done;)
         going = step(&writer, &done, err);

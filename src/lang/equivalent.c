@@ -75,6 +75,18 @@ static const char *variable_for(Arena *arena, Slice secret, const char *end, con
                : arena_printf(arena, "${%s_%s}", end, what);
 }
 
+/* What to call the variable for a parameter that is a secret; else NULL. */
+static const char *secret_name(Arena *arena, const char *name) {
+    if (strstr(name, "password") != NULL || strchr(name, '%') != NULL)
+        return "KEY_PASSWORD";
+    if (!text_matches(name, "*token") && !text_matches(name, "*_key"))
+        return NULL;
+    char *upper = arena_strdup(arena, name);
+    for (char *c = upper; *c != '\0'; c++)
+        *c = (char)toupper((unsigned char)*c);
+    return upper;
+}
+
 /* A password among the parameters moves to *password, where it need not be percent-encoded. */
 static void add_parameters(Arena *arena, const char *query, const char *end, Buffer *url,
                            const char **password) {
@@ -86,10 +98,9 @@ static void add_parameters(Arena *arena, const char *query, const char *end, Buf
             *password = variable_for(arena, value, end, "PASSWORD");
             continue;
         }
-        bool is_secret = strstr(name, "password") != NULL || strchr(name, '%') != NULL;
+        const char *what = secret_name(arena, name);
         buffer_printf(url, "%c%s=%s", separator, name,
-                      is_secret ? variable_for(arena, value, end, "KEY_PASSWORD")
-                                : arena_text(arena, value));
+                      what ? variable_for(arena, value, end, what) : arena_text(arena, value));
         separator = '&';
     }
 }
@@ -146,6 +157,8 @@ static void add_connection(const Printer *printer, const Node *node, const char 
                   is_stdout ? "stdout" : connector, is_stdout ? "" : "config:\n");
     if (text_equal(connector, "sqlite"))
         buffer_printf(printer->out, "  path: %s\n", scalar(arena, node->address.secret));
+    else if (text_after(node->address.secret, "iceberg:") != NULL)
+        buffer_printf(printer->out, "  url: %s\n", scalar(arena, node->address.secret));
     else if (!is_stdout)
         add_url(printer, typed, is_source ? "SOURCE" : "TARGET");
     json_t *tables = is_source ? list_tables(arena, node) : NULL, *value;

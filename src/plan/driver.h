@@ -41,7 +41,8 @@ typedef struct {
     Config config;
     const char *path;  /* see findings_at */
     const json_t *use; /* what a workspace says of it, beside its config; see plan/workspace.h */
-    bool is_broken;    /* while a plan is checked: nothing but its id and role can be relied on */
+    bool prefix_is_in_namings; /* of its tables, so its sink is not to add it again */
+    bool is_broken; /* while a plan is checked: nothing but its id and role can be relied on */
 } Node;
 
 static inline bool node_gives_rows(const Node *node) {
@@ -74,9 +75,10 @@ typedef struct {
         is_settled; /* it has run with this definition, so what is amiss now has come about since */
     Buffer *script; /* in a dry run: takes the statements that would change something */
 
+    /* As it is stored, to be read only as a node is opened and first looked at. May be NULL. */
+    const PipelineState *state;
+
     /* For a source. Either may be NULL. */
-    const PipelineState
-        *state; /* as it is stored; to be read only as the source is opened and first surveyed */
     /* From any thread: it gives another value than its table has. See target_count_substitution. */
     void (*count_substitution)(void *context, const Table *table, const char *column,
                                const char *what);

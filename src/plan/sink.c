@@ -3,10 +3,17 @@
 #include "base/log.h"
 #include "base/text.h"
 
-const Option sink_naming_options[] = {
-    {"prefix", OPTION_TEXT, "TEXT", NULL, "Put this before each destination table's name", 0, 0},
-    {0},
-};
+const Option sink_naming_options[] = {SINK_PREFIX_OPTION, {0}};
+
+const char *sink_prefix(const Node *node) {
+    return node->prefix_is_in_namings ? "" : config_text(&node->config, "prefix");
+}
+
+const char *sink_flat_name(Arena *arena, const Node *node, const Table *table) {
+    return naming_apply(
+        arena, table->naming,
+        arena_printf(arena, "%s%s_%s", sink_prefix(node), table->schema, table->name));
+}
 
 static const char **find_name(const char **names, size_t count, const char *name,
                               int (*compare)(const char *, const char *)) {
@@ -69,6 +76,11 @@ bool target_name_is_taken(const Target *target, Error *err) {
     return error_hint(err, "Drop or rename that table, or keep the former name with --ddl ignore.");
 }
 
+bool target_was_filled(const Target *target, Error *err) {
+    error_set(err, ERR_CONFIG, "something else has put rows in %s during the copy", target->name);
+    return error_hint(err, "Empty it, or add --on-full-load clear or --on-full-load append.");
+}
+
 bool target_cannot_be_rebuilt(const Target *target, Error *err) {
     error_set(err, ERR_CONFIG,
               "%s needs other types or another key, but it holds rows from elsewhere",
@@ -89,6 +101,11 @@ void target_count_missing(Target *target, size_t count) {
         target_count_substitution(target, NULL,
                                   "a change found no row in the destination, so something else "
                                   "must have changed that table");
+}
+
+void target_count_truncate(Target *target) {
+    target_count_substitution(
+        target, NULL, "a TRUNCATE was passed over, since the table holds rows from elsewhere too");
 }
 
 static void check_columns(const Table *table, const char *const *reserved,

@@ -42,8 +42,9 @@ typedef struct {
     /* Set by attach, which may also bring the above up to date. */
     uint32_t published_generation; /* of the last copy_publish that committed; 0 if unknown */
 
-    bool needs_copy;    /* altering could not give the rows that it holds their right values */
-    bool needs_rebuild; /* it gets its new types or key as its copy is published */
+    bool needs_copy;        /* altering could not give the rows that it holds their right values */
+    bool needs_rebuild;     /* it gets its new types or key as its copy is published */
+    const char *why_copied; /* with needs_copy, if the reshape is not the reason */
 
     atomic_uint_fast64_t substitutions;
     atomic_bool warned;
@@ -63,7 +64,8 @@ struct SinkDriver {
     bool hashes_rows;       /* a keyless table's rows are known by all their values */
     bool wants_old_rows;    /* as far as they are known, and not only their keys */
     bool is_of_process;     /* it writes to the process's own output */
-    int commit_interval_ms; /* commits come no more often */
+    bool stages_copies;     /* no row of a copy shows in its table before it is published */
+    int commit_interval_ms; /* commits come no more often; an option commit_interval overrides it */
     size_t max_loaders;     /* 0 for any number */
 
     Sink *(*open)(const Node *node, const Owner *owner, Error *err);
@@ -146,15 +148,24 @@ ColumnSteps target_plan_columns(Arena *arena, Target *target, const Rows *column
 void target_inspect_stream(Target *target);
 /* For a renamed table whose former and new name both exist in the destination. Returns false. */
 bool target_name_is_taken(const Target *target, Error *err);
+/* For one that was empty when its copy began, and is not at its end. Returns false. */
+bool target_was_filled(const Target *target, Error *err);
 /* For a shared table that needs a rebuild. Returns false. */
 bool target_cannot_be_rebuilt(const Target *target, Error *err);
 /* Counts a value or row that the destination does not hold as the source does, and warns once. */
 void target_count_substitution(Target *target, const char *column, const char *what);
 /* The same, for updates and deletes that found no row. */
 void target_count_missing(Target *target, size_t count);
+/* And for a truncate of a shared table. */
+void target_count_truncate(Target *target);
 /* It is a problem if two targets' names, or two columns of one, are equal as compare sees them.
  * reserved lists the sink's own columns, and ends with NULL. */
 void targets_check_names(const Target *targets, size_t count, const char *const *reserved,
                          int (*compare)(const char *, const char *), Findings *findings);
 
+#define SINK_PREFIX_OPTION                                                                         \
+    { "prefix", OPTION_TEXT, "TEXT", NULL, "Put this before each destination table's name" }
 extern const Option sink_naming_options[];
+const char *sink_prefix(const Node *node);
+/* <prefix><schema>_<table>, as a destination without schemas has it. */
+const char *sink_flat_name(Arena *arena, const Node *node, const Table *table);

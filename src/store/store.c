@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pwd.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -12,17 +11,6 @@
 #include "store/migrations.h"
 
 enum { MAX_PATIENCE_MS = 15000 };
-
-static const char *state_folder(Arena *arena) {
-    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    if (state != NULL && state[0] == '/')
-        return arena_printf(arena, "%s/tailrace", state);
-    if (home == NULL || home[0] == '\0') {
-        const struct passwd *user = getpwuid(getuid());
-        home = user ? user->pw_dir : ".";
-    }
-    return arena_printf(arena, "%s/.local/state/tailrace", home);
-}
 
 /* While a table is copied its changes pass through the store, so others may not read the file. */
 static bool create_private_file(const char *path, Error *err) {
@@ -35,7 +23,7 @@ static bool create_private_file(const char *path, Error *err) {
 
 static bool locate(Store *store, const char *address, Error *err) {
     Arena *arena = &store->arena;
-    store->folder = state_folder(arena);
+    store->folder = path_state_folder(arena);
     if (address == NULL)
         address = getenv("TAILRACE_DB");
     if (address == NULL || address[0] == '\0')

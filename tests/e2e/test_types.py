@@ -4,21 +4,8 @@ import pytest
 
 from kit import type_samples as samples
 from kit.marks import into, into_all_four
-from kit.routes import by_copy_and_by_stream
+from kit.routes import by_copy_and_by_stream, carry
 from kit.sources import use_odd_defaults
-
-
-def carry(pipeline, chosen):
-    """Sends the samples as new rows, as unchanged values, and as a keyless table's old rows."""
-    columns, rows = samples.columns(chosen), samples.rows(chosen)
-    by_copy_and_by_stream(
-        pipeline,
-        f"CREATE TABLE keyed (id int PRIMARY KEY, {columns});"
-        f" CREATE TABLE keyless (id int, {columns}); ALTER TABLE keyless REPLICA IDENTITY FULL",
-        f"INSERT INTO keyed {rows}; INSERT INTO keyless {rows}; INSERT INTO keyless {rows}",
-        "UPDATE keyed SET id = id + 100;"
-        " UPDATE keyless SET id = -id WHERE ctid IN (SELECT min(ctid) FROM keyless GROUP BY id)",
-    )
 
 
 @pytest.mark.unsanitized

@@ -89,9 +89,23 @@ class Proxy:
         """The open connections pass nothing more, and neither end is told. New ones work."""
         self._silenced = self._opened
 
-    def swallow_reply(self, trigger: bytes) -> Trap:
+    def swallow_reply(self, trigger: bytes, instead: bytes = b"") -> Trap:
         """The server carries out the next request that holds these bytes, but nobody hears so."""
-        return self._set(Trap(trigger, lambda request, _, server: _exchange(server, request)))
+
+        def fate(request: bytes, client: socket.socket, server: socket.socket) -> None:
+            _exchange(server, request)
+            client.sendall(instead)
+
+        return self._set(Trap(trigger, fate))
+
+    def before(self, trigger: bytes, action: Callable[[], object]) -> Trap:
+        """The next such request, which is to have a short reply, waits for the action."""
+
+        def fate(request: bytes, client: socket.socket, server: socket.socket) -> None:
+            action()
+            client.sendall(_exchange(server, request))
+
+        return self._set(Trap(trigger, fate))
 
     def answer(self, trigger: bytes, reply: bytes) -> Trap:
         """The next such request gets this reply, and never reaches the server."""

@@ -136,19 +136,26 @@ const char *address_of_server(Loader *loader, const Connection *connection) {
                         parts.query[0] ? "?" : "", parts.query);
 }
 
-const char *address_of_sqlite(Loader *loader, const Connection *connection) {
+/* NAME:PATH, or any other url that the driver knows. */
+const char *address_of_path(Loader *loader, const Connection *connection) {
+    Arena *arena = &loader->arena;
+    const char *name = connection->connector->name;
+    const Driver *driver = loader_driver(connection->connector->writer);
     const Tree *given = connection_get(connection, "url|path");
-    const char *path = tree_text(given), *rest = text_after(path, "sqlite://");
-    rest = rest ? rest : text_after(path, "sqlite:");
+    const char *path = tree_text(given),
+               *rest = text_after(path, arena_printf(arena, "%s://", name));
+    rest = rest ? rest : text_after(path, arena_printf(arena, "%s:", name));
     if (given != NULL && rest == NULL && text_equal(given->key, "url")) {
-        loader_error(loader, given, "dsl.invalid-config-value", "this is no address of sqlite");
-        findings_hint(&loader->findings, "Write it as sqlite:PATH");
+        if (driver->claims(path))
+            return path;
+        loader_error(loader, given, "dsl.invalid-config-value", "this is no address of %s", name);
+        findings_hint(&loader->findings, "Write it as %s", driver->address_form);
         return NULL;
     }
     path = rest ? rest : path;
     if (path[0] != '~' && path[0] != ':')
-        path = address_beside(&loader->arena, connection->tree, path);
-    return arena_printf(&loader->arena, "sqlite:%s", path);
+        path = address_beside(arena, connection->tree, path);
+    return arena_printf(arena, "%s:%s", name, path);
 }
 
 const char *address_of_files(Loader *loader, const Connection *connection) {

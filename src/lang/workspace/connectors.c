@@ -92,8 +92,15 @@ static const Key CSV_KEYS[] = {
 static const Key WEBHOOK_KEYS[] = {NEEDED("url", "Where to post"), {0}};
 
 static const Key BIGQUERY_KEYS[] = {
-    NEEDED("serviceAccount", "The key's JSON"),
-    NEEDED("tableSet", "The dataset"),
+    TEXT("url", "The whole address, in place of serviceAccount and tableSet"),
+    NEEDED("serviceAccount", "The key's JSON, best written as ${NAME}, or the path of its file"),
+    NEEDED("tableSet", "The dataset, or project.dataset"),
+    {0},
+};
+
+static const Key ICEBERG_KEYS[] = {
+    TEXT("url", "The whole address, in place of path"),
+    NEEDED("path", "The folder of the tables"),
     {0},
 };
 
@@ -131,12 +138,13 @@ const Connector connectors[] = {
      MYSQL_PARAMETERS},
     {"clickhouse", "snapshot", CLICKHOUSE_KEYS, NULL, "clickhouse_sink", address_of_server,
      CLICKHOUSE_PARAMETERS},
-    {"sqlite", NULL, SQLITE_KEYS, NULL, "sqlite_sink", address_of_sqlite},
+    {"bigquery", NULL, BIGQUERY_KEYS, NULL, "bigquery_sink", address_of_bigquery},
+    {"iceberg", NULL, ICEBERG_KEYS, NULL, "iceberg_sink", address_of_path},
+    {"sqlite", NULL, SQLITE_KEYS, NULL, "sqlite_sink", address_of_path},
     {"csv", "cdc|snapshot|file", CSV_KEYS, "csv", NULL, address_of_files, .is_one_table = true},
     {"webhook", NULL, WEBHOOK_KEYS, NULL, "webhook_push", address_of_webhook, .is_for_push = true},
     {"stdout", NULL, NULL, NULL, "jsonl_sink", address_of_stdout},
     /* These are only validated. */
-    {"bigquery", NULL, BIGQUERY_KEYS},
     {"kafka", "stream", KAFKA_KEYS},
     {"kafka_enhanced", "stream", KAFKA_ENHANCED_KEYS},
     {"mongodb", "cdc|snapshot", MONGODB_KEYS},

@@ -217,14 +217,7 @@ bool ch_insert(ChConnection *connection, const char *sql, Buffer *body, Error *e
 }
 
 Slice ch_scan_string(Scanner *in) {
-    uint64_t size_bytes = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = scan_u8(in);
-        size_bytes |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            break;
-    }
-    return scan_bytes(in, size_bytes);
+    return scan_bytes(in, scan_leb128(in));
 }
 
 bool ch_query(ChConnection *connection, Arena *arena, const char *sql, size_t column_count,

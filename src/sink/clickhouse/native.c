@@ -5,14 +5,8 @@
 
 enum { ZSTD_LEVEL = -10 };
 
-static void add_varint(Buffer *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7)
-        buffer_add_char(out, (char)(value | 0x80));
-    buffer_add_char(out, (char)value);
-}
-
 static void add_string(Buffer *out, Slice text) {
-    add_varint(out, text.size_bytes);
+    buffer_add_leb128(out, text.size_bytes);
     buffer_add_slice(out, text);
 }
 
@@ -82,7 +76,7 @@ static bool add_column(const ChSink *sink, Buffer *out, const ChTable *table, si
     const char *type = table->types[index];
     bool nullable = table->nullable[index];
     add_string(out, slice_of(column->name));
-    add_varint(out, strlen(type) + (nullable ? strlen("Nullable()") : 0));
+    buffer_add_leb128(out, strlen(type) + (nullable ? strlen("Nullable()") : 0));
     buffer_printf(out, nullable ? "Nullable(%s)" : "%s", type);
     size_t nulls = out->size_bytes, width = ch_width_of(column, type);
     if (nullable)
@@ -161,8 +155,8 @@ bool ch_add_block(const ChSink *sink, ChConnection *connection, const ChTable *t
     Buffer *block = &connection->block;
     bool keyless = table->table->key_count == 0;
     buffer_clear(block);
-    add_varint(block, table->table->column_count + (keyless ? 6 : 4));
-    add_varint(block, count);
+    buffer_add_leb128(block, table->table->column_count + (keyless ? 6 : 4));
+    buffer_add_leb128(block, count);
     for (size_t i = 0; i < table->table->column_count; i++)
         if (!add_column(sink, block, table, i, rows, count, err))
             return false;

@@ -86,10 +86,7 @@ static size_t escaped_size(const char *name) {
 }
 
 const char *ch_table_name(ChSink *sink, const Table *table) {
-    const char *usual =
-        arena_printf(&sink->arena, "%s%s_%s", config_text(&sink->node->config, "prefix"),
-                     table->schema, table->name);
-    return naming_apply(&sink->arena, table->naming, usual);
+    return sink_flat_name(&sink->arena, sink->node, table);
 }
 
 void ch_aim(ChSink *sink, ChTable *ch_table, const char *sql_name) {

@@ -32,9 +32,7 @@ static bool empty_tables(SqlSink *sink, const Run *runs, size_t count, Error *er
     for (size_t i = 0; i < count; i++) {
         Applier to = applier_of(sink, runs[i].batch);
         if (to.relation == &to.table->mirror && target_is_shared(to.table->target))
-            target_count_substitution(
-                to.table->target, NULL,
-                "a TRUNCATE was passed over, since the table holds rows from elsewhere too");
+            target_count_truncate(to.table->target);
         else
             statements[statement_count++] =
                 arena_printf(&sink->scratch, "DELETE FROM %s", to.relation->from);

@@ -7,11 +7,7 @@ static bool check_still_empty(SqlSink *sink, const SqlTable *table, Error *err) 
                   arena_printf(&sink->scratch, "SELECT 1 FROM %s LIMIT 1", table->mirror.from),
                   NO_PARAMS, &rows, err))
         return false;
-    if (rows.count == 0)
-        return true;
-    error_set(err, ERR_CONFIG, "something else has put rows in %s during the copy",
-              table->target->name);
-    return error_hint(err, "Empty it, or add --on-full-load clear or --on-full-load append.");
+    return rows.count == 0 || target_was_filled(table->target, err);
 }
 
 /* Rows that other rows refer to stay in place, and are overwritten. */

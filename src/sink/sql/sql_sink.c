@@ -36,7 +36,7 @@ void sql_place_without_schema(SqlSink *sink, SqlTable *sql_table, const char *pr
 }
 
 void sql_place(SqlSink *sink, SqlTable *table) {
-    sink->dialect->place(sink, table, config_text(&sink->node->config, "prefix"));
+    sink->dialect->place(sink, table, sink_prefix(sink->node));
     table->mirror.name = naming_apply(&sink->arena, table->table->naming, table->mirror.name);
     table->mirror.sql_name = table->mirror.from =
         sql_qualified(&sink->arena, table->schema, table->mirror.name);

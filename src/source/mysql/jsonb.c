@@ -199,15 +199,9 @@ static bool print_opaque(Buffer *out, uint8_t type, Slice bytes) {
     }
 }
 
-/* Its length has seven bits to a byte, the lowest first. */
 static Slice scan_counted(Printer *printer, Scanner *in) {
-    size_t size_bytes = 0;
-    for (unsigned shift = 0, byte = 0x80; byte >= 0x80 && !in->failed; shift += 7) {
-        byte = scan_u8(in);
-        size_bytes |= (size_t)(byte & 0x7f) << shift;
-        in->failed |= shift > 28;
-    }
-    in->failed |= !spend(printer, size_bytes);
+    size_t size_bytes = scan_leb128(in);
+    in->failed |= size_bytes > UINT32_MAX || !spend(printer, size_bytes);
     return scan_bytes(in, in->failed ? 0 : size_bytes);
 }
 

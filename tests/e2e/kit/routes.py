@@ -1,5 +1,7 @@
 """Sends the same rows by both routes: the initial copy and the stream."""
 
+from kit import type_samples as samples
+
 ROUTES = ("copied", "streamed")
 
 
@@ -22,6 +24,19 @@ def by_copy_and_by_stream(pipeline, definition, *steps):
     for step in steps:
         apply("streamed", step)
         pipeline.sync()
+
+
+def carry(pipeline, chosen):
+    """Sends the samples as new rows, as unchanged values, and as a keyless table's old rows."""
+    columns, rows = samples.columns(chosen), samples.rows(chosen)
+    by_copy_and_by_stream(
+        pipeline,
+        f"CREATE TABLE keyed (id int PRIMARY KEY, {columns});"
+        f" CREATE TABLE keyless (id int, {columns}); ALTER TABLE keyless REPLICA IDENTITY FULL",
+        f"INSERT INTO keyed {rows}; INSERT INTO keyless {rows}; INSERT INTO keyless {rows}",
+        "UPDATE keyed SET id = id + 100;"
+        " UPDATE keyless SET id = -id WHERE ctid IN (SELECT min(ctid) FROM keyless GROUP BY id)",
+    )
 
 
 def held(destination, table, columns):

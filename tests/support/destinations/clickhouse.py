@@ -32,7 +32,7 @@ class _Rule:
     select: str = "{}"
 
 
-def _moment(text: str) -> datetime:
+def clamped_moment(text: str) -> datetime:
     """A date or timestamp, clamped to the years 1 to 9999, which Python and ClickHouse share."""
     if text == "-infinity" or text.endswith(" BC"):
         return datetime.min
@@ -43,14 +43,14 @@ def _moment(text: str) -> datetime:
 
 def _days(text: str) -> int:
     first, last = _DATE_RANGE
-    return (max(first, min(last, _moment(text))) - _EPOCH).days
+    return (max(first, min(last, clamped_moment(text))) - _EPOCH).days
 
 
 def _microseconds(text: str) -> int:
-    return (_moment(text) - _EPOCH) // timedelta(microseconds=1)
+    return (clamped_moment(text) - _EPOCH) // timedelta(microseconds=1)
 
 
-def _decimal(text: str) -> str | None:
+def trimmed_decimal(text: str) -> str | None:
     if text == "NaN":
         return None
     return text.rstrip("0").rstrip(".") if "." in text else text
@@ -77,7 +77,7 @@ def _rule(column: Column) -> _Rule:
     if match := re.fullmatch(r"numeric\((\d+),(\d+)\)", column.base):
         precision, scale = int(match[1]), int(match[2])
         if scale <= precision <= 76:
-            return _Rule(f"Decimal({precision}, {scale})", _decimal, _decimal)
+            return _Rule(f"Decimal({precision}, {scale})", trimmed_decimal, trimmed_decimal)
     return _RULES.get(column.kind, _TEXT)
 
 

@@ -1,0 +1,1 @@
+"""The BigQuery destination, against a stand-in for the service."""
