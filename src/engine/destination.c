@@ -29,7 +29,7 @@ bool destinations_open_lanes(Session *session, Error *err) {
 
 int destination_interval_ms(const Destination *to) {
     const Config *config = &to->node->config;
-    return option_find(to->driver->base.options, "commit_interval") != NULL
+    return !to->is_pool && option_find(to->driver->base.options, "commit_interval") != NULL
                ? (int)config_duration_ms(config, "commit_interval")
                : to->driver->commit_interval_ms;
 }
