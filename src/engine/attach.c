@@ -52,6 +52,12 @@ static void reconcile_target(Session *session, Carried *carried) {
                                               : "its rows are kept in another way");
         state->wants_rows |= target->needs_rebuild || carried->destination->is_pool;
     }
+    if (state->phase == PHASE_LIVE && target->why_copied != NULL)
+        session_warn(session,
+                     arena_printf(&session->arena,
+                                  "rows that were appended to %s may be missing: %s", target->name,
+                                  target->why_copied),
+                     "");
     if (state->phase == PHASE_COPYING && !target->copy_survives)
         session_copy_again(session, carried, "the destination has lost the unfinished copy");
     /* Without a key, rows that two snapshots both show cannot be told from duplicates. */

@@ -37,11 +37,15 @@ static bool begin_table(Session *session, Carried *carried, Position snapshot, E
     bool is_first = state->generation == 0 || keeps_history(session, carried);
     if (keeps_history(session, carried))
         state->fill = FILL_APPEND;
-    if (session->job->leg->is_pool && carried_skips_copy(session, carried) && !to->is_fresh &&
-        state->generation > 0) {
+    if (session->job->leg->is_pool && carried_skips_copy(session, carried) &&
+        (!to->is_fresh || to->driver->stages_copies) && state->generation > 0) {
         /* It goes on from where it has got to. */
+        Version highest = version_make(0, to->position, 0);
+        if (to->driver->stages_copies &&
+            !of_sink(to->driver->highest_version(to->sink, carried->target, &highest, err), err))
+            return false;
         Position reached = carried->target->published_generation == state->generation
-                               ? to->position
+                               ? version_commit(highest)
                                : state->first_snapshot;
         snapshot = reached > snapshot ? reached : snapshot;
     }

@@ -21,7 +21,6 @@ typedef struct {
     Session *session;
     Buffer bookmark; /* of the place that has been reached; empty until that has moved */
     bool in_transaction;
-    Destination *slowest; /* with the longest interval between commits */
     Changes fanned;
     Buffer unspooled;
     int64_t spool_count;
@@ -102,8 +101,18 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
 }
 
 static int ms_until_commit(const Destination *to) {
-    int64_t left_ms = to ? to->commit_due_ms - clock_monotonic_ms() : 0;
+    int64_t left_ms = to->commit_due_ms - clock_monotonic_ms();
     return left_ms > 0 ? (int)left_ms : 0;
+}
+
+/* All commit with that one, since a checkpoint needs a moment when none holds anything. */
+static bool slowest_is_due(const Session *session) {
+    const Destination *slowest = NULL;
+    EACH_DESTINATION(session, to)
+    if (to->uncommitted &&
+        (slowest == NULL || destination_interval_ms(to) > destination_interval_ms(slowest)))
+        slowest = to;
+    return slowest == NULL || ms_until_commit(slowest) == 0;
 }
 
 /* With only_due, those whose interval has passed. */
@@ -308,8 +317,7 @@ static bool settle(Writer *writer, bool *done, Error *err) {
     bool stopping = event_is_set(session->stopping);
     bool at_goal = session->job->once && session->copy == NULL &&
                    writer->session->reached.position >= session->goal;
-    /* All commit with the slowest, since a checkpoint needs a moment when none holds anything. */
-    if (!commit(writer, !stopping && !at_goal && ms_until_commit(writer->slowest) > 0, err))
+    if (!commit(writer, !stopping && !at_goal && !slowest_is_due(session), err))
         return false;
     if (has_uncommitted(session))
         return true;
@@ -328,7 +336,7 @@ static bool settle(Writer *writer, bool *done, Error *err) {
 static bool step(Writer *writer, bool *done, Error *err) {
     Session *session = writer->session;
     event_clear(&session->wake);
-    int wait_ms = ms_until_commit(writer->slowest);
+    int wait_ms = session->destination_count > 0 ? INT32_MAX : 0;
     EACH_DESTINATION(session, to)
     wait_ms = ms_until_commit(to) < wait_ms ? ms_until_commit(to) : wait_ms;
     Parcel *parcel = reader_take(session->reader,
@@ -351,10 +359,6 @@ bool writer_run(Session *session, Error *err) {
     };
     session->reached =
         (StreamPlace){session->state.checkpoint.position, session->state.checkpoint.witness};
-    EACH_DESTINATION(session, to)
-    if (writer.slowest == NULL ||
-        destination_interval_ms(to) > destination_interval_ms(writer.slowest))
-        writer.slowest = to;
     bool going = report_phase(session, err);
     for (bool done = false; going && !done;)
         going = step(&writer, &done, err);

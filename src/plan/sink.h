@@ -58,13 +58,14 @@ typedef struct {
 
 struct SinkDriver {
     Driver base;
-    bool stores_position;   /* commit is atomic, and stores the position with the rows */
-    bool updates_in_place;  /* it can keep the value that it holds for an unsent column */
-    bool keeps_history;     /* it wants a change even if a later one replaces it */
-    bool hashes_rows;       /* a keyless table's rows are known by all their values */
-    bool wants_old_rows;    /* as far as they are known, and not only their keys */
-    bool is_of_process;     /* it writes to the process's own output */
-    bool stages_copies;     /* no row of a copy shows in its table before it is published */
+    bool stores_position;  /* commit is atomic, and stores the position with the rows */
+    bool updates_in_place; /* it can keep the value that it holds for an unsent column */
+    bool keeps_history;    /* it wants a change even if a later one replaces it */
+    bool hashes_rows;      /* a keyless table's rows are known by all their values */
+    bool wants_old_rows;   /* as far as they are known, and not only their keys */
+    bool is_of_process;    /* it writes to the process's own output */
+    bool stages_copies; /* no row of a copy shows before it is published, and highest_version gives
+                           each table's position */
     int commit_interval_ms; /* commits come no more often; an option commit_interval overrides it */
     size_t max_loaders;     /* 0 for any number */
 
@@ -114,7 +115,7 @@ struct SinkDriver {
      * NULL. */
     Sink *(*open_lane)(Sink *sink, Error *err);
 
-    /* Only a sink of versions has these. */
+    /* Only a sink of versions has both of these. */
     bool (*highest_version)(Sink *sink, const Target *target, Version *version, Error *err);
     /* Removes what would outrank the batch's rows, all of one version, which no change has reached.
      */

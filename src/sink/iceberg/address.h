@@ -19,6 +19,11 @@ typedef struct {
     S3Access s3;
 } IceAddress;
 
+/* From the catalog, for a time. */
+static inline bool ice_borrows_key(const IceAddress *address) {
+    return address->folder == NULL && address->s3.access_key[0] == '\0';
+}
+
 bool ice_is_address(const char *text);
 bool ice_resolve_address(Arena *arena, const char *text, Address *address, Error *err);
 MUST_USE bool ice_parse_address(Arena *arena, const char *text, IceAddress *address, Error *err);

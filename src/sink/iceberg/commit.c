@@ -146,7 +146,8 @@ static bool commit_table(IceTable *table, Position position, Error *err) {
     };
     revision.operation =
         revision.drops_all && ice_current_snapshot(table) != NULL ? "overwrite" : "append";
-    if (!ice_file_end(&table->file, table->file_id, table->added, err))
+    if ((ice_borrows_key(&table->sink->address) && !ice_refresh(table, err)) ||
+        !ice_file_end(&table->file, table->file_id, table->added, err))
         return false;
     if (is_publishing && !table->is_truncated &&
         !(ice_find_staged(table, &revision.staged, err) &&

@@ -13,6 +13,8 @@ struct Loader {
     Arena arena;
     IceFile file;
     json_t *records; /* of files since the last flush */
+    Catalog catalog; /* these two if keys are borrowed */
+    json_t *loaded;
 };
 
 static bool list_folder(IceTable *table, const char *name, Names *names, Error *err) {
@@ -22,7 +24,7 @@ static bool list_folder(IceTable *table, const char *name, Names *names, Error *
 }
 
 static bool is_staged(const IceTable *table, const char *name) {
-    return ice_is_own_name(table->sink, name, INT64_MAX) && text_matches(name, "*-m*.avro") &&
+    return ice_is_own_name(table, name, INT64_MAX) && text_matches(name, "*-m*.avro") &&
            !text_matches(name, "*-m0.avro");
 }
 
@@ -121,6 +123,9 @@ bool ice_copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err
     IceSink *sink = (IceSink *)base;
     IceTable *table = &sink->tables[target->table->index];
     arena_reset(&sink->scratch);
+    /* Only now is it known whether what has been appended is to stay. */
+    if (target->needs_rebuild && target_is_shared(target))
+        return target_cannot_be_rebuilt(target, err);
     if ((!target->exists && !ice_create(table, err)) || !clear_stage(table, err))
         return error_wrap(err, "preparing %s", table->name);
     *generation = table->mark.generation > *generation ? table->mark.generation : *generation;
@@ -135,13 +140,28 @@ bool ice_copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err
 }
 
 Loader *ice_loader_open(Sink *base, Error *err) {
-    (void)err;
     Loader *loader = memory_zeroed(sizeof *loader);
     loader->sink = (IceSink *)base;
     loader->records = json_array();
     loader->file.desk = &loader->desk;
     ice_open_desk(&loader->desk, loader->sink);
-    return loader;
+    loader->catalog = (Catalog){&catalog_rest, &loader->sink->address, &loader->desk.storage};
+    if (!ice_borrows_key(&loader->sink->address) || catalog_rest.open(&loader->catalog, err))
+        return loader;
+    ice_loader_close(loader);
+    return NULL;
+}
+
+/* A copy may outlast a borrowed key. */
+static bool end_file(Loader *loader, Error *err) {
+    if (ice_borrows_key(&loader->sink->address)) {
+        loader->desk.lent = (S3Access){0};
+        json_decref(loader->loaded);
+        if (!catalog_rest.load(&loader->catalog, loader->file.table->name, &loader->loaded, err))
+            return false;
+        loader->desk.lent = catalog_access(&loader->catalog, loader->loaded);
+    }
+    return ice_file_end(&loader->file, 0, loader->records, err);
 }
 
 bool ice_loader_write(Loader *loader, const Batch *batch, Error *err) {
@@ -157,8 +177,7 @@ bool ice_loader_write(Loader *loader, const Batch *batch, Error *err) {
                 (IceRow){batch_new_image(batch, done), batch->versions[done], OP_SNAPSHOT};
         PqRows cells = ice_convert(&loader->arena, table, rows, count, false);
         if (!ice_file_write(&loader->file, &cells, err) ||
-            (ice_file_is_full(&loader->file) &&
-             !ice_file_end(&loader->file, 0, loader->records, err)))
+            (ice_file_is_full(&loader->file) && !end_file(loader, err)))
             return false;
     }
     return true;
@@ -172,7 +191,7 @@ bool ice_loader_flush(Loader *loader, Error *err) {
                              .generation = table->target->state->generation};
     size_t i;
     json_t *record;
-    bool going = ice_file_end(&loader->file, 0, loader->records, err);
+    bool going = end_file(loader, err);
     json_array_foreach(loader->records, i, record)
         going = going && ice_manifest_add_file(&writer, record, err);
     json_array_clear(loader->records);
@@ -183,6 +202,8 @@ bool ice_loader_flush(Loader *loader, Error *err) {
 void ice_loader_close(Loader *loader) {
     ice_file_abandon(&loader->file);
     ice_close_desk(&loader->desk);
+    catalog_close(&loader->catalog);
+    json_decref(loader->loaded);
     json_decref(loader->records);
     arena_free(&loader->arena);
     free(loader);

@@ -152,6 +152,15 @@ static int64_t oldest_version_to_keep(const IceTable *table) {
                : 0;
 }
 
+/* Another table may share the folder. */
+static bool is_metadata_of(const IceTable *table, const char *location, bool *is_own, Error *err) {
+    Buffer text = {0};
+    bool read = storage_read(ice_storage(table, &table->sink->desk), location, 0, 0, &text, err);
+    *is_own = read && strstr(buffer_text(&text), table->uuid) != NULL;
+    buffer_free(&text);
+    return read || err->code == ERR_SCHEMA;
+}
+
 static bool search_folder(Sweep *sweep, const char *name, int64_t token, Error *err) {
     const IceTable *table = sweep->table;
     const char *folder = arena_printf(&sweep->arena, "%s/%s", table->location, name);
@@ -163,8 +172,12 @@ static bool search_folder(Sweep *sweep, const char *name, int64_t token, Error *
         qsort(names.items, names.count, sizeof *names.items, compare_versions);
     for (size_t i = 0; i < names.count; i++) {
         int64_t version = catalog_version_of(names.items[i]);
-        if (version >= 0 ? version < oldest : ice_is_own_name(table->sink, names.items[i], token))
-            meet(sweep, arena_printf(&sweep->arena, "%s/%s", folder, names.items[i]));
+        const char *location = arena_printf(&sweep->arena, "%s/%s", folder, names.items[i]);
+        bool is_own = version < 0 && ice_is_own_name(table, names.items[i], token);
+        if (version >= 0 && version < oldest && !is_metadata_of(table, location, &is_own, err))
+            return false;
+        if (is_own)
+            meet(sweep, location);
     }
     return true;
 }

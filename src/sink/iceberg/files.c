@@ -37,7 +37,7 @@ bool ice_file_write(IceFile *file, const PqRows *rows, Error *err) {
         file->writer = pq_writer_new(fields, count, file->desk->compressor);
         file->fd = -1;
         buffer_printf(&file->location, "%s/data/%s%s.parquet", file->table->location,
-                      ice_new_name(&arena, file->table->sink),
+                      ice_new_name(&arena, file->table),
                       file->content == CONTENT_DATA ? "" : "-deletes");
         arena_free(&arena);
     }

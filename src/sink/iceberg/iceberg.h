@@ -56,6 +56,7 @@ typedef struct {
 typedef struct {
     Storage storage;
     ZSTD_CCtx *compressor;
+    S3Access lent; /* if it has an access key, in place of a table's */
 } Desk;
 
 typedef struct IceSink IceSink;
@@ -142,10 +143,11 @@ json_t *ice_parent_of(const IceTable *table, const json_t *snapshot);
 json_t *ice_current_schema(const IceTable *table);
 /* Whether its present state has lost our last commit. */
 bool ice_is_wound_back(const IceTable *table);
-/* A UUID for a file's name. It tells the pipeline and its token, and rises. From any thread. */
-const char *ice_new_name(Arena *arena, const IceSink *sink);
+/* A UUID for a file's name. It tells the table, the pipeline and its token, and rises. From any
+ * thread. */
+const char *ice_new_name(Arena *arena, const IceTable *table);
 /* Whether the file is the pipeline's, from no later owner than that. */
-bool ice_is_own_name(const IceSink *sink, const char *file_name, int64_t token);
+bool ice_is_own_name(const IceTable *table, const char *file_name, int64_t token);
 
 /* schema.c */
 extern const char *const ice_own_names[];
@@ -247,6 +249,8 @@ typedef struct {
 MUST_USE bool ice_revise(IceTable *table, Revision *revision, Error *err);
 /* Releases the updates. */
 MUST_USE bool ice_update(IceTable *table, json_t *updates, Error *err);
+/* Refreshes the table after a commit of ours. */
+MUST_USE bool ice_confirm(IceTable *table, Error *err);
 /* Refreshes the table and calls attempt, until no other writer comes between the two. */
 MUST_USE bool ice_persist(IceTable *table,
                           bool (*attempt)(IceTable *table, void *context, Error *err),

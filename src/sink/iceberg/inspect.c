@@ -155,7 +155,7 @@ static bool set_schema(IceTable *table, void *context, Error *err) {
     if (!ice_update(table, updates, err))
         return false;
     table->schema_id = id;
-    return ice_refresh(table, err);
+    return ice_confirm(table, err);
 }
 
 static bool follow_reshape(IceTable *table, json_t *altered, Error *err) {

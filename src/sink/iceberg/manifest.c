@@ -218,7 +218,7 @@ bool ice_manifest_write(ManifestWriter *writer, Error *err) {
         json_sprintf("%d", (int)field_int(writer->record, MANIFEST_SPEC)), "format-version", "2",
         "content", writer->content == CONTENT_DATA ? "data" : "deletes");
     const char *location = arena_printf(&arena, "%s/metadata/%s-m%u.avro", table->location,
-                                        ice_new_name(&arena, table->sink), writer->generation);
+                                        ice_new_name(&arena, table), writer->generation);
     avro_add_file(&file, table->sink->entry_schema, header, buffer_slice(&writer->entries),
                   writer->entry_count);
     bool written =

@@ -30,7 +30,7 @@ static bool send_raw(Catalog *catalog, const char *url, const char *type, const 
     Slice bytes = body ? slice_of(body) : (Slice){0};
     if (body != NULL)
         headers[count++] = arena_printf(arena, "Content-Type: %s", type);
-    if (address->s3.access_key[0] == '\0')
+    if (ice_borrows_key(address))
         headers[count++] = "X-Iceberg-Access-Delegation: vended-credentials";
     if (address->sigv4[0] != '\0')
         s3_add_headers(arena, &address->s3, bytes, headers, &count);

@@ -106,7 +106,7 @@ static bool write_list(const Draft *draft, json_t *snapshot, Error *err) {
     IceSink *sink = table->sink;
     const char *location =
         arena_printf(&sink->scratch, "%s/metadata/snap-%" PRId64 "-1-%s.avro", table->location,
-                     draft->revision->snapshot, ice_new_name(&sink->scratch, sink));
+                     draft->revision->snapshot, ice_new_name(&sink->scratch, table));
     json_t *header = json_pack("{ss}", "format-version", "2"), *manifest;
     Buffer values = {0}, file = {0};
     size_t i;
@@ -131,6 +131,14 @@ bool ice_update(IceTable *table, json_t *updates, Error *err) {
     bool updated = catalog->kind->commit(catalog, table->name, table->loaded, updates, err);
     json_decref(updates);
     return updated;
+}
+
+/* It must not pass for a conflict, or what has been committed would be committed again. */
+bool ice_confirm(IceTable *table, Error *err) {
+    if (ice_refresh(table, err))
+        return true;
+    err->code = err->code == ERR_OUTDATED ? ERR_TRANSIENT : err->code;
+    return false;
 }
 
 /* It names the branch's retention again, which it would otherwise clear. */
@@ -186,7 +194,7 @@ bool ice_revise(IceTable *table, Revision *revision, Error *err) {
     table->mark = *mark;
     table->schema_id = schema_id;
     table->was_wound_back = false;
-    return ice_refresh(table, err);
+    return ice_confirm(table, err);
 }
 
 bool ice_persist(IceTable *table, bool (*attempt)(IceTable *table, void *context, Error *err),

@@ -153,7 +153,7 @@ static const char *next_element(Arena *arena, const char **xml, const char *name
 static bool refused(Storage *storage, const Request *request, const HttpReply *reply, Error *err) {
     const char *xml = reply->body.data, *code = next_element(&storage->scratch, &xml, "Code");
     code = code ? code : "no reason";
-    bool is_vended = storage->address->s3.access_key[0] == '\0';
+    bool is_vended = ice_borrows_key(storage->address);
     bool may_pass = reply->status >= 500 || reply->status == 429 || reply->status == 408 ||
                     text_equal(code, "RequestTimeout") ||
                     (is_vended && text_equal(code, "ExpiredToken"));

@@ -19,7 +19,7 @@ void ice_close_desk(Desk *desk) {
 }
 
 Storage *ice_storage(const IceTable *table, Desk *desk) {
-    storage_use(&desk->storage, &table->access);
+    storage_use(&desk->storage, desk->lent.access_key ? &desk->lent : &table->access);
     return &desk->storage;
 }
 
@@ -141,9 +141,9 @@ bool ice_is_wound_back(const IceTable *table) {
     return snapshot != NULL && field_int(snapshot, "sequence-number") < table->mark.sequence;
 }
 
-/* The first three quarters of a UUID. */
-static ShortText name_start(const IceSink *sink, int64_t token) {
-    uint64_t owner = hash64(slice_of(sink->owner->uid), 0);
+/* The start of a UUID. A table that was renamed may share its folder with the next of its name. */
+static ShortText name_start(const IceTable *table, int64_t token) {
+    uint64_t owner = hash64(slice_of(table->sink->owner->uid), hash64(slice_of(table->uuid), 0));
     uint32_t low = token < UINT32_MAX ? (uint32_t)token : UINT32_MAX;
     ShortText start;
     snprintf(start.text, sizeof start.text, "%08x-%04x-%04x-%04x-", (unsigned)(owner >> 32),
@@ -151,16 +151,16 @@ static ShortText name_start(const IceSink *sink, int64_t token) {
     return start;
 }
 
-const char *ice_new_name(Arena *arena, const IceSink *sink) {
+const char *ice_new_name(Arena *arena, const IceTable *table) {
     static atomic_uint_fast64_t counter;
     uint_fast64_t unset = 0;
     atomic_compare_exchange_strong(&counter, &unset, (uint64_t)clock_wall_us() >> 4);
-    return arena_printf(arena, "%s%012" PRIx64, name_start(sink, sink->owner->token).text,
+    return arena_printf(arena, "%s%012" PRIx64, name_start(table, table->sink->owner->token).text,
                         (uint64_t)atomic_fetch_add(&counter, 1) & 0xffffffffffff);
 }
 
-bool ice_is_own_name(const IceSink *sink, const char *file_name, int64_t token) {
-    ShortText start = name_start(sink, token);
+bool ice_is_own_name(const IceTable *table, const char *file_name, int64_t token) {
+    ShortText start = name_start(table, token);
     const char *uuid = memmem(file_name, strlen(file_name), start.text, OWNER_CHARACTERS);
     return uuid != NULL && strlen(uuid) > UUID_CHARACTERS &&
            memcmp(uuid, start.text, OWNER_CHARACTERS + TOKEN_CHARACTERS) <= 0;

@@ -1,5 +1,6 @@
 """Exactly once: through kills, commits of unknown outcome, conflicts and frozen owners."""
 
+import json
 import signal
 
 import pytest
@@ -230,3 +231,16 @@ def test_an_owner_that_wakes_does_no_harm(source, destination, pipeline, postgre
         change_pair(source)
         pipeline.wait_until_mirrored(run)
     assert destination.call("files", "items", True)
+
+
+@into_rest
+def test_a_stale_answer_after_a_commit_repeats_nothing(source, destination, pipeline):
+    create_pair(source)
+    with destination_proxy(pipeline) as proxy:
+        pipeline.sync()
+        stale = reply(200, json.dumps({"metadata": destination.metadata("items")}).encode())
+        traps = []
+        proxy.before(COMMIT, lambda: traps.append(proxy.answer(b"GET /v1/lake", stale)))
+        change_items(source)
+        pipeline.sync()
+        assert traps[0].sprung.is_set()

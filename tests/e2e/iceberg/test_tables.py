@@ -263,3 +263,28 @@ def test_check_and_a_dry_run_change_nothing(source, destination, pipeline):
     assert not destination.folder.exists()
     pipeline.sync()
     assert litter(destination) == []
+
+
+def appending(program, source, destination):
+    create_items(source)
+    work = Workspace(program)
+    work.write(feed("shop", source.address, "items"), target("lake", destination.address))
+    work.define("shop", serve=sync("items", "lake", write_mode="append", ddl="apply"))
+    work.once()
+    add_items(source, 1)
+    work.once()
+    assert len(destination.select("items", "id")) == 11
+    return work
+
+
+def test_a_new_type_does_not_blank_what_was_appended(source, destination, program):
+    work = appending(program, source, destination)
+    source.execute("ALTER TABLE items ALTER n TYPE text")
+    assert_explained(work.once(status=1), "other types")
+    assert destination.select("items", "n") == [(0,)] * 11
+
+
+def test_appended_rows_that_were_rolled_back_are_told_of(source, destination, program):
+    work = appending(program, source, destination)
+    destination.call("point", "items", None, snapshots(destination)[0]["snapshot-id"])
+    assert "appended to public_items may be missing" in work.once().stderr

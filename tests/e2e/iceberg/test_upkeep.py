@@ -202,3 +202,14 @@ def test_memory_does_not_follow_a_table_or_a_transaction(source, pipeline, size)
     add_items(source, 10)
     assert peak_mib_of_once(pipeline) < 192
     pipeline.command("verify")
+
+
+def test_files_of_another_table_in_the_same_folder_stay(source, destination, pipeline):
+    """A catalog leaves them so when it renames a table, and another is made under the old name."""
+    create_items(source)
+    pipeline.sync()
+    theirs = [path for path in on_disk(destination) if path.suffix in (".avro", ".parquet")]
+    for path in set(on_disk(destination)) - set(theirs):
+        path.unlink()
+    pipeline.sync()
+    assert all(path.exists() for path in theirs)
