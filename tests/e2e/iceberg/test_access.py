@@ -12,6 +12,7 @@ import pytest
 from iceberg.kit import PROMPT, into_rest
 from kit.items import change_items, create_items
 from kit.reports import assert_explained
+from support.proxy import Proxy
 from support.seaweed import ACCESS_KEY
 from support.server import HOST, new_password
 
@@ -102,7 +103,6 @@ def test_a_wrong_key_or_bucket_is_named(source, destination, pipeline):
     for address, mentions in [
         (wrong_key, ["SignatureDoesNotMatch", "key for S3"]),
         (destination.address.replace("/v1/lake", "/v1/nowhere"), ["nowhere"]),
-        (f"{destination.address}&warehouse=s3://nowhere", ["nowhere"]),
         (destination.keyless_address, ["no key for S3", "AWS_ACCESS_KEY_ID"]),
     ]:
         pipeline.destination_address = address
@@ -110,6 +110,26 @@ def test_a_wrong_key_or_bucket_is_named(source, destination, pipeline):
     assert source.slots() == []
     pipeline.destination_address = None
     assert "${TARGET_S3_SECRET_KEY}" in pipeline.start("--print").expect_exit(0).stdout
+
+
+@into_rest
+def test_check_tries_the_key_on_a_warehouse_that_is_a_bucket(source, destination, pipeline):
+    create_items(source)
+    address = pipeline.destination_address = f"{destination.address}&warehouse=s3://lake"
+    pipeline.check()
+    pipeline.destination_address = address.replace(destination.server.password, new_password())
+    run = pipeline.check(status=1)
+    assert "SignatureDoesNotMatch" in run.stdout + run.stderr
+    # SeaweedFS lists a missing bucket as an empty one, which Amazon's S3 does not.
+    with Proxy(destination.server.s3_port) as proxy:
+        body = b"<Error><Code>NoSuchBucket</Code></Error>"
+        proxy.answer(b"GET", b"HTTP/1.1 404 X\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        pipeline.destination_address = address.replace(
+            destination.endpoint, f"http://{HOST}:{proxy.port}"
+        )
+        run = pipeline.check(status=1)
+    assert "Create the bucket lake" in run.stdout + run.stderr
+    assert destination.tables() == set()
 
 
 @pytest.mark.parametrize(
