@@ -17,12 +17,6 @@ struct Loader {
     json_t *loaded;
 };
 
-static bool list_folder(IceTable *table, const char *name, Names *names, Error *err) {
-    IceSink *sink = table->sink;
-    return storage_list(ice_storage(table, &sink->desk), &sink->scratch,
-                        arena_printf(&sink->scratch, "%s/%s", table->location, name), names, err);
-}
-
 static bool is_staged(const IceTable *table, const char *name) {
     return ice_is_own_name(table, name, INT64_MAX) && text_matches(name, "*-m*.avro") &&
            !text_matches(name, "*-m0.avro");
@@ -69,8 +63,8 @@ bool ice_find_staged(IceTable *table, json_t **manifests, Error *err) {
     Stock stock;
     Names names;
     *manifests = NULL;
-    if (!list_folder(table, "metadata", &names, err) ||
-        !list_folder(table, "data", &stock.data, err))
+    if (!ice_list_folder(table, "metadata", &names, err) ||
+        !ice_list_folder(table, "data", &stock.data, err))
         return false;
     sort_names(&names);
     sort_names(&stock.data);
@@ -103,7 +97,7 @@ static bool fence(IceTable *table, void *context, Error *err) {
 static bool has_leftovers(IceTable *table, bool *has_any, Error *err) {
     Names names;
     *has_any = false;
-    if (!list_folder(table, "metadata", &names, err))
+    if (!ice_list_folder(table, "metadata", &names, err))
         return false;
     for (size_t i = 0; i < names.count; i++)
         *has_any |= is_staged(table, names.items[i]);

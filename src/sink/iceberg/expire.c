@@ -166,7 +166,7 @@ static bool search_folder(Sweep *sweep, const char *name, int64_t token, Error *
     const char *folder = arena_printf(&sweep->arena, "%s/%s", table->location, name);
     int64_t oldest = oldest_version_to_keep(table);
     Names names;
-    if (!storage_list(ice_storage(table, &table->sink->desk), &sweep->arena, folder, &names, err))
+    if (!ice_list_folder(table, name, &names, err))
         return false;
     if (names.count > 0)
         qsort(names.items, names.count, sizeof *names.items, compare_versions);

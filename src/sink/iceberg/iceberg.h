@@ -127,6 +127,8 @@ void ice_open_desk(Desk *desk, const IceSink *sink);
 void ice_close_desk(Desk *desk);
 /* Set up for the table's files. */
 Storage *ice_storage(const IceTable *table, Desk *desk);
+/* Its "data" or "metadata", into the sink's scratch. */
+MUST_USE bool ice_list_folder(const IceTable *table, const char *name, Names *names, Error *err);
 /* Takes the table as it is now. */
 MUST_USE bool ice_load(IceTable *table, Error *err);
 /* The same, but fails unless all is as we left it, apart from other writers' rows. */

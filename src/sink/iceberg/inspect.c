@@ -26,6 +26,10 @@ static bool look_inside(IceTable *table, const char **why, Error *err) {
     json_t *manifests, *manifest;
     size_t i;
     bool read = ice_read_manifests(table, ice_current_snapshot(table), &manifests, err);
+    /* With no file to read, this tries the key. */
+    Names names;
+    read = read &&
+           (ice_current_snapshot(table) != NULL || ice_list_folder(table, "metadata", &names, err));
     bool has_partitions = is_partitioned(table, field_int(table->metadata, "default-spec-id"));
     json_array_foreach(manifests, i, manifest)
         has_partitions |= is_partitioned(table, field_int(manifest, MANIFEST_SPEC));
@@ -211,6 +215,9 @@ static bool attach_table(IceTable *table, Error *err) {
                 (target->state->phase != PHASE_LIVE || check_continuity(table, err)) &&
                 (target->state->phase != PHASE_COPYING || ice_find_staged(table, &staged, err));
     }
+    /* A wrong key for S3 may show only now, which is before the source has a slot. */
+    if (going && !target->exists && target->state->generation == 0)
+        going = ice_create(table, err) || error_wrap(err, "creating %s", table->name);
     target->copy_survives = staged != NULL;
     json_decref(staged);
     json_decref(altered);

@@ -23,6 +23,12 @@ Storage *ice_storage(const IceTable *table, Desk *desk) {
     return &desk->storage;
 }
 
+bool ice_list_folder(const IceTable *table, const char *name, Names *names, Error *err) {
+    IceSink *sink = table->sink;
+    return storage_list(ice_storage(table, &sink->desk), &sink->scratch,
+                        arena_printf(&sink->scratch, "%s/%s", table->location, name), names, err);
+}
+
 const char *ice_mark_name(Arena *arena, const IceSink *sink) {
     return arena_printf(arena, "tailrace.%s", sink->owner->uid);
 }
