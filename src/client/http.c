@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/memory.h"
 
@@ -20,7 +21,7 @@ struct Http {
     const Event *stop;
     struct curl_slist *headers; /* while a request is under way */
     Slice unsent;
-    bool signs, body_is_complete, ended;
+    bool signs, plain_is_direct, body_is_complete, ended;
     CURLcode outcome;
     HttpReceiver *receive;
     void *context;
@@ -62,6 +63,7 @@ Http *http_open(const HttpOptions *options) {
     CURL *curl = http->curl = memory_check(curl_easy_init());
     http->multi = memory_check(curl_multi_init());
     http->stop = options->stop;
+    http->plain_is_direct = options->plain_is_direct;
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "tailrace");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
@@ -135,6 +137,8 @@ static void start_with(Http *http, const char *method, const char *url, const ch
     http->unsent = (Slice){0};
     http->body_is_complete = http->ended = false;
     curl_easy_setopt(http->curl, CURLOPT_URL, url);
+    bool is_direct = http->plain_is_direct && strncasecmp(url, "http:", strlen("http:")) == 0;
+    curl_easy_setopt(http->curl, CURLOPT_PROXY, is_direct ? "" : NULL);
     curl_easy_setopt(http->curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(http->curl, CURLOPT_POSTFIELDSIZE_LARGE,

@@ -11,8 +11,9 @@ typedef struct {
     const char *user, *password; /* for Basic authentication; user may be NULL */
     const char *ca_file;         /* NULL for the system's authorities */
     const Event *stop;
-    int timeout_ms;      /* of a whole request; 0 for none */
-    const char *signing; /* as "aws:amz:REGION:s3": user and password sign with SigV4 instead */
+    int timeout_ms;       /* of a whole request; 0 for none */
+    const char *signing;  /* as "aws:amz:REGION:s3": user and password sign with SigV4 instead */
+    bool plain_is_direct; /* http:// ignores the environment's proxy, which could read it */
 } HttpOptions;
 
 typedef struct {

@@ -108,6 +108,7 @@ static bool inherit(Session *session, Error *err) {
             state->fill = others[i].fill;
             state->generation = others[i].generation;
             state->first_generation = others[i].first_generation;
+            state->is_unpublished = others[i].is_unpublished;
             state->shape = others[i].shape;
             carried->destination->owner.has_run = true;
         }

@@ -34,7 +34,11 @@ static bool begin_table(Session *session, Carried *carried, Position snapshot, E
     TableState *state = carried->state;
     Destination *to = carried->destination;
     const char **specs = NULL;
-    bool is_first = state->generation == 0 || keeps_history(session, carried);
+    /* A copy that was given up is no history: the one that repeats it takes its place. */
+    bool repeats = state->is_unpublished && !carried_skips_copy(session, carried);
+    bool is_first = state->generation == 0 || (keeps_history(session, carried) && !repeats);
+    carried->target->replaces_only_own =
+        !is_first && !carried_setting_is(session, carried, "on_full_load", "clear");
     if (keeps_history(session, carried))
         state->fill = FILL_APPEND;
     if (session->job->leg->is_pool && carried_skips_copy(session, carried) &&
@@ -69,6 +73,7 @@ static bool begin_table(Session *session, Carried *carried, Position snapshot, E
         state->shape = shape_of(&session->arena, carried->target->table);
     state->logged_until = 0;
     state->phase = PHASE_COPYING;
+    state->is_unpublished = true;
     state->first_snapshot = state->last_snapshot = snapshot;
     state->origin = carried->origin;
     state->rows_copied = state->substitutions = state->refused = 0;

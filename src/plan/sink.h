@@ -46,6 +46,9 @@ typedef struct {
     bool needs_rebuild;     /* it gets its new types or key as its copy is published */
     const char *why_copied; /* with needs_copy, if the reshape is not the reason */
 
+    /* Set for copy_begin. */
+    bool replaces_only_own; /* the copy replaces earlier ones, and may not clear the table */
+
     atomic_uint_fast64_t substitutions;
     atomic_bool warned;
 } Target;

@@ -85,7 +85,8 @@ static const char *const MIGRATIONS[] = {
     " origin TEXT NOT NULL, rows_copied BIGINT NOT NULL, substitutions BIGINT NOT NULL,"
     " refused BIGINT NOT NULL, shape TEXT NOT NULL, logged_origin TEXT NOT NULL,"
     " logged_until BIGINT NOT NULL, first_generation INTEGER NOT NULL, place TEXT NOT NULL,"
-    " recipe BIGINT NOT NULL, wants_rows INTEGER NOT NULL, PRIMARY KEY (pipeline, id));"
+    " recipe BIGINT NOT NULL, wants_rows INTEGER NOT NULL, is_unpublished INTEGER NOT NULL,"
+    " PRIMARY KEY (pipeline, id));"
 
     "CREATE TABLE x_requests ("
     " pipeline " OF_PIPELINE ", table_id INTEGER NOT NULL, key_hash BIGINT NOT NULL,"

@@ -22,7 +22,7 @@ bool table_state_has_ranges_left(const TableState *table) {
 }
 
 void table_state_publish(TableState *table) {
-    table->wants_rows = false;
+    table->wants_rows = table->is_unpublished = false;
     table->phase = PHASE_LIVE;
     if (table->fill == FILL_EMPTY)
         table->fill = FILL_REPLACE;
@@ -31,7 +31,8 @@ void table_state_publish(TableState *table) {
 #define TABLES_SQL                                                                                 \
     "SELECT schema_name, table_name, phase, fill, generation, first_snapshot,"                     \
     " last_snapshot, origin, rows_copied, substitutions, refused, shape,"                          \
-    " logged_origin, logged_until, first_generation, place, recipe, id, wants_rows"                \
+    " logged_origin, logged_until, first_generation, place, recipe, id, wants_rows,"               \
+    " is_unpublished"                                                                              \
     " FROM x_pipeline_tables WHERE pipeline = $1"
 #define OF_LEG(column) " AND " column " >= $2 AND " column " < $3"
 #define LEG_PARAMS(pipeline, leg)                                                                  \
@@ -66,6 +67,7 @@ static void read_tables(Arena *arena, const Rows *rows, TableState **tables, siz
             .place = rows_text(rows, i, 15),
             .recipe = (uint64_t)rows_int(rows, i, 16),
             .wants_rows = rows_bool(rows, i, 18),
+            .is_unpublished = rows_bool(rows, i, 19),
         };
         ARENA_PUSH(arena, *tables, *count, table);
     }
@@ -167,7 +169,7 @@ static bool put_table(const Lease *lease, const TableState *table, Error *err) {
     if (!db_exec(db,
                  "INSERT INTO x_pipeline_tables"
                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, "
-                 "$17, $18, $19, $20)",
+                 "$17, $18, $19, $20, $21)",
                  PARAMS(pipeline, id, param_text(table->schema), param_text(table->name),
                         param_text(PHASES[table->phase]), param_text(FILLS[table->fill]),
                         param_int(table->generation), param_int((int64_t)table->first_snapshot),
@@ -177,7 +179,8 @@ static bool put_table(const Lease *lease, const TableState *table, Error *err) {
                         param_int((int64_t)table->refused), param_text(table->shape),
                         param_text(table->logged_origin), param_int((int64_t)table->logged_until),
                         param_int(table->first_generation), param_text(table->place),
-                        param_int((int64_t)table->recipe), param_int(table->wants_rows)),
+                        param_int((int64_t)table->recipe), param_int(table->wants_rows),
+                        param_int(table->is_unpublished)),
                  err))
         return false;
     for (size_t i = 0; table->phase == PHASE_COPYING && i < table->range_count; i++)

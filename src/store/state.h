@@ -48,7 +48,8 @@ typedef struct {
     const char *place;     /* which destination it is in, and by what rule it is named there */
     uint64_t recipe;       /* of its route, when it was last looked at */
     bool wants_rows; /* its next copy is not to be skipped, even where only changes are asked for */
-    Range *ranges;   /* while it is being copied */
+    bool is_unpublished; /* the copy of this generation is under way, or was given up */
+    Range *ranges;       /* while it is being copied */
     size_t range_count;
 } TableState;
 

@@ -32,8 +32,9 @@ typedef enum {
     BQ_STRING,
 } BqType;
 
-/* The log's own fields. Only a keyless table has the last two. */
-enum { BQ_OP, BQ_LSN, BQ_DELETED, BQ_SYNCED_AT, BQ_ROW_HASH, BQ_ROW_ID, BQ_OWN_COUNT };
+/* The log's own fields. Only a keyless table has the hash and id. Only a shared one has the floor,
+ * which is the lowest version that a barrier hides; one without it hides all that is below it. */
+enum { BQ_OP, BQ_LSN, BQ_DELETED, BQ_SYNCED_AT, BQ_ROW_HASH, BQ_ROW_ID, BQ_FLOOR, BQ_OWN_COUNT };
 
 typedef struct {
     const char *name;  /* in the view */
@@ -63,8 +64,9 @@ typedef struct {
     json_t *log, *view; /* as BigQuery last described them */
     json_t *record;     /* of the view that was there at the start, or NULL */
     BqColumn *columns;
-    bool is_empty;    /* as far as that was looked at */
-    bool is_reformed; /* the log's rows lack the key or the types that the view needs */
+    uint32_t former_generation; /* ours, before copy_begin raised it */
+    bool is_empty;              /* as far as that was looked at */
+    bool is_reformed;           /* the log's rows lack the key or the types that the view needs */
     atomic_uint_fast64_t copied_count; /* numbers the copied rows of a keyless table */
     size_t place;                      /* see bq_sender_add */
     BqRepeat repeat;
@@ -96,8 +98,9 @@ static inline BqClient *bq_client(BqSink *sink) {
     return sink->writer.sender.crew.clients;
 }
 
-static inline size_t bq_own_count(const Table *table) {
-    return table->key_count > 0 ? BQ_ROW_HASH : BQ_OWN_COUNT;
+static inline bool bq_needs_own(const BqTable *table, size_t own) {
+    return own == BQ_FLOOR ? target_is_shared(table->target)
+                           : own < BQ_ROW_HASH || table->table->key_count == 0;
 }
 
 /* names.c */
@@ -140,6 +143,8 @@ BqScope bq_present_scope(const BqTable *table);
 BqScope bq_own_scope(const BqTable *table);
 /* Another pipeline has appended to the table since, and the view is that one's. */
 bool bq_view_is_anothers(const BqTable *table);
+/* The last copy into the log was begun by another pipeline. */
+bool bq_log_is_anothers(const BqSink *sink, const BqTable *table);
 uint32_t bq_labelled_generation(const BqTable *table);
 
 /* inspect.c */
@@ -162,14 +167,16 @@ void bq_writer_close(BqWriter *writer);
 /* Takes a batch of a copy. With is_whole it sends none of it yet. */
 MUST_USE bool bq_write_copied(BqSink *sink, BqWriter *writer, const Batch *batch, bool is_whole,
                               size_t *place, Error *err);
-/* Sends the row that hides all earlier generations. */
-MUST_USE bool bq_write_barrier(BqSink *sink, BqClient *client, const BqTable *table,
-                               uint32_t generation, Error *err);
+/* Sends the row that hides all earlier generations; or in a shared table, those from first on. */
+MUST_USE bool bq_write_barrier(BqSink *sink, BqClient *client, const BqTable *table, BqScope scope,
+                               Error *err);
 bool bq_write(Sink *base, const Changes *changes, Error *err);
 bool bq_try_write(Sink *base, const Changes *changes, Error *err);
 bool bq_commit(Sink *base, Position position, Error *err);
 
 /* scan.c */
 MUST_USE bool bq_is_empty(BqClient *client, const BqTable *table, bool *is_empty, Error *err);
+/* Of the rows that can be listed. */
+MUST_USE bool bq_highest_listed(BqSink *sink, const BqTable *table, Version *version, Error *err);
 bool bq_highest_version(Sink *base, const Target *target, Version *version, Error *err);
 bool bq_scan(Sink *base, const Target *target, BatchVisitor *visit, void *context, Error *err);

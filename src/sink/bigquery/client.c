@@ -25,6 +25,7 @@ bool bq_service_open(BqService *service, Arena *arena, const char *secret, const
     bool is_read = bq_read_secret(arena, secret, &service->address, err);
     service->options =
         (HttpOptions){.ca_file = service->address.ca_file, .stop = stop, .timeout_ms = TIMEOUT_MS};
+    service->options.plain_is_direct = true;
     bq_token_init(&service->token, &service->address, &service->options);
     return is_read;
 }

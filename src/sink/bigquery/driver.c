@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/fault.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "sink/bigquery/bigquery.h"
@@ -100,6 +101,17 @@ static bool follow_rename(BqSink *sink, BqTable *table, Error *err) {
     return true;
 }
 
+/* Once a log and its view have been dropped, two pipelines can come to the same generation. */
+static bool check_generation(const BqSink *sink, const BqTable *table, Error *err) {
+    const TableState *state = table->target->state;
+    if (state->phase == PHASE_PENDING || !bq_log_is_anothers(sink, table) ||
+        bq_labelled_generation(table) != state->generation)
+        return true;
+    error_set(err, ERR_CONFIG,
+              "%s has been made anew by another pipeline, and lacks this one's rows", table->name);
+    return error_hint(err, "Delete this pipeline, and start it again with --on-full-load append.");
+}
+
 static bool attach(Sink *base, Position *position, Error *err) {
     BqSink *sink = (BqSink *)base;
     *position = 0;
@@ -107,7 +119,7 @@ static bool attach(Sink *base, Position *position, Error *err) {
         if (table->is_reformed && target_is_shared(table->target) && !bq_view_is_anothers(table) &&
             table->target->state->phase == PHASE_COPYING)
             return target_cannot_be_rebuilt(table->target, err);
-        if (!follow_rename(sink, table, err))
+        if (!follow_rename(sink, table, err) || !check_generation(sink, table, err))
             return false;
     }
     return bq_crew_run(&sink->writer.sender.crew, sink->table_count, alter_table, sink, err);
@@ -141,7 +153,8 @@ static bool rehearse(Sink *base, Error *err) {
 static bool await_keeping(BqSink *sink, const BqTable *table, uint32_t generation, Error *err) {
     BqBackoff backoff = {BQ_LATE_PATIENCE_MS};
     for (bool is_empty = true;;) {
-        if (!bq_write_barrier(sink, bq_client(sink), table, generation, err) ||
+        if (!bq_write_barrier(sink, bq_client(sink), table, (BqScope){generation, generation},
+                              err) ||
             !bq_is_empty(bq_client(sink), table, &is_empty, err))
             return false;
         if (!is_empty)
@@ -158,17 +171,22 @@ static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *
     BqSink *sink = (BqSink *)base;
     BqTable *table = &sink->tables[target->table->index];
     Version highest = 0;
+    table->former_generation = *generation;
     if (table->is_reformed && target_is_shared(target))
         return target_cannot_be_rebuilt(target, err);
-    if (bq_labelled_generation(table) == 0 && !bq_highest_version(base, target, &highest, err))
+    if (bq_labelled_generation(table) == 0 && !bq_highest_listed(sink, table, &highest, err))
         return false;
+    if (bq_labelled_generation(table) == 0 && bq_has_buffer(table->log))
+        log_warning("%s has rows in BigQuery's streaming buffer, whose versions may not be listed "
+                    "yet; if they outrank this copy's, its view will be wrong",
+                    table->name);
     uint32_t held[] = {version_generation(highest), bq_present_scope(table).generation};
     for (size_t i = 0; i < COUNT_OF(held); i++)
         *generation = held[i] > *generation ? held[i] : *generation;
     if (*generation >= VERSION_MAX_GENERATION)
         return true;
     /* The tables that a first run has only just made need no such care. */
-    bool was_used = table->record != NULL || target->state->rows_copied > 0;
+    bool was_used = table->record != NULL || table->former_generation > 0;
     return bq_put_log(sink, bq_client(sink), table, generation, err) &&
            (!table->is_empty || !was_used || await_keeping(sink, table, *generation, err));
 }
@@ -211,20 +229,14 @@ static bool loader_write(Loader *loader, const Batch *batch, Error *err) {
     return !bq_sender_is_full(sender) || loader_flush(loader, err);
 }
 
-static bool needs_barrier(const Target *target) {
-    const TableState *state = target->state;
-    return target_is_shared(target) ? state->generation > state->first_generation
-                                    : state->generation > 1 || state->fill != FILL_EMPTY;
-}
-
+/* A first copy's barrier hides nothing, but with it a live log is empty only if it was emptied. */
 static bool publish_table(void *context, BqClient *client, size_t index, Error *err) {
     BqSink *sink = context;
     BqTable *table = &sink->tables[index];
     if (table->target->state->phase != PHASE_COPYING)
         return true;
     fault_point("before_barrier");
-    if (needs_barrier(table->target) &&
-        !bq_write_barrier(sink, client, table, table->target->state->generation, err))
+    if (!bq_write_barrier(sink, client, table, bq_own_scope(table), err))
         return false;
     fault_point("after_barrier");
     forget_fills(table);

@@ -32,8 +32,7 @@ static bool look_at_table(void *context, BqClient *client, size_t index, Error *
     const char *row_count = field_text(table->log, "numRows");
     table->is_empty = table->log == NULL;
     return !text_equal(field_text(table->log, "type"), "TABLE") ||
-           (row_count[0] != '\0' && !text_equal(row_count, "0")) ||
-           json_object_get(table->log, "streamingBuffer") != NULL ||
+           (row_count[0] != '\0' && !text_equal(row_count, "0")) || bq_has_buffer(table->log) ||
            bq_is_empty(client, table, &table->is_empty, err);
 }
 
@@ -53,8 +52,9 @@ static const char *misfit(Arena *arena, const BqTable *table) {
         return "it is not a plain table";
     bool is_ours = bq_labelled_generation(table) > 0 || table->target->state->generation > 0;
     const char *why = NULL;
-    for (size_t i = 0; why == NULL && i < bq_own_count(table->table); i++)
-        if (!is_ours || i < BQ_ROW_HASH || bq_field(table->log, bq_own_names[i]) != NULL)
+    for (size_t i = 0; why == NULL && i < BQ_OWN_COUNT; i++)
+        if (i < BQ_ROW_HASH || bq_field(table->log, bq_own_names[i]) != NULL ||
+            (!is_ours && i != BQ_FLOOR && bq_needs_own(table, i)))
             why = field_misfit(arena, table->log, bq_own_names[i], bq_own_types[i], 0);
     for (size_t i = 0; why == NULL && !is_ours && i < table->table->column_count; i++)
         why = field_misfit(arena, table->log, table->columns[i].name, table->columns[i].type,
@@ -77,7 +77,9 @@ static void judge_table(BqSink *sink, BqTable *table, Findings *findings) {
     const TableState *state = target->state;
     target->exists = table->log != NULL;
     target->has_rows = !table->is_empty;
-    target->was_emptied = target->exists && table->is_empty && state->rows_copied > state->refused;
+    /* Even a copy of no rows has left its barrier. */
+    target->was_emptied = target->exists && table->is_empty &&
+                          (state->phase == PHASE_LIVE || state->rows_copied > state->refused);
     bq_lay_out(sink, table);
     const char *why = target->exists ? misfit(&sink->arena, table) : NULL;
     if (why != NULL) {

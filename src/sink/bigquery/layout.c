@@ -77,6 +77,11 @@ bool bq_view_is_anothers(const BqTable *table) {
     return bq_present_scope(table).first > table->target->state->generation;
 }
 
+bool bq_log_is_anothers(const BqSink *sink, const BqTable *table) {
+    const char *owner = bq_label(table->log, BQ_LABEL_OWNER);
+    return owner[0] != '\0' && !text_equal(owner, sink->owner_label);
+}
+
 uint32_t bq_labelled_generation(const BqTable *table) {
     int64_t number;
     return text_to_int(slice_of(bq_label(table->log, BQ_LABEL_GENERATION)), &number) &&

@@ -15,8 +15,9 @@ static json_t *missing_fields(const BqTable *table) {
     json_t *fields = json_array();
     for (size_t i = 0; i < table->table->column_count; i++)
         add_if_missing(fields, table, table->columns[i].field, table->columns[i].type);
-    for (size_t i = 0; i < bq_own_count(table->table); i++)
-        add_if_missing(fields, table, bq_own_names[i], bq_own_types[i]);
+    for (size_t i = 0; i < BQ_OWN_COUNT; i++)
+        if (bq_needs_own(table, i))
+            add_if_missing(fields, table, bq_own_names[i], bq_own_types[i]);
     return fields;
 }
 
@@ -27,12 +28,15 @@ bool bq_log_lacks_fields(const BqTable *table) {
     return lacks;
 }
 
-/* As much of the key as can be, so that a query of the view by key reads little. */
-static json_t *clustering_fields(const BqTable *table) {
+/* As much of the key as can be, so that a query of the view by key reads little. A string gets
+ * the dataset's collation, and BigQuery does not cluster by one that has any. */
+static json_t *clustering_fields(const BqSink *sink, const BqTable *table) {
+    bool is_collated = field_text(sink->dataset, "defaultCollation")[0] != '\0';
     json_t *fields = json_array();
     for (size_t i = 0; i < table->table->key_count && i < MAX_CLUSTERING; i++) {
         const BqColumn *column = &table->columns[table->table->key[i]];
-        if (column->type == BQ_FLOAT64 || column->type == BQ_TIME || column->type == BQ_BYTES)
+        if (column->type == BQ_FLOAT64 || column->type == BQ_TIME || column->type == BQ_BYTES ||
+            (column->type == BQ_STRING && is_collated))
             break;
         json_array_append_new(fields, json_string(column->field));
     }
@@ -60,7 +64,7 @@ static json_t *new_labels(const BqSink *sink, const BqTable *table, uint32_t *ge
 static void rehearse(const BqSink *sink, const BqTable *table, const json_t *fields) {
     Arena arena = {0};
     Buffer list = {0}, cluster = {0};
-    json_t *clustering = clustering_fields(table), *item;
+    json_t *clustering = clustering_fields(sink, table), *item;
     size_t i;
     json_array_foreach(fields, i, item)
         buffer_item(&list, ", ", "%s`%s` %s", table->log ? "ADD COLUMN " : "",
@@ -85,7 +89,7 @@ static json_t *create(const BqSink *sink, BqClient *client, const BqTable *table
     json_t *body = json_pack("{s{ss ss ss} s{sO} sO}", "tableReference", "projectId",
                              address->project, "datasetId", address->dataset, "tableId",
                              table->name, "schema", "fields", fields, "labels", labels);
-    json_t *clustering = clustering_fields(table);
+    json_t *clustering = clustering_fields(sink, table);
     if (json_array_size(clustering) > 0)
         json_object_set_new(body, "clustering", json_pack("{sO}", "fields", clustering));
     json_decref(clustering);
@@ -106,8 +110,24 @@ static json_t *patch(BqClient *client, const BqTable *table, json_t *fields, jso
         client, (BqCall){"PATCH", table->name, .etag = field_text(table->log, "etag")}, body, err);
 }
 
+/* A barrier hides a range of generations, and the other pipeline's would lie within ours. A label
+ * with our own generation is that of the leg which filled the table before an edit. */
+static bool spares_others(const BqSink *sink, const BqTable *table, Error *err) {
+    if (!table->target->replaces_only_own || !bq_log_is_anothers(sink, table) ||
+        bq_labelled_generation(table) == table->former_generation)
+        return true;
+    error_set(err, ERR_CONFIG,
+              "another pipeline has written to it, and a new copy of %s would "
+              "hide that one's rows",
+              table->table->label);
+    return error_hint(err, "Give this pipeline its own tables with --prefix. Or stop the other, "
+                           "and give its rows up with --on-full-load clear.");
+}
+
 static bool put_once(const BqSink *sink, BqClient *client, BqTable *table, uint32_t *generation,
                      Error *err) {
+    if (generation != NULL && !spares_others(sink, table, err))
+        return false;
     json_t *fields = missing_fields(table), *labels = new_labels(sink, table, generation);
     bool is_put = json_array_size(fields) + json_object_size(labels) == 0;
     if (sink->owner->script != NULL) {

@@ -8,10 +8,11 @@
 enum { MAX_COLUMN_BYTES = 300 - 6, MAX_TABLE_BYTES = 1024 };
 
 const char *const bq_own_names[] = {"_zb_op",       "_zb_lsn",    "_zb_deleted", "_zb_synced_at",
-                                    "_zb_row_hash", "_zb_row_id", "_zb_log",     "_zb_rank",
-                                    "_zb_repeat",   "_zb_sum",    "_zb_copies",  NULL};
-const BqType bq_own_types[] = {BQ_STRING,    BQ_BIGNUMERIC, BQ_BOOL,
-                               BQ_TIMESTAMP, BQ_STRING,     BQ_INT64};
+                                    "_zb_row_hash", "_zb_row_id", "_zb_floor",   "_zb_log",
+                                    "_zb_rank",     "_zb_repeat", "_zb_sum",     "_zb_copies",
+                                    "_zb_barrier",  NULL};
+const BqType bq_own_types[] = {BQ_STRING, BQ_BIGNUMERIC, BQ_BOOL,      BQ_TIMESTAMP,
+                               BQ_STRING, BQ_INT64,      BQ_BIGNUMERIC};
 
 const char *bq_table_name(BqSink *sink, const Table *table) {
     Arena *arena = &sink->arena;

@@ -27,6 +27,11 @@ static inline const char *bq_label(const json_t *resource, const char *name) {
     return field_text(json_object_get(resource, "labels"), name);
 }
 
+/* Some rows were streamed lately. A query sees those, but tabledata.list may not. */
+static inline bool bq_has_buffer(const json_t *resource) {
+    return json_object_get(resource, "streamingBuffer") != NULL;
+}
+
 static inline const char *bq_view_query(const json_t *resource) {
     return field_text(json_object_get(resource, "view"), "query");
 }

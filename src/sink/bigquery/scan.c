@@ -1,5 +1,6 @@
 /* Reads a table back. A view can be read only by a job, so the whole log is listed, and sorted in a
  * temporary database. The rows that are then picked are those of view.c. */
+#include "base/log.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "client/sqlite.h"
@@ -86,18 +87,33 @@ static bool note_version(void *context, const json_t *cells, Error *err) {
     return true;
 }
 
-bool bq_highest_version(Sink *base, const Target *target, Version *version, Error *err) {
-    BqSink *sink = (BqSink *)base;
-    const BqTable *table = &sink->tables[target->table->index];
+bool bq_highest_listed(BqSink *sink, const BqTable *table, Version *version, Error *err) {
     *version = 0;
     return table->is_empty ||
            list_rows(bq_client(sink), table, true, NULL, note_version, version, err) ||
            error_wrap(err, "reading %s", table->name);
 }
 
+/* The newest rows are the ones that matter, and those in the buffer may have any position. */
+bool bq_highest_version(Sink *base, const Target *target, Version *version, Error *err) {
+    BqSink *sink = (BqSink *)base;
+    const BqTable *table = &sink->tables[target->table->index];
+    const Version furthest = version_make(VERSION_MAX_GENERATION, UINT64_MAX, 0);
+    *version = furthest;
+    if (bq_has_buffer(table->log))
+        log_warning("%s has rows in BigQuery's streaming buffer, which may not be listed, so it is "
+                    "taken to be ahead of the source",
+                    table->name);
+    else if (!bq_highest_listed(sink, table, version, err))
+        return false;
+    *version = *version < furthest ? *version : furthest; /* the position after it has to exist */
+    return true;
+}
+
 /* What is kept of a row beside its key and values. Its bytes sort the newest first. */
 typedef struct {
     uint64_t version[2];
+    uint16_t blanks;   /* see tiebreak_sql */
     uint64_t tiebreak; /* its time; or in a keyless table, its id */
     uint8_t is_deleted, is_copied;
 } __attribute__((packed)) Rank;
@@ -111,11 +127,19 @@ static Version version_of(const Rank *rank) {
            ~__builtin_bswap64(rank->version[1]);
 }
 
+/* The versions that the barriers of one floor hide. */
+typedef struct {
+    Version floor, barrier;
+} Span;
+
 typedef struct {
     const BqTable *table;
     BqScope scope;
     int own_places[BQ_OWN_COUNT], *places; /* of the cells in a row; -1 if there is none */
-    Version floor, barrier; /* the last that hides all before it, and the last of any */
+    Version floor;                         /* the last barrier that hides all before it */
+    Span *spans;
+    size_t span_count;
+    Arena lasting; /* the other is reset with each batch */
     Sqlite sqlite;
     sqlite3_stmt *statement;
     Arena arena;
@@ -161,6 +185,33 @@ static void bind(sqlite3_stmt *statement, int number, Slice bytes) {
     sqlite3_bind_blob64(statement, number, bytes.data, bytes.size_bytes, SQLITE_STATIC);
 }
 
+static void note_barrier(Scan *scan, const json_t *cells, Version version) {
+    Version floor;
+    if (scan->scope.first == 0 ||
+        !bq_parse_version(cell_text(cells, scan->own_places[BQ_FLOOR]), &floor)) {
+        scan->floor = version > scan->floor ? version : scan->floor;
+        return;
+    }
+    for (size_t i = 0; i < scan->span_count; i++) {
+        Span *span = &scan->spans[i];
+        if (span->floor == floor) {
+            span->barrier = version > span->barrier ? version : span->barrier;
+            return;
+        }
+    }
+    ARENA_PUSH(&scan->lasting, scan->spans, scan->span_count, ((Span){floor, version}));
+}
+
+static uint16_t count_blanks(const Scan *scan, const json_t *cells, bool is_copied) {
+    const Table *table = scan->table->table;
+    uint16_t count = 0;
+    for (size_t i = 0; table->key_count > 0 && i < table->column_count; i++)
+        if (scan->table->columns[i].fill != NULL &&
+            (is_copied || !json_is_string(cell_at(cells, scan->places[i]))))
+            count++;
+    return count;
+}
+
 static bool spill_row(void *context, const json_t *cells, Error *err) {
     Scan *scan = context;
     const int *own = scan->own_places;
@@ -169,19 +220,18 @@ static bool spill_row(void *context, const json_t *cells, Error *err) {
     if (!bq_parse_version(cell_text(cells, own[BQ_LSN]), &version) ||
         (scan->scope.first == 0 && version_generation(version) > scan->scope.generation))
         return true;
-    if (text_equal(op, op_name(OP_TRUNCATE))) {
-        if (scan->scope.first == 0 || version_generation(version) < scan->scope.first)
-            scan->floor = version > scan->floor ? version : scan->floor;
-        scan->barrier = version > scan->barrier ? version : scan->barrier;
-    }
+    if (text_equal(op, op_name(OP_TRUNCATE)))
+        note_barrier(scan, cells, version);
+    bool is_copied = text_equal(op, op_name(OP_SNAPSHOT));
     int64_t tiebreak;
     int place = own[scan->table->table->key_count > 0 ? BQ_SYNCED_AT : BQ_ROW_ID];
     if (!text_to_int(slice_of(cell_text(cells, place)), &tiebreak))
         tiebreak = INT64_MIN;
     Rank rank = {{descending((uint64_t)(version >> 64)), descending((uint64_t)version)},
+                 __builtin_bswap16(count_blanks(scan, cells, is_copied)),
                  descending((uint64_t)tiebreak ^ UINT64_C(1) << 63),
                  !text_equal(cell_text(cells, own[BQ_DELETED]), "false"),
-                 text_equal(op, op_name(OP_SNAPSHOT))};
+                 is_copied};
     if (version < scan->floor)
         return true;
     read_key(scan, cells);
@@ -202,8 +252,9 @@ typedef struct {
 
 static bool is_current(const Scan *scan, Group *group, const Rank *rank) {
     Version version = version_of(rank);
-    bool is_swept = version < scan->floor ||
-                    (version < scan->barrier && version_generation(version) >= scan->scope.first);
+    bool is_swept = version < scan->floor;
+    for (size_t i = 0; i < scan->span_count; i++)
+        is_swept |= version >= scan->spans[i].floor && version < scan->spans[i].barrier;
     bool is_first = !group->has_any;
     bool is_repeat = !is_first && memcmp(rank, &group->last, sizeof *rank) == 0;
     group->has_any = true;
@@ -268,6 +319,10 @@ bool bq_scan(Sink *base, const Target *target, BatchVisitor *visit, void *contex
         scan.own_places[i] = bq_field_index(table->log, bq_own_names[i]);
     for (size_t i = 0; i < target->table->column_count; i++)
         scan.places[i] = bq_field_index(table->log, table->columns[i].field);
+    if (bq_has_buffer(table->log))
+        log_warning("%s has rows in BigQuery's streaming buffer, which may not be listed for up to "
+                    "90 minutes; until then, rows that changed lately may seem to differ",
+                    table->name);
     /* With no name, the database is a file in TMPDIR that goes when it is closed. */
     if (!sqlite_open(&scan.sqlite, "", sink->owner->stop, err))
         return false;
@@ -285,5 +340,6 @@ bool bq_scan(Sink *base, const Target *target, BatchVisitor *visit, void *contex
     buffer_free(&scan.key);
     buffer_free(&scan.image);
     arena_free(&scan.arena);
+    arena_free(&scan.lasting);
     return is_read;
 }

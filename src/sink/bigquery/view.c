@@ -28,6 +28,35 @@ static const char *past_barriers(Query *query, const char *condition) {
                         query->log, condition);
 }
 
+/* The row is not between a barrier and its floor. BigQuery may refuse a correlated subquery that
+ * has no equality, so the versions that are hidden are listed. */
+static const char *outside_spans(Query *query) {
+    return arena_printf(&query->arena,
+                        "_zb_lsn NOT IN (\n"
+                        "  SELECT DISTINCT _zb_log._zb_lsn FROM %s AS _zb_log CROSS JOIN (\n"
+                        "    SELECT _zb_floor, MAX(_zb_lsn) AS _zb_lsn FROM %s AS _zb_log"
+                        " WHERE _zb_op = 'truncate' GROUP BY _zb_floor\n"
+                        "  ) AS _zb_barrier\n"
+                        "  WHERE _zb_log._zb_lsn >= _zb_barrier._zb_floor"
+                        " AND _zb_log._zb_lsn < _zb_barrier._zb_lsn\n"
+                        ")",
+                        query->log, query->log);
+}
+
+/* Orders rows of one version: the last that was written comes first. But an earlier owner may write
+ * a change late and without a column that has been added since, which must not blank its default.
+ * Copied rows and deletes count as blank, so that among those only the time decides. */
+static const char *tiebreak_sql(Query *query) {
+    Buffer blanks = {0};
+    for (size_t i = 0; i < query->table->table->column_count; i++)
+        if (query->table->columns[i].fill != NULL)
+            buffer_item(&blanks, " + ",
+                        "CASE WHEN _zb_op = 'snapshot' OR `%s` IS NULL THEN 1 ELSE 0 END",
+                        query->table->columns[i].field);
+    buffer_item(&blanks, ", ", "_zb_synced_at DESC");
+    return buffer_finish(&blanks, &query->arena);
+}
+
 static const char *column_sql(Query *query, size_t index) {
     Arena *arena = &query->arena;
     const Column *column = &query->table->table->columns[index];
@@ -62,18 +91,18 @@ static const char *key_sql(Query *query) {
     return buffer_finish(&key, &query->arena);
 }
 
-/* A key's row is that of its highest version, and of equals the one that was written last. It is
- * picked before our own barriers apply, or they would bring back a row that it had replaced. */
+/* A key's row is that of its highest version. It is picked before the barriers that have a floor
+ * apply, or they would bring back a row that it had replaced. */
 static const char *keyed_sql(Query *query, const char *shown, const char *not_swept) {
     return arena_printf(&query->arena,
                         "FROM (\n"
                         "  SELECT *, ROW_NUMBER() OVER (PARTITION BY %s"
-                        " ORDER BY _zb_lsn DESC, _zb_synced_at DESC) AS _zb_rank\n"
+                        " ORDER BY _zb_lsn DESC, %s) AS _zb_rank\n"
                         "  FROM %s AS _zb_log\n"
                         "  WHERE %s\n"
                         ")\n"
                         "WHERE _zb_rank = 1 AND NOT _zb_deleted%s",
-                        key_sql(query), query->log, shown, not_swept);
+                        key_sql(query), tiebreak_sql(query), query->log, shown, not_swept);
 }
 
 /* Equal rows share a hash, and each of them that is not a repeat adds a copy or takes one away. A
@@ -93,7 +122,7 @@ static const char *keyless_sql(Query *query, const char *shown, const char *not_
         "_zb_sum\n"
         "    FROM (\n"
         "      SELECT *, ROW_NUMBER() OVER (PARTITION BY _zb_lsn, _zb_row_id, _zb_op"
-        " ORDER BY _zb_synced_at DESC) AS _zb_repeat\n"
+        " ORDER BY %s) AS _zb_repeat\n"
         "      FROM %s AS _zb_log\n"
         "      WHERE %s%s\n"
         "    )\n"
@@ -101,18 +130,21 @@ static const char *keyless_sql(Query *query, const char *shown, const char *not_
         "  )\n"
         ")\n"
         "WHERE _zb_rank <= _zb_copies",
-        query->log, shown, not_swept);
+        tiebreak_sql(query), query->log, shown, not_swept);
 }
 
-/* In a shared table our barriers hide only our own rows, and no generation is held back. */
+/* In a shared table a pipeline's barriers hide only its own rows, and no generation is held back.
+ */
 static const char *view_sql(Query *query, const BqSink *sink, BqScope scope) {
     Arena *arena = &query->arena;
-    const char *bound = below(query, scope.first ? scope.first : scope.generation + 1);
-    const char *shown = past_barriers(query, bound), *not_swept = "";
-    if (scope.first == 0)
-        shown = arena_printf(arena, "%s AND %s", bound, shown);
-    else
-        not_swept = arena_printf(arena, " AND (%s OR %s)", bound, past_barriers(query, "TRUE"));
+    const char *shown, *not_swept = "";
+    if (scope.first == 0) {
+        const char *bound = below(query, scope.generation + 1);
+        shown = arena_printf(arena, "%s AND %s", bound, past_barriers(query, bound));
+    } else {
+        shown = past_barriers(query, "_zb_floor IS NULL");
+        not_swept = arena_printf(arena, " AND %s", outside_spans(query));
+    }
     Buffer columns = {0};
     for (size_t i = 0; i < query->table->table->column_count; i++)
         buffer_item(&columns, ", ", "%s", column_sql(query, i));

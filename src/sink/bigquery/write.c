@@ -65,6 +65,16 @@ static void add_ending(Buffer *out, Op op, Version version, int64_t stamp_us) {
     buffer_add_text(out, "}}");
 }
 
+/* Each barrier says how far down it reaches, since later views have other scopes. */
+static void start_barrier(Buffer *row, const BqTable *table, uint32_t first) {
+    start_row(row);
+    if (!target_is_shared(table->target))
+        return;
+    buffer_add_text(row, ",\"_zb_floor\":\"");
+    version_format(row, version_make(first, 0, 0));
+    buffer_add_text(row, "\"");
+}
+
 static bool refuse(const Scribe *scribe, Image image, const char *why, Error *err) {
     const Table *table = scribe->table->table;
     Arena arena = {0};
@@ -168,7 +178,7 @@ static bool put_change(Scribe *scribe, size_t row, Error *err) {
     Op op = batch->ops[row];
     uint64_t id = next_id(&scribe->table->repeat, batch->versions[row]);
     if (op == OP_TRUNCATE) {
-        start_row(&scribe->writer->row);
+        start_barrier(&scribe->writer->row, scribe->table, bq_own_scope(scribe->table).first);
         return put_row(scribe, (Image){0}, op, batch->versions[row], err);
     }
     bool moves = batch_row_moves(batch, row);
@@ -195,11 +205,11 @@ bool bq_write_copied(BqSink *sink, BqWriter *writer, const Batch *batch, bool is
     return true;
 }
 
-bool bq_write_barrier(BqSink *sink, BqClient *client, const BqTable *table, uint32_t generation,
+bool bq_write_barrier(BqSink *sink, BqClient *client, const BqTable *table, BqScope scope,
                       Error *err) {
     Buffer row = {0};
-    start_row(&row);
-    add_ending(&row, OP_TRUNCATE, version_make(generation, 0, 0), next_stamp(sink));
+    start_barrier(&row, table, scope.first);
+    add_ending(&row, OP_TRUNCATE, version_make(scope.generation, 0, 0), next_stamp(sink));
     bool is_sent = bq_insert_row(client, table->name, end_row(&row), err);
     buffer_free(&row);
     return is_sent;

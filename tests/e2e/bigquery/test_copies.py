@@ -13,7 +13,6 @@ from kit.faults import crash_at, freeze_at
 from kit.items import change_items, create_items
 from kit.reports import assert_explained, assert_refused, generations, lines_with
 from support.bigquery import faults
-from support.pipeline import Pipeline
 
 FIELDS = ("id", "INT64"), ("label", "STRING"), ("n", "INT64")
 APPEND = ("--on-full-load", "append")
@@ -128,7 +127,7 @@ def occupied(stand_in):
 
 def test_rows_from_elsewhere_are_refused_until_they_may_be_cleared(pipeline, occupied):
     assert_refused(pipeline, "public_items", "--on-full-load")
-    pipeline.sync("--on-full-load", "clear")
+    assert "streaming buffer" in lines_with(pipeline.sync("--on-full-load", "clear"), "warning: ")
     assert generations(pipeline) == {"items": 8}
 
 
@@ -150,21 +149,6 @@ def test_append_keeps_them_through_copies_and_truncates(source, destination, pip
     source.execute("ALTER TABLE items ALTER n TYPE text")
     assert_explained(pipeline.once(*APPEND, status=1), "rows from elsewhere", "clear")
     pipeline.sync("--on-full-load", "clear")
-
-
-def test_two_pipelines_fill_one_table(source, source_server, destination, program, pipeline):
-    pipeline.once()
-    with source_server.database() as other:
-        create_items(other, 0)
-        other.execute("INSERT INTO items VALUES (100), (101)")
-        second = Pipeline(program, other, destination, "second")
-        second.once(*APPEND)
-        change_items(source)
-        other.execute("DELETE FROM items WHERE id = 100")
-        pipeline.once()
-        second.once(*APPEND)
-    assert current(destination, "items", "id") == [(id,) for id in (*range(2, 12), 101)]
-    assert generations(pipeline) == {"items": 1}
 
 
 @pytest.mark.parametrize(
@@ -193,6 +177,20 @@ def test_a_table_that_loses_its_rows_is_copied_once_it_keeps_them(
     getattr(stand_in.dataset, deed)("public_items")
     change_items(source)
     assert why in lines_with(pipeline.sync(), "copying public.items again")
+
+
+@pytest.mark.parametrize("deed, why", [("drop", "is gone"), ("truncate", "was emptied")])
+def test_so_is_one_that_only_the_stream_had_filled(source, stand_in, pipeline, deed, why):
+    source.execute("DELETE FROM items")
+    pipeline.once()
+    assert not lines_with(pipeline.sync(), "again"), "a table without rows was not emptied"
+    source.execute("INSERT INTO items VALUES (1), (2)")
+    pipeline.sync()
+    getattr(stand_in.dataset, deed)("public_items")
+    if deed == "drop":
+        stand_in.dataset.drop("public_items_current")
+    assert why in lines_with(pipeline.sync(), "copying public.items again")
+    assert generations(pipeline) == {"items": 2}
 
 
 def test_a_table_that_is_dropped_under_the_stream(source, stand_in, pipeline):

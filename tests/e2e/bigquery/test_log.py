@@ -37,6 +37,7 @@ def test_each_change_is_a_row_and_the_highest_version_is_current(source, destina
     assert destination.describe("public_items")["clustering"] == {"fields": ["id"]}
 
     rows = logged(destination, "items", "id, _zb_op, _zb_deleted, n, _zb_lsn, _zb_synced_at")
+    assert rows.pop(0)[:5] == (None, "truncate", True, None, 1 << 104), "the copy's barrier"
     assert sorted(row[:4] for row in rows[:3]) == [(id, "snapshot", False, 0) for id in (1, 2, 3)]
     assert [row[:4] for row in rows[3:]] == [
         (4, "insert", False, 0),
@@ -66,9 +67,8 @@ def test_a_truncate_is_a_barrier_and_a_replay_changes_nothing(source, destinatio
     pipeline.sync()
     assert current(destination, "items", "id") == [(2,)]
     assert current(destination, "bag") == [(1,), (1,)]
-    assert (
-        logged(destination, "items", "id, _zb_op, _zb_deleted").count((None, "truncate", True)) == 2
-    )
+    rows = logged(destination, "items", "id, _zb_op, _zb_deleted")
+    assert rows[0] == (None, "truncate", True) and rows[1:].count(rows[0]) == 2
     pipeline.command("verify")
 
 
@@ -106,6 +106,11 @@ def test_keys_of_many_types_in_a_dataset_that_ignores_case(stand_in, pipeline):
         "UPDATE t SET n = 9 WHERE n = 0; UPDATE t SET x = 'NaN' WHERE n = 1;"
         " DELETE FROM t WHERE n = 2",
     )
+    for name in pipeline.destination.data_tables():
+        log = pipeline.destination.describe(name)
+        assert log.get("clustering") == (
+            {"fields": ["d", "at", "p"]} if name.endswith("_t") else None
+        )
     pipeline.command("verify")
 
 

@@ -21,6 +21,7 @@ def test_requests_are_compressed_and_several_are_in_flight(source, stand_in, pip
     create_items(source, 0)
     if route == "stream":
         pipeline.once()
+        stand_in.calls.clear()
     add_items(source, 12_000)
     stand_in.inject(INSERT, gate := faults.Gate(), math.inf)
     run = pipeline.start("--once", "--copy-workers", "1")
@@ -46,7 +47,8 @@ def test_requests_keep_to_the_limits(source, destination, stand_in, pipeline):
     source.execute("INSERT INTO bag SELECT NULL FROM generate_series(1, 51000)")
     pipeline.once()
     pipeline.assert_mirrored("docs")
-    assert destination.query(f"SELECT count(*) FROM {destination.relation('bag')}") == [(51000,)]
+    counts = f"SELECT _zb_op, count(*) FROM {destination.relation('bag')} GROUP BY _zb_op"
+    assert dict(destination.query(counts)) == {"insert": 51000, "truncate": 1}
     assert max(call.plain_bytes for call in stand_in.calls_of(INSERT)) > 9_900_000
 
 
@@ -142,10 +144,10 @@ def test_tables_and_columns_that_appear_late(source, stand_in, pipeline):
     stand_in.dataset.late_requests = 3
     create_items(source)
     first = pipeline.sync()
-    assert [call.status for call in stand_in.calls_of(INSERT)] == [404] * 3 + [200]
+    assert [call.status for call in stand_in.calls_of(INSERT)] == [404] * 3 + [200] * 2
     source.execute("ALTER TABLE items ADD extra int", "UPDATE items SET extra = id WHERE id < 5")
     second = pipeline.sync()
-    assert len(stand_in.calls_of(INSERT)) == 8
+    assert len(stand_in.calls_of(INSERT)) == 9
     assert "trying again" not in first.stderr + second.stderr
     assert generations(pipeline) == {"items": 1}
 
@@ -178,7 +180,8 @@ def test_only_the_rows_that_a_200_lists_are_sent_again(source, destination, stan
     rule = stand_in.inject(INSERT, faults.store_some, 3)
     pipeline.sync()
     assert rule.hits == 3
-    assert sorted(logged(destination, "items", "id")) == [(id,) for id in range(1, 101)]
+    barrier, *rows = logged(destination, "items", "id")
+    assert barrier == (None,) and sorted(rows) == [(id,) for id in range(1, 101)]
 
 
 @pytest.mark.parametrize("fault", [faults.swallow_reply, faults.fail_afterwards])
@@ -200,7 +203,7 @@ def test_calls_whose_outcome_is_unknown(source, destination, stand_in, pipeline,
     source.execute(REMOVE_ONE, "ALTER TABLE items ADD extra int DEFAULT 1")
     run = pipeline.sync()
     assert patches.hits == 2 and "trying again" not in run.stderr
-    assert len(logged(destination, "bag", "n")) >= 8
+    assert len(logged(destination, "bag", "n")) >= 10
     assert current(destination, "bag") == [(1,), (1,)]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bigquery.kit import INSERT, create_log, current, data_fields, logged
+from bigquery.kit import INSERT, add_to_log, create_log, current, data_fields, logged
 from kit.faults import crash_at, progress_forgotten
 from kit.items import add_items, change_items, create_items
 from kit.reports import assert_explained, copied_since, generations, lines_with
@@ -83,6 +83,21 @@ def test_a_new_type_gets_a_new_field_and_the_view_moves_on_at_once(
     alter(pipeline, "ALTER n TYPE int USING length(n)")
     fields = {"id": "INTEGER", "label": "STRING", "n": "INTEGER", "n_2": "STRING"}
     assert data_fields(destination, "public_items") == fields
+
+
+def test_a_late_row_without_a_new_column_keeps_its_default(
+    source, destination, stand_in, pipeline, items
+):
+    source.execute("UPDATE items SET n = 1 WHERE id = 1", "ALTER TABLE items ADD x int DEFAULT 5")
+    source.execute("UPDATE items SET x = NULL WHERE id = 2")
+    pipeline.sync()
+    version = max(lsn for id, lsn in logged(destination, "items", "id, _zb_lsn") if id == 1)
+    label = source.value("SELECT label FROM items WHERE id = 1")
+    late = {"id": "1", "label": label, "n": "1", "_zb_synced_at": "2999-01-01T00:00:00Z"}
+    add_to_log(stand_in, "public_items", int(version), late | {"_zb_op": "update"})
+    assert generations(pipeline) == {"items": 1}
+    pipeline.assert_mirrored()
+    pipeline.command("verify")
 
 
 def test_what_a_user_has_added_to_the_log_stays(destination, stand_in, pipeline, items):

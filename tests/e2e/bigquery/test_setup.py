@@ -12,7 +12,7 @@ from support.bigquery import faults
 from support.bigquery.accounts import DATA_VIEWER, pem, rsa_key
 from support.bigquery.server import serving
 from support.destinations.bigquery import StandInDestination
-from support.receiver import receiving
+from support.receiver import PATH, receiving
 from support.tls import self_signed
 
 
@@ -112,6 +112,14 @@ def test_the_keys_token_uri_is_not_used(destination, pipeline):
         edit_key(destination, token_uri=elsewhere.url)
         pipeline.sync()
     assert elsewhere.requests == []
+
+
+def test_no_proxy_gets_what_is_sent_in_clear(program, pipeline):
+    with receiving() as proxy:
+        proxy.answer = lambda body: (403, {})
+        program.env["http_proxy"] = program.env["ALL_PROXY"] = proxy.url.removesuffix(PATH)
+        pipeline.sync()
+    assert proxy.requests == []
 
 
 def test_the_key_is_sealed_at_publish_so_a_daemon_needs_no_file(

@@ -140,6 +140,10 @@ def test_it_enforces_the_role_and_refuses_what_bigquery_does(remote):
         view = {"tableReference": reference, "view": {"query": sql, "useLegacySql": False}}
         assert verdict(remote.call("POST", "/datasets/mirror/tables", view))[1] == "invalidQuery"
 
+    collated = {"fields": [{"name": "s", "type": "STRING", "collation": "und:ci"}]}
+    table = {"tableReference": reference, "schema": collated, "clustering": {"fields": ["s"]}}
+    assert verdict(remote.call("POST", "/datasets/mirror/tables", table)) == (400, "invalid")
+
 
 @pytest.mark.unsanitized
 def test_the_test_for_a_real_project_passes_here_and_is_otherwise_left_out(

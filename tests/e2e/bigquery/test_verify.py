@@ -6,7 +6,7 @@ import pytest
 
 from bigquery.kit import BAG, REMOVE_ONE, add_to_log, logged, run_dml
 from kit.items import add_items, change_items, create_items
-from kit.reports import copied_since, generations
+from kit.reports import copied_since, generations, lines_with
 from support.bigquery import faults
 from support.memory import LIMIT_MIB, peak_mib_of_once
 from test_verify import counts, named, verify
@@ -36,6 +36,15 @@ def test_differences_are_found_and_repaired(source, destination, stand_in, pipel
     pipeline.assert_mirrored()
     assert len(logged(destination, "items", "id")) == held + 3
     assert copied_since(pipeline, before) == {"bag"}
+
+
+def test_it_warns_while_rows_may_be_unlisted(source, stand_in, pipeline):
+    create_items(source)
+    pipeline.once()
+    stand_in.dataset.lists_buffer = False
+    assert "streaming buffer" in lines_with(pipeline.command("verify", status=1), "warning: ")
+    stand_in.dataset.drain_buffers()
+    assert "streaming buffer" not in pipeline.command("verify").stderr
 
 
 def test_a_malformed_page_is_no_verdict(source, stand_in, pipeline):

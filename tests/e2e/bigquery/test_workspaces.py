@@ -1,10 +1,11 @@
 """BigQuery as the target of a workspace's sync."""
 
 import json
+import signal
 
 import pytest
 
-from bigquery.kit import current
+from bigquery.kit import INSERT, add_to_log, create_log, current, logged
 from kit.faults import crash_at
 from kit.items import change_items, create_items
 from support import oracle
@@ -103,6 +104,33 @@ def test_append_adds_each_row_once_through_kills(source, destination, work):
     source.execute("ALTER TABLE orders ADD extra int", "TRUNCATE orders")
     work.once()
     assert current(destination, "orders", "id") == [(id,) for id in (1, 1, 2, 2, 3, 3, 4, 4, 4, 4)]
+
+
+def test_append_hides_a_copy_that_was_given_up_and_keeps_its_history(source, destination, work):
+    def run_through_a_kill():
+        """The rows land, and the run dies before it has recorded that."""
+        destination.stand_in.inject(INSERT, store_and_kill)
+        work.once(status=-signal.SIGKILL)
+        work.once()
+
+    def store_and_kill(stand_in, call):
+        stand_in.perform(call)
+        work.program.runs[-1].kill()
+
+    fields = ("id", "INT64"), ("status", "STRING"), ("n", "INT64")
+    identity = ("_zb_row_hash", "STRING"), ("_zb_row_id", "INT64")
+    create_log(destination.stand_in, "public_orders", *fields, *identity)
+    foreign = {"id": "500", "_zb_row_hash": "other", "_zb_row_id": "0"}
+    add_to_log(destination.stand_in, "public_orders", 1 << 104, foreign)
+    destination.dataset.update_window_seconds = 0
+    sync_to(work, destination, write_mode="append")
+    run_through_a_kill()
+    assert len(logged(destination, "orders", "id")) == 8, "both copies, a barrier, and 500"
+    assert current(destination, "orders", "id") == [(id,) for id in (1, 2, 3, 500)]
+    source.execute("DELETE FROM orders WHERE id = 1")
+    work.command("recopy")
+    run_through_a_kill()
+    assert current(destination, "orders", "id") == [(id,) for id in (1, 2, 2, 3, 3, 500)]
 
 
 def test_of_a_files_rows_with_one_key_the_last_stays(destination, work):

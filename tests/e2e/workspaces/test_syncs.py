@@ -92,6 +92,17 @@ def test_append_adds_a_row_for_each_insert_and_update_once_through_kills(destina
     assert rows_of(destination, "orders") == sorted(expected)
 
 
+@pytest.mark.fault_points
+@into("clickhouse")
+def test_append_keeps_a_finished_copy_and_not_one_that_was_given_up(destination, work):
+    sync_to(work, destination, write_mode="append")
+    work.once()
+    work.command("recopy")
+    crash_at(work, "after_range")
+    work.once()
+    assert rows_of(destination, "orders") == sorted(FIRST_ROWS * 2)
+
+
 def test_a_table_without_a_key_can_only_be_appended(work, postgres, shop):
     shop.execute("CREATE TABLE log (n int); ALTER TABLE log REPLICA IDENTITY FULL")
     shop.execute("INSERT INTO log VALUES (1), (1)")

@@ -40,6 +40,7 @@ class Dataset:
     late_requests: int = 0  # that find a new table or column still unknown
     lost_requests: int = 2  # to a table that has the name of a dropped one
     page_rows: int = 100_000
+    lists_buffer: bool = True  # Google has not promised that tabledata.list does
 
     def describe(self) -> Json:
         reference = {"projectId": self.project, "datasetId": self.name}
@@ -126,7 +127,12 @@ class Dataset:
         """As the statement does, for someone who may run jobs."""
         table = self.find(name)
         self.engine.execute(f"DELETE FROM {table.relation.sql_name}")
-        table.row_count, table.lost_requests = 0, self.lost_requests
+        table.row_count, table.stored_count, table.lost_requests = 0, 0, self.lost_requests
+
+    def drain_buffers(self) -> None:
+        """As the service does some time after rows were streamed."""
+        for table in self.tables.values():
+            table.stored_count = table.row_count
 
     def insert_all(self, name: str, body: Json) -> Json:
         table, rows = self.find(name), body.get("rows", [])
@@ -162,10 +168,11 @@ class Dataset:
             fields = [each for each in fields if each["name"] in chosen.split(",")]
             if len(fields) < len(chosen.split(",")):
                 raise invalid(f"Unknown field in {chosen}")
+        end = 2**62 if self.lists_buffer else table.stored_count + 1
         found = self.engine.execute(
             f"SELECT rowid, {', '.join('`' + each['name'] + '`' for each in fields)}"
             f" FROM {table.relation.sql_name} WHERE rowid < ? ORDER BY rowid DESC LIMIT ?",
-            int(query.get("pageToken", f"+/{2**62}=").strip("+/=")),
+            int(query.get("pageToken", f"+/{end}=").strip("+/=")),
             min(int(query.get("maxResults", self.page_rows)), self.page_rows) + 1,
         )
         types = [each["type"] for each in fields]

@@ -61,6 +61,8 @@ def check_settings(resource: Json, fields: list[Json]) -> None:
     for name in clustering or ():
         if name not in types or types[name] in _UNCLUSTERABLE:
             raise invalid(f"Field {name} cannot be used for clustering")
+        if any(each["name"] == name and each.get("collation") for each in fields):
+            raise invalid("You can't set non-empty collation on a clustering field")
     for name, value in resource.get("labels", {}).items():
         if not re.fullmatch(r"[a-z][a-z0-9_-]{0,62} [a-z0-9_-]{0,63}", f"{name} {value}"):
             raise invalid(f"Invalid label {name}")
@@ -86,6 +88,7 @@ class Table:
     etag: str = ""
     updates: list[float] = field(default_factory=list)  # their moments
     row_count: int = 0
+    stored_count: int = 0  # the first so many have left the streaming buffer
 
     # For so many more requests, the streaming side knows only so many fields, or else no table.
     stale_requests: int = 0
@@ -102,11 +105,12 @@ class Table:
 
     def describe(self) -> Json:
         """Streamed rows are not counted until much later."""
-        described = self.resource | {"kind": "bigquery#table", "etag": self.etag, "numRows": "0"}
+        described = self.resource | {"kind": "bigquery#table", "etag": self.etag}
+        described["numRows"] = str(self.stored_count)
         described["type"] = "VIEW" if self.is_view else "TABLE"
         described["schema"] = {"fields": self.relation.fields}
-        if self.row_count:
-            described["streamingBuffer"] = {"estimatedRows": str(self.row_count)}
+        if buffered := self.row_count - self.stored_count:
+            described["streamingBuffer"] = {"estimatedRows": str(buffered)}
         return described
 
     def convert(self, rows: list[Json], width: int) -> tuple[list[list[Any]], dict[int, Json]]:
