@@ -175,7 +175,8 @@ static void start_record(ManifestWriter *writer) {
 }
 
 static void increase(json_t *object, const char *name, uint64_t more) {
-    json_object_set_new(object, name, json_integer((json_int_t)(field_count(object, name) + more)));
+    uint64_t sum = field_count(object, name) + more;
+    json_object_set_new(object, name, json_integer((json_int_t)sum));
 }
 
 bool ice_manifest_add(ManifestWriter *writer, json_t *entry, EntryStatus status, Error *err) {

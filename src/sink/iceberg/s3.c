@@ -175,6 +175,7 @@ static bool refused(Storage *storage, const Request *request, const HttpReply *r
 }
 
 static bool send_once(Storage *storage, const Request *request, HttpReply *reply, Error *err) {
+    *reply = (HttpReply){0, slice_of("")};
     const char *headers[3] = {request->range};
     size_t count = request->range != NULL;
     s3_add_headers(&storage->scratch, &storage->access, (Slice){0}, headers, &count);

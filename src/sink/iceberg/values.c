@@ -158,7 +158,7 @@ Slice ice_key_of(const IceTable *table, const PqRows *keys, size_t row, Buffer *
     for (size_t i = 0; i < table->key_count; i++) {
         TypeKind kind = table->key_fields[i].kind;
         const PqCell *cell = &keys->columns[i].cells[row];
-        buffer_add_char(out, keys->columns[i].present[row]);
+        buffer_add_char(out, (char)keys->columns[i].present[row]);
         if (!keys->columns[i].present[row])
             continue;
         if (kind > TYPE_DECIMAL) {

@@ -9,6 +9,7 @@ from kit import type_samples as samples
 from kit.items import add_items, change_items, create_items
 from kit.reports import assert_explained, assert_refused, copied_since, generations, table_statuses
 from kit.routes import carry
+from mysql.kit import pipeline_of
 from support.workspaces import Workspace, feed, step, sync, target
 
 
@@ -288,3 +289,16 @@ def test_appended_rows_that_were_rolled_back_are_told_of(source, destination, pr
     work = appending(program, source, destination)
     destination.call("point", "items", None, snapshots(destination)[0]["snapshot-id"])
     assert "appended to public_items may be missing" in work.once().stderr
+
+
+def test_from_mariadb(mariadb_server, destination, program):
+    with mariadb_server.database() as source:
+        pipeline = pipeline_of(program, source, destination)
+        source.execute(
+            "CREATE TABLE t (id bigint unsigned PRIMARY KEY, s varchar(9), at datetime(3))",
+            "INSERT INTO t VALUES (1, 'é', now(3)), (18446744073709551615, NULL, NULL)",
+        )
+        pipeline.sync()
+        source.execute("UPDATE t SET s = 'new'", "UPDATE t SET id = 2 WHERE id = 1")
+        pipeline.sync()
+        pipeline.command("verify")
