@@ -12,6 +12,7 @@ enum {
     MOST_BYTES = 8 << 20, /* or inside one that is too large */
     TICK_MS = 100,
     MESSAGES_PER_TICK = 512,
+    BYTES_PER_TICK = 256 << 10,
     /* With a backlog, larger writes are worth more than prompt ones. */
     BACKLOG_US = 1000000,
     BACKLOG_GATHER_MS = 200,
@@ -144,16 +145,19 @@ static bool read_stream(Reader *reader, Error *err) {
     bool going = start_parcel(reader, err);
     for (unsigned count = 1; going; count++) {
         Parcel *parcel = reader->filling;
+        size_t ticks = parcel->changes.arena.used_bytes / BYTES_PER_TICK;
         StreamEvent event;
         if (!driver->stream_next(reader->stream, &parcel->changes, &reader->place, &event, err))
             return false;
         if (parcel->oldest_us == 0 && parcel->changes.run_count > 0)
             note_first_change(reader);
+        bool is_tick = count % MESSAGES_PER_TICK == 0 ||
+                       parcel->changes.arena.used_bytes / BYTES_PER_TICK > ticks;
         if (event == STREAM_DRY)
             going = pause_for_input(reader, err);
         else
             going = (!must_send(reader, event) || send_parcel(reader, err)) &&
-                    (count % MESSAGES_PER_TICK != 0 || keep_alive(reader, err));
+                    (!is_tick || keep_alive(reader, err));
     }
     return false;
 }
