@@ -32,6 +32,7 @@ def test_the_demo_ends_with_both_databases_in_agreement(run_tool):
 
 
 @needs_shared
+@pytest.mark.timeout(1200)
 def test_the_benchmark_reports_every_case(run_tool):
     """At this size its figures mean nothing, so a missed target is no failure."""
     sizes = "--rows=1000 --memory-rows=1000 --commits=10 --idle-blueprints=3 --idle-seconds=0.3"

@@ -22,6 +22,7 @@ def upserts(rng, count):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.timeout(3600)
 def test_the_files_stay_few_over_thousands_of_commits(
     source, destination, pipeline, rng, size, both_read
 ):
