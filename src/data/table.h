@@ -38,8 +38,8 @@ typedef struct {
         *native_type;    /* in MySQL, with any character set and collation, if it is from there */
     const char *born_as; /* in a graph: its name in the source, if it is from there */
     int key_part;        /* the part of the source's key that it comes from, from 1; else 0 */
-    bool blurs_key;      /* different values of that part may have become the same */
-    int identity; /* in a route: the part of the rows' present key that it is, from 1; else 0 */
+    int identity;   /* in a route: the part of the rows' present key that it is, from 1; else 0 */
+    bool blurs_key; /* different values of its key_part may have become the same */
     bool is_key;
     bool feeds_derived;
     bool is_derived;  /* computed from the row's other columns, and absent from the log */
