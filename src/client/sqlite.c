@@ -5,8 +5,10 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "base/clock.h"
 
 enum { BUSY_STEP_MS = 5, BUSY_LIMIT_MS = 30000, STEPS_PER_STOP_CHECK = 100000 };
+enum { LONG_LOG_PAGES = 1000, MOST_LOG_PAGES = 65536, LONG_LOG_MS = 10000 };
 
 bool sqlite_is_address(const char *text) {
     return text_after(text, "sqlite:") != NULL;
@@ -68,6 +70,20 @@ static int should_stop(void *context) {
     return event_is_set(((const Sqlite *)context)->stop);
 }
 
+/* Under load the log may grow for a while, since a checkpoint then writes more neighbouring pages
+ * together, and each only once. */
+static int checkpoint_if_due(void *context, sqlite3 *db, const char *name, int page_count) {
+    Sqlite *sqlite = context;
+    int64_t now_ms = clock_monotonic_ms();
+    if (page_count < LONG_LOG_PAGES || sqlite->short_log_ms == 0)
+        sqlite->short_log_ms = now_ms;
+    if (page_count >= MOST_LOG_PAGES || now_ms - sqlite->short_log_ms >= LONG_LOG_MS) {
+        sqlite3_wal_checkpoint(db, name);
+        sqlite->short_log_ms = now_ms;
+    }
+    return SQLITE_OK;
+}
+
 /* Counting its memory would take a lock for each allocation. */
 static void configure(void) {
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
@@ -82,6 +98,7 @@ bool sqlite_open(Sqlite *sqlite, const char *path, const Event *stop, Error *err
         sqlite3_open_v2(path, &sqlite->db, flags, NULL) == SQLITE_OK || sqlite_fail(sqlite, err);
     if (opened) {
         sqlite3_busy_handler(sqlite->db, keep_waiting, sqlite);
+        sqlite3_wal_hook(sqlite->db, checkpoint_if_due, sqlite);
         sqlite3_progress_handler(sqlite->db, STEPS_PER_STOP_CHECK, should_stop, sqlite);
         /* A misspelt "name" must be an error, and not a string. */
         sqlite3_db_config(sqlite->db, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
