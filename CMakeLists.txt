@@ -33,11 +33,16 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET
                   libpq>=14 sqlite3 libcurl jansson libsodium libzstd libxxhash libpcre2-8
-                  libmicrohttpd lua5.4 libseccomp zlib libmariadb yaml-0.1 libcrypto liblz4 snappy)
+                  libmicrohttpd lua5.4 libseccomp zlib libmariadb yaml-0.1 libcrypto liblz4 snappy
+                  libqrencode)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "src/cli/main\\.c$")
-add_library(engine STATIC ${sources})
+file(GLOB_RECURSE console CONFIGURE_DEPENDS web/*)
+add_custom_command(OUTPUT assets.c DEPENDS ${console} ${PROJECT_SOURCE_DIR}/tools/embed.cmake
+                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/web -DOUTPUT=assets.c
+                           -P ${PROJECT_SOURCE_DIR}/tools/embed.cmake)
+add_library(engine STATIC ${sources} assets.c)
 target_include_directories(engine PUBLIC src)
 target_link_libraries(engine PUBLIC PkgConfig::LIBS Threads::Threads m)
 

@@ -6,7 +6,7 @@ PREFIX ?= /usr/local
 PYTHON = PYTHONPATH=tests /usr/bin/python3
 NEED = tools/install-packages.sh
 
-.PHONY: all demo test test-all soak lint format bench install clean
+.PHONY: all demo playground test test-all soak lint format bench install clean
 .NOTPARALLEL:
 
 all:
@@ -16,6 +16,11 @@ demo:
 	@$(NEED) demo
 	@tools/build.sh optimised tailrace
 	@$(PYTHON) tools/demo.py
+
+playground:
+	@$(NEED) demo
+	@tools/build.sh optimised tailrace
+	@$(PYTHON) tools/playground.py $(ARGS)
 
 test:
 	@$(NEED) test
@@ -37,6 +42,8 @@ format:
 	@$(NEED) format
 	find src tests/unit -name '*.[ch]' -exec clang-format -i {} +
 	black --quiet bench tests tools
+	@tools/install-node-tools.sh
+	node_modules/.bin/prettier --log-level=warn --write web 'tests/**/*.*js'
 
 bench:
 	@$(NEED) bench

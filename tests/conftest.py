@@ -18,7 +18,7 @@ from support.pipeline import Pipeline
 from support.postgres import TEST_SETTINGS, PostgresServer, find_programs, major_version
 from support.program import Program
 
-pytest.register_assert_rewrite("kit", "faults", "blueprints", "mysql", "iceberg")
+pytest.register_assert_rewrite("kit", "faults", "blueprints", "mysql", "iceberg", "console")
 
 FAULT_TESTS = Path(__file__).parent / "e2e" / "faults"
 

@@ -6,12 +6,14 @@ set -eu
 build="build-essential cmake ninja-build pkg-config libpq-dev libsqlite3-dev
     libcurl4-openssl-dev libjansson-dev libyaml-dev libsodium-dev libzstd-dev libxxhash-dev libcmocka-dev
     libpcre2-dev libmicrohttpd-dev liblua5.4-dev libseccomp-dev zlib1g-dev libmariadb-dev
-    libssl-dev liblz4-dev libsnappy-dev tzdata"
+    libssl-dev liblz4-dev libsnappy-dev libqrencode-dev tzdata"
 postgres="postgresql python3 python3-psycopg2 python3-pymysql python3-yaml"
 pytest="python3-pytest python3-pytest-xdist python3-pytest-timeout openssl time pgbouncer sqlite3
     python3-jsonschema"
 # The core package has the server without a service. PyMySQL logs in to MySQL with cryptography.
 mariadb="mariadb-server-core mariadb-client python3-cryptography"
+# The console's tests drive a browser, read its QR code, and have promtool judge the metrics.
+console="chromium fonts-inter zbar-tools prometheus"
 format="clang-format black"
 lint="clang-tidy flake8 mypy python3-typeshed shellcheck"
 
@@ -24,10 +26,10 @@ for group in "$@"; do
     case $group in
     build) wanted="$wanted $build" ;;
     demo) wanted="$wanted $build $postgres" ;;
-    test) wanted="$wanted $build $postgres $mariadb $npm $pytest pgloader" ;;
-    bench) wanted="$wanted $build $postgres $mariadb $npm time pgloader" ;;
-    format) wanted="$wanted $format" ;;
-    lint) wanted="$wanted $build $format $lint" ;;
+    test) wanted="$wanted $build $postgres $mariadb $npm $pytest $console pgloader" ;;
+    bench) wanted="$wanted $build $postgres $mariadb $npm time pgloader chromium" ;;
+    format) wanted="$wanted $format $npm" ;;
+    lint) wanted="$wanted $build $format $lint $npm" ;;
     *) echo "error: unknown package group \"$group\"" >&2; exit 2 ;;
     esac
 done

@@ -28,5 +28,9 @@ check clang-tidy tidy
 check black $python -m black --quiet --check --diff bench tests tools
 check flake8 $python -m flake8
 check mypy $python -m mypy --no-error-summary
+check node-tools tools/install-node-tools.sh
+check prettier node_modules/.bin/prettier --log-level=warn --check web 'tests/**/*.*js'
+check eslint node_modules/.bin/eslint --max-warnings=0
+check tsc node_modules/.bin/tsc
 check shellcheck shellcheck .ci/run tools/*.sh
 exit $status

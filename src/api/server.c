@@ -1,89 +1,269 @@
 #include "api/server.h"
 
-#include <errno.h>
+#include <ctype.h>
 #include <microhttpd.h>
 #include <netdb.h>
-#include <unistd.h>
+#include <signal.h>
 
-#include "base/log.h"
+#include "api/listener.h"
+#include "api/route.h"
+#include "base/memory.h"
 #include "base/text.h"
+#include "base/thread.h"
+#include "lang/document.h"
 
-enum { IDLE_SECONDS = 30, MAX_CONNECTIONS = 64 };
+enum { SWEEP_MS = 500 };
 
-static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
-                              const char *method, const char *version, const char *body,
-                              size_t *body_bytes, void **request) {
-    (void)context, (void)version, (void)body, (void)body_bytes, (void)request;
-    bool is_read = text_equal(method, "GET") || text_equal(method, "HEAD");
-    bool is_found = is_read && text_equal(path, "/healthz");
-    const char *text = is_found ? "ok\n" : "not found\n";
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_PERSISTENT);
+struct Server {
+    Arena arena;
+    Site site;
+    Callers *callers;
+    struct MHD_Daemon *daemon;
+    Thread sweeper;
+};
+
+static const Pair FIXED_HEADERS[] = {
+    {"Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src "
+                                "'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+                                "frame-ancestors 'none'; require-trusted-types-for 'script'"},
+    {"X-Content-Type-Options", "nosniff"},
+    {"X-Frame-Options", "DENY"},
+    {"Referrer-Policy", "same-origin"},
+    {"Cross-Origin-Resource-Policy", "same-origin"},
+    {"Cache-Control", "no-store"},
+};
+
+static enum MHD_Result take_pair(void *context, enum MHD_ValueKind kind, const char *name,
+                                 const char *value) {
+    Request *request = context;
+    Pair pair = {name, value ? value : ""};
+    if (kind == MHD_HEADER_KIND)
+        ARENA_PUSH(&request->arena, request->headers, request->header_count, pair);
+    else if (name[0] != '\0')
+        ARENA_PUSH(&request->arena, request->parameters, request->parameter_count, pair);
+    return MHD_YES;
+}
+
+/* One subscriber has a whole /64 of IPv6. */
+static const char *client_of(Arena *arena, struct MHD_Connection *connection) {
+    const struct sockaddr *address =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    const struct in6_addr *long_form =
+        &((const struct sockaddr_in6 *)(const void *)address)->sin6_addr;
+    Buffer text = {0};
+    buffer_add_hex(
+        &text,
+        address->sa_family == AF_INET
+            ? (Slice){(const char *)&((const struct sockaddr_in *)(const void *)address)->sin_addr,
+                      4}
+            : (Slice){(const char *)long_form, IN6_IS_ADDR_V4MAPPED(long_form) ? 16 : 8});
+    return buffer_finish(&text, arena);
+}
+
+static Request *begin(Server *server, struct MHD_Connection *connection, const char *method,
+                      const char *path) {
+    Request *request = memory_zeroed(sizeof *request);
+    request->site = &server->site;
+    request->caller =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    request->method = text_equal(method, "HEAD") ? "GET" : method;
+    request->path = path;
+    request->client = client_of(&request->arena, connection);
+    request->cookie = MHD_lookup_connection_value(connection, MHD_COOKIE_KIND, SESSION_COOKIE);
+    MHD_get_connection_values(connection, MHD_HEADER_KIND | MHD_GET_ARGUMENT_KIND, take_pair,
+                              request);
+    caller_await(request->caller);
+    return request;
+}
+
+static enum MHD_Result send_answer(Request *request, struct MHD_Connection *connection) {
+    caller_await(request->caller);
+    struct MHD_Response *response = MHD_create_response_from_buffer(
+        request->raw.size_bytes, request->raw.data, MHD_RESPMEM_MUST_COPY);
     if (response == NULL)
         return MHD_NO;
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; charset=utf-8");
-    enum MHD_Result result =
-        MHD_queue_response(connection, is_found ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND, response);
+    MHD_add_response_header(response, "Content-Type",
+                            request->media_type ? request->media_type : "application/json");
+    for (size_t i = 0; i < COUNT_OF(FIXED_HEADERS); i++)
+        MHD_add_response_header(response, FIXED_HEADERS[i].name, FIXED_HEADERS[i].value);
+    for (size_t i = 0; i < request->reply_header_count; i++)
+        MHD_add_response_header(response, request->reply_headers[i].name,
+                                request->reply_headers[i].value);
+    enum MHD_Result result = MHD_queue_response(
+        connection, request->status ? (unsigned)request->status : MHD_HTTP_OK, response);
     MHD_destroy_response(response);
     return result;
 }
 
-static struct addrinfo *resolve(const char *place, Error *err) {
-    const char *colon = strrchr(place, ':');
-    int64_t port;
-    if (colon == NULL || !text_to_int(slice_of(colon + 1), &port) || port < 0 ||
-        port > UINT16_MAX) {
-        error_set(err, ERR_USAGE, "--listen takes HOST:PORT, such as 127.0.0.1:7420");
-        return NULL;
-    }
-    Arena arena = {0};
-    size_t bracket = place[0] == '[' && colon[-1] == ']';
-    const char *host =
-        arena_text(&arena, (Slice){place + bracket, (size_t)(colon - place) - 2 * bracket});
-    struct addrinfo *found = NULL, wanted = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
-    int status = getaddrinfo(host[0] ? host : NULL, colon + 1, &wanted, &found);
-    if (status != 0)
-        error_set(err, ERR_CONFIG, "cannot listen on %s: %s", place, gai_strerror(status));
-    arena_free(&arena);
-    return found;
+static enum MHD_Result refuse_size(Request *request, struct MHD_Connection *connection) {
+    Error err;
+    error_set(&err, ERR_USAGE, "a request's body has %s at most", text_size(MAX_BODY_BYTES).text);
+    request_refuse(request, 413, "too_large");
+    api_answer_error(request, &err);
+    return send_answer(request, connection);
 }
 
-static int listen_on(const char *place, Error *err) {
-    struct addrinfo *address = resolve(place, err);
-    if (address == NULL)
-        return -1;
-    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), on = 1;
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-        bind(fd, address->ai_addr, address->ai_addrlen) != 0 || listen(fd, MAX_CONNECTIONS) != 0) {
-        error_set(err, ERR_CONFIG, "cannot listen on %s: %s", place, strerror(errno));
-        error_hint(err, "Choose another address with --listen.");
-        if (fd >= 0)
-            close(fd);
-        fd = -1;
+/* It is called for the headers, for each piece of the body, and once more. */
+static enum MHD_Result take_request(void *context, struct MHD_Connection *connection,
+                                    const char *path, const char *method, const char *version,
+                                    const char *piece, size_t *piece_bytes, void **state) {
+    Request *request = *state;
+    (void)version;
+    if (request == NULL) {
+        *state = request = begin(context, connection, method, path);
+        return strtoull(request_header(request, "Content-Length"), NULL, 10) > MAX_BODY_BYTES
+                   ? refuse_size(request, connection)
+                   : MHD_YES;
     }
-    freeaddrinfo(address);
-    return fd;
+    /* The library sends nothing in the middle of a body, so one in chunks is read to its end. */
+    if (*piece_bytes > 0) {
+        if (request->content.size_bytes <= MAX_BODY_BYTES)
+            buffer_add(&request->content, piece, *piece_bytes);
+        *piece_bytes = 0;
+        return MHD_YES;
+    }
+    if (request->content.size_bytes > MAX_BODY_BYTES)
+        return refuse_size(request, connection);
+    api_answer(request);
+    return send_answer(request, connection);
 }
 
-Server *server_start(const char *place, Error *err) {
-    int fd = listen_on(place, err);
-    if (fd < 0)
-        return NULL;
-    struct MHD_Daemon *daemon =
-        MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, NULL,
-                         MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-                         MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_END);
-    if (daemon == NULL) {
-        error_set(err, ERR_CONFIG, "cannot start the HTTP server");
-        return NULL;
+static void end_request(void *context, struct MHD_Connection *connection, void **state,
+                        enum MHD_RequestTerminationCode why) {
+    Request *request = *state;
+    (void)context, (void)connection, (void)why;
+    if (request == NULL)
+        return;
+    caller_await(request->caller);
+    request_free(request);
+    *state = NULL;
+}
+
+static void note_connection(void *context, struct MHD_Connection *connection, void **caller,
+                            enum MHD_ConnectionNotificationCode what) {
+    Server *server = context;
+    if (what == MHD_CONNECTION_NOTIFY_STARTED)
+        *caller = caller_arrive(
+            server->callers,
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    else
+        caller_leave(*caller);
+}
+
+/* A path is split before it is decoded, so that a name can have a slash. */
+static size_t leave_encoded(void *context, struct MHD_Connection *connection, char *text) {
+    (void)context, (void)connection;
+    return strlen(text);
+}
+
+static void sweep(void *argument) {
+    Server *server = argument;
+    while (!event_wait(&server->site.stop, NULL, SWEEP_MS)) {
+        callers_sweep(server->callers, false);
+        site_tidy(&server->site);
     }
-    const union MHD_DaemonInfo *bound = MHD_get_daemon_info(daemon, MHD_DAEMON_INFO_BIND_PORT);
-    log_info("listening on http://%.*s:%u", (int)(strrchr(place, ':') - place), place,
-             bound ? bound->port : 0);
-    return (Server *)daemon;
+}
+
+static bool read_pem(Server *server, const char *file, const char **text, Error *err) {
+    Findings findings = {&server->arena};
+    Document document;
+    bool was_read = document_load(file, NULL, &document, &findings);
+    *text = document.text.data;
+    return was_read || error_set(err, ERR_CONFIG, "%s: %s", file, findings.items[0].message);
+}
+
+static bool start_daemon(Server *server, int fd, const char *cert, const char *key, Error *err) {
+    struct MHD_OptionItem tls[] = {
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)cert},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)key},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+        {MHD_OPTION_END}};
+    sigset_t all, former;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &former);
+    server->daemon =
+        MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
+                             MHD_USE_ITC | (cert ? MHD_USE_TLS : 0),
+                         0, NULL, NULL, take_request, server, MHD_OPTION_LISTEN_SOCKET, fd,
+                         MHD_OPTION_CONNECTION_LIMIT, MAX_CALLERS, MHD_OPTION_NOTIFY_COMPLETED,
+                         end_request, server, MHD_OPTION_NOTIFY_CONNECTION, note_connection, server,
+                         MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, server, MHD_OPTION_ARRAY,
+                         cert ? tls : &tls[COUNT_OF(tls) - 1], MHD_OPTION_END);
+    pthread_sigmask(SIG_SETMASK, &former, NULL);
+    if (server->daemon != NULL)
+        return true;
+    error_set(err, ERR_CONFIG, "cannot start the HTTP server");
+    return cert != NULL && error_hint(err, "The certificate and its key must be in PEM, belong "
+                                           "together, and need no passphrase.");
+}
+
+static void add_host(Server *server, const char *name) {
+    char *lower = arena_text(&server->arena, (Slice){name, strcspn(name, ":")});
+    for (char *c = lower; *c != '\0'; c++)
+        *c = (char)tolower((unsigned char)*c);
+    if (lower[0] != '\0')
+        json_object_set_new(server->site.hosts, lower, json_true());
+}
+
+static bool announce(Server *server, const ServerOptions *options, const Listener *listener,
+                     Error *err) {
+    const char *scheme = server->site.is_secure ? "https" : "http", *secret;
+    const char *name = json_string_value(json_array_get(options->hosts, 0));
+    if (!invitation_create_first(server->site.root, &server->arena, &secret, err))
+        return false;
+    log_info("listening on %s://%s:%d", scheme, listener->host, listener->port);
+    if (!listener->is_loopback && !server->site.is_secure)
+        log_warning("passwords and tokens reach this address unencrypted, unless a proxy adds TLS; "
+                    "see --tls-cert");
+    if (secret != NULL)
+        log_info("to make the first account, open %s://%s:%d" INVITATION_PATH "%s", scheme,
+                 name && !listener->is_loopback ? name
+                 : listener->is_everywhere      ? "localhost"
+                                                : listener->host,
+                 listener->port, secret);
+    return true;
+}
+
+static bool start(Server *server, const ServerOptions *options, Error *err) {
+    const char *cert = NULL, *key = NULL;
+    Listener listener;
+    server->site.is_secure = options->cert_file[0] != '\0';
+    if (server->site.is_secure != (options->key_file[0] != '\0'))
+        return error_set(err, ERR_USAGE, "--tls-cert and --tls-key go together");
+    if ((server->site.is_secure && (!read_pem(server, options->cert_file, &cert, err) ||
+                                    !read_pem(server, options->key_file, &key, err))) ||
+        !listener_open(&server->arena, options->listen, &listener, err))
+        return false;
+    add_host(server, "localhost");
+    add_host(server, listener.host);
+    for (size_t i = 0; i < json_array_size(options->hosts); i++)
+        add_host(server, json_string_value(json_array_get(options->hosts, i)));
+    if (!start_daemon(server, listener.fd, cert, key, err))
+        return false;
+    thread_start(&server->sweeper, "callers", sweep, server);
+    return announce(server, options, &listener, err);
+}
+
+Server *server_start(Store *root, const ServerOptions *options, Error *err) {
+    Server *server = memory_zeroed(sizeof *server);
+    site_init(&server->site, root);
+    server->callers = callers_new();
+    if (start(server, options, err))
+        return server;
+    server_stop(server);
+    return NULL;
 }
 
 void server_stop(Server *server) {
-    if (server != NULL)
-        MHD_stop_daemon((struct MHD_Daemon *)server);
+    if (server == NULL)
+        return;
+    event_set(&server->site.stop);
+    thread_join(&server->sweeper);
+    callers_sweep(server->callers, true);
+    if (server->daemon != NULL)
+        MHD_stop_daemon(server->daemon);
+    callers_free(server->callers);
+    site_free(&server->site);
+    arena_free(&server->arena);
+    free(server);
 }

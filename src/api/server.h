@@ -1,11 +1,18 @@
-/* The daemon's HTTP server, on a thread of its own. */
+/* The daemon's HTTP server: the console, the API and metrics. Each connection has a thread. */
 #pragma once
 
-#include "base/error.h"
+#include "store/store.h"
+
+typedef struct {
+    const char *listen; /* HOST:PORT; an IPv6 address is in brackets. Port 0 takes a free one */
+    const char *cert_file, *key_file; /* in PEM; "" for plain HTTP */
+    const json_t *hosts; /* a list of further names by which it may be asked; may be NULL */
+} ServerOptions;
 
 typedef struct Server Server;
 
-/* place is HOST:PORT; an IPv6 address is in brackets. Port 0 takes a free one. Logs where it is. */
-Server *server_start(const char *place, Error *err);
-/* Does nothing to NULL. */
+/* Logs where it is, and if there is no user yet, the link for the first. It borrows both arguments.
+ */
+Server *server_start(Store *root, const ServerOptions *options, Error *err);
+/* Cuts requests short. Does nothing to NULL. */
 void server_stop(Server *server);

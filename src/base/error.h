@@ -20,6 +20,9 @@ typedef enum {
     ERR_TRANSIENT, /* may pass by itself: retry */
     ERR_FENCED,    /* another process owns the pipeline now */
     ERR_STOPPED,   /* a wait was cut short by a Stop */
+    ERR_MISSING,   /* these three answer a request: what it names is not there, */
+    ERR_DENIED,    /* it is not allowed, */
+    ERR_CONFLICT,  /* or it clashes with what is stored */
 } ErrorCode;
 
 typedef struct {

@@ -31,3 +31,16 @@ uint64_t json_hash(const json_t *json, uint64_t seed) {
     free(text);
     return hash;
 }
+
+const char *json_pretty(Arena *arena, const json_t *json) {
+    char *dumped = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    json_t *read = dumped ? json_loads(dumped, 0, NULL) : NULL;
+    if (!json_equal(read, json)) {
+        free(dumped);
+        dumped = json_dumps(json, JSON_INDENT(2));
+    }
+    const char *text = arena_printf(arena, "%s\n", dumped ? dumped : "");
+    json_decref(read);
+    free(dumped);
+    return text;
+}

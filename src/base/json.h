@@ -34,5 +34,7 @@ uint64_t field_total(const json_t *list, const char *name);
 const char *json_text(Arena *arena, const json_t *json);
 /* The same, and releases json. */
 const char *json_finish(Arena *arena, json_t *json);
+/* Indented, for people to edit. */
+const char *json_pretty(Arena *arena, const json_t *json);
 /* Of its text, in which the order of members counts. NULL gives the seed. */
 uint64_t json_hash(const json_t *json, uint64_t seed);

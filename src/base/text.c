@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 const char *text_after(const char *text, const char *prefix) {
     size_t size = strlen(prefix);
@@ -188,4 +189,12 @@ ShortText text_duration(double seconds) {
     else
         snprintf(out.text, sizeof out.text, "%uh%02um", whole / 3600, whole / 60 % 60);
     return out;
+}
+
+ShortText text_time(int64_t unix_ms) {
+    time_t seconds = unix_ms / 1000;
+    struct tm utc;
+    ShortText time;
+    strftime(time.text, sizeof time.text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &utc));
+    return time;
 }

@@ -35,3 +35,4 @@ typedef struct {
 ShortText text_count(uint64_t count);    /* 1,234,567 */
 ShortText text_size(uint64_t bytes);     /* 1.5 GiB */
 ShortText text_duration(double seconds); /* 2m05s */
+ShortText text_time(int64_t unix_ms);    /* 2026-01-31T12:00:00Z */

@@ -8,7 +8,8 @@
 
 static void *enter(void *argument) {
     Thread *thread = argument;
-    log_set_subject(thread->log_subject);
+    log_set_organization(thread->log_subject.organization);
+    log_set_subject(thread->log_subject.pipeline);
     thread->run(thread->argument);
     return NULL;
 }

@@ -2,11 +2,13 @@
 
 #include <pthread.h>
 
+#include "base/log.h"
+
 typedef struct {
     pthread_t handle;
     void (*run)(void *argument);
     void *argument;
-    const char *log_subject;
+    LogSubject log_subject;
 } Thread;
 
 /* The thread takes no signals. Aborts if it cannot be started. name has 15 bytes at most. */

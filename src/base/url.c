@@ -10,7 +10,7 @@ static bool malformed(Error *err, const char *why) {
                            "write @ / ? and %% as %%40 %%2F %%3F and %%25.");
 }
 
-static bool decode(Arena *arena, const char *text, const char **decoded, Error *err) {
+bool url_decode(Arena *arena, const char *text, const char **decoded, Error *err) {
     char *out = arena_strdup(arena, text);
     *decoded = out;
     for (; *text != '\0'; text++) {
@@ -66,20 +66,20 @@ bool url_parse(Arena *arena, const char *text, Url *url, Error *err) {
     if (strchr(host, '@') != NULL) {
         char *user = host;
         host = cut(user, strrchr(user, '@'));
-        if (!decode(arena, cut(user, strchr(user, ':')), &url->password, err) ||
-            !decode(arena, user, &url->user, err))
+        if (!url_decode(arena, cut(user, strchr(user, ':')), &url->password, err) ||
+            !url_decode(arena, user, &url->user, err))
             return false;
     }
     while (*query != '\0') {
         char *name = query;
         query = cut(name, strchr(name, '&'));
         UrlParameter parameter;
-        if (!decode(arena, cut(name, strchr(name, '=')), &parameter.value, err) ||
-            !decode(arena, name, &parameter.name, err))
+        if (!url_decode(arena, cut(name, strchr(name, '=')), &parameter.value, err) ||
+            !url_decode(arena, name, &parameter.name, err))
             return false;
         ARENA_PUSH(arena, url->parameters, url->parameter_count, parameter);
     }
-    return parse_host(host, url, err) && decode(arena, path, &url->path, err);
+    return parse_host(host, url, err) && url_decode(arena, path, &url->path, err);
 }
 
 void url_encode(Buffer *out, const char *text) {

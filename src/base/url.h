@@ -20,3 +20,5 @@ typedef struct {
 /* No error quotes the address, since it may hold a password. */
 MUST_USE bool url_parse(Arena *arena, const char *text, Url *url, Error *err);
 void url_encode(Buffer *out, const char *text);
+/* Refuses %00. */
+MUST_USE bool url_decode(Arena *arena, const char *text, const char **decoded, Error *err);

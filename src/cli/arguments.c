@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "lang/replicate.h"
+#include "store/organizations.h"
 
 const Command *const cli_commands[] = {
     &command_replicate,
@@ -31,6 +32,10 @@ const Command *const cli_commands[] = {
     &command_discover,
     &command_eval,
     &command_schema,
+    &command_connection,
+    &command_user,
+    &command_org,
+    &command_token,
     NULL,
 };
 
@@ -39,6 +44,13 @@ const Option cli_global_options[] = {
      "The store: a file's path or a postgres:// address (default: $TAILRACE_DB, else "
      "~/.local/state/tailrace/tailrace.db)",
      0, 0},
+    {"org", OPTION_TEXT, "ID", NULL,
+     "The organization to work in (default: $TAILRACE_ORG, else default)"},
+    {"log_format", OPTION_CHOICE, "text|json", "text",
+     "With json, each line of progress is one object"},
+    {"allow_network", OPTION_LIST, "CIDR", NULL,
+     "A range that addresses given over the API may reach, also without TLS (default: "
+     "$TAILRACE_ALLOW_NETWORK). May be repeated"},
     {"help", OPTION_SWITCH, NULL, NULL, "Show help", 0, 0},
     {"version", OPTION_SWITCH, NULL, NULL, "Show the version", 0, 0},
     {0},
@@ -154,6 +166,7 @@ bool invocation_parse(Invocation *call, int argc, char **argv, Error *err) {
 
 void invocation_free(Invocation *call) {
     store_close(call->store);
+    store_close(call->root);
     json_decref(call->values);
     arena_free(&call->arena);
 }
@@ -166,9 +179,61 @@ const char *invocation_text(const Invocation *call, const char *option) {
     return json_string_value(json_object_get(call->values, option));
 }
 
-bool invocation_open_store(Invocation *call, Error *err) {
-    call->store = store_open(invocation_text(call, "db"), err);
+static void close_stores(Invocation *call) {
+    store_close(call->store);
+    store_close(call->root);
+    call->store = call->root = NULL;
+}
+
+static bool enter_organization(Invocation *call, Store *root, Error *err) {
+    const char *id =
+        invocation_has(call, "org") ? invocation_text(call, "org") : getenv("TAILRACE_ORG");
+    close_stores(call);
+    call->store = root;
+    if (root == NULL || id == NULL || id[0] == '\0' || text_equal(id, STORE_DEFAULT))
+        return root != NULL;
+    if (root->id == NULL)
+        return error_set(err, ERR_CONFIG, "there is no store at %s, and so no organization",
+                         root->address.shown);
+    call->root = root;
+    call->store = organization_open(root, id, err);
     return call->store != NULL;
+}
+
+bool invocation_open_store(Invocation *call, Error *err) {
+    return enter_organization(call, store_open(invocation_text(call, "db"), err), err);
+}
+
+bool invocation_peek_store(Invocation *call, Error *err) {
+    return enter_organization(call, store_peek(invocation_text(call, "db"), err), err);
+}
+
+bool invocation_find_store(Invocation *call, Error *err) {
+    if (!invocation_peek_store(call, err))
+        return false;
+    if (call->store->id == NULL)
+        close_stores(call);
+    return true;
+}
+
+bool invocation_compile_mirror(Invocation *call, const char *destination, Definition *definition,
+                               Error *err) {
+    const char *source = call->operands[0];
+    *definition = (Definition){0};
+    return ((!author_is_id(source) && !author_is_id(destination)) ||
+            invocation_find_store(call, err)) &&
+           replicate_compile(&(Author){call->store}, source, destination,
+                             invocation_text(call, "name"), call->values, definition, err);
+}
+
+bool invocation_verb_is(const Invocation *call, const char *verb, size_t fewest, size_t most) {
+    return text_equal(call->operands[0], verb) && call->operand_count > fewest &&
+           call->operand_count <= most + 1;
+}
+
+bool invocation_refuse_form(const Invocation *call, Error *err) {
+    error_set(err, ERR_USAGE, "%s takes %s", call->command->name, call->command->operands);
+    return error_hint(err, "See tailrace %s --help", call->command->name);
 }
 
 bool invocation_find_pipeline(Invocation *call, Pipeline *pipeline, Error *err) {
@@ -179,7 +244,7 @@ bool invocation_find_pipeline(Invocation *call, Pipeline *pipeline, Error *err) 
 bool invocation_prepare_trial(Invocation *call, const Plan *plan, Trial *trial, Error *err) {
     Pipeline *stored = NULL;
     size_t count = 0;
-    if (!store_open_existing(invocation_text(call, "db"), &call->store, err) ||
+    if (!invocation_find_store(call, err) ||
         (call->store != NULL &&
          !registry_list(call->store, &call->arena, plan->name, &stored, &count, err)))
         return false;

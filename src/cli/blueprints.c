@@ -8,43 +8,10 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/grid.h"
+#include "control/bundle.h"
 #include "control/control.h"
 #include "control/sources.h"
 #include "engine/preview.h"
-#include "lang/blueprint.h"
-#include "lang/files.h"
-#include "lang/workspace.h"
-
-typedef struct {
-    Blueprint *items;
-    size_t count;
-    Workspace workspace;
-    const Definition **definitions; /* of both */
-    size_t definition_count;
-    json_t *diagnostics;
-    size_t error_count;
-} Files;
-
-static void check_name_is_free(const Files *files, Blueprint *blueprint) {
-    const char *name = blueprint->definition.plan.name;
-    for (const Blueprint *other = files->items; name[0] != '\0' && other < blueprint; other++)
-        if (text_equal(other->definition.plan.name, name))
-            findings_at(&blueprint->findings, "dsl.duplicate-id", "/name",
-                        "%s has the name \"%s\" too", other->document.file, name);
-    for (size_t i = 0; name[0] != '\0' && i < files->workspace.definition_count; i++)
-        if (text_equal(files->workspace.definitions[i]->plan.name, name))
-            findings_at(&blueprint->findings, "dsl.duplicate-id", "/name",
-                        "a pipeline of the workspace has the id \"%s\" too", name);
-}
-
-static void add_diagnostics(Files *files, json_t *found) {
-    size_t i;
-    json_t *item;
-    json_array_foreach(found, i, item)
-        files->error_count += text_equal(field_text(item, "severity"), "error");
-    json_array_extend(files->diagnostics, found);
-    json_decref(found);
-}
 
 static bool list_files(Invocation *call, FileList *list, Error *err) {
     const char *given = getenv("TAPSTATE_WORKDIR"),
@@ -57,52 +24,13 @@ static bool list_files(Invocation *call, FileList *list, Error *err) {
     return files_list(&call->arena, &folder, 1, list, err);
 }
 
-static void read_workspace(Invocation *call, const FileList *list, Store *store, Files *files) {
-    Workspace *workspace = &files->workspace;
-    workspace_read(list->workspace, list->workspace_count,
-                   store ? WORKSPACE_TO_RUN : WORKSPACE_OFFLINE, workspace);
-    bool is_to_check = store != NULL && !workspace_has_errors(workspace);
-    for (size_t i = 0; i < workspace->definition_count; i++) {
-        Definition *definition = workspace->definitions[i];
-        Findings findings = {&definition->arena};
-        ARENA_PUSH(&call->arena, files->definitions, files->definition_count, definition);
-        if (!is_to_check || event_is_set(call->stop))
-            continue;
-        control_settle_edges(store, definition, call->stop, &findings);
-        if (!control_is_stored(store, definition))
-            preview_check(&definition->plan, store, &(Links){call->stop}, &findings);
-        workspace_add_findings(workspace, i, &findings);
-    }
-    add_diagnostics(files, workspace_diagnose(workspace));
-}
-
-/* With a store, also against its tables. files_free must follow. */
-static bool files_read(Invocation *call, Store *store, Files *files, Error *err) {
+/* With call->store, also against its tables. bundle_free must follow. */
+static bool files_read(Invocation *call, Bundle *files, Error *err) {
     FileList list;
-    *files = (Files){.diagnostics = json_array()};
-    if (!list_files(call, &list, err))
-        return false;
-    read_workspace(call, &list, store, files);
-    files->items = ARENA_NEW(&call->arena, Blueprint, list.blueprint_count);
-    Links links = {call->stop};
-    while (files->count < list.blueprint_count && event_check_stop(call->stop, err)) {
-        Blueprint *blueprint = &files->items[files->count];
-        blueprint_read(list.blueprints[files->count++], store, &files->workspace, blueprint);
-        check_name_is_free(files, blueprint);
-        preview_check(&blueprint->definition.plan, store, &links, &blueprint->findings);
-        add_diagnostics(files, document_diagnose(&blueprint->document, &blueprint->findings));
-        ARENA_PUSH(&call->arena, files->definitions, files->definition_count,
-                   &blueprint->definition);
-    }
-    links_close(&links);
-    return event_check_stop(call->stop, err);
-}
-
-static void files_free(Files *files) {
-    for (size_t i = 0; i < files->count; i++)
-        blueprint_free(&files->items[i]);
-    workspace_free(&files->workspace);
-    json_decref(files->diagnostics);
+    *files = (Bundle){0};
+    call->author.store = call->store;
+    return list_files(call, &list, err) &&
+           bundle_read(&call->author, &list, call->stop, files, err);
 }
 
 void cli_log_diagnostics(json_t *diagnostics) {
@@ -121,21 +49,21 @@ void cli_log_diagnostics(json_t *diagnostics) {
     json_decref(diagnostics);
 }
 
-static bool files_pass(const Files *files, const char *outcome, Error *err) {
+static bool files_pass(const Bundle *files, const char *outcome, Error *err) {
     cli_log_diagnostics(json_incref(files->diagnostics));
     return files->error_count == 0 ||
            error_set(err, ERR_CONFIG, "%zu problem%s%s", files->error_count,
                      files->error_count == 1 ? "" : "s", outcome);
 }
 
-static void print_verdict(const Files *files) {
+static void print_verdict(const Bundle *files) {
     cli_print_json(
         json_pack("{sb sO}", "valid", files->error_count == 0, "diagnostics", files->diagnostics));
 }
 
 static bool run_validate(Invocation *call, Error *err) {
-    Files files;
-    bool done = files_read(call, NULL, &files, err);
+    Bundle files;
+    bool done = files_read(call, &files, err);
     if (done && invocation_has(call, "json")) {
         print_verdict(&files);
         call->found_problem = files.error_count > 0;
@@ -145,18 +73,18 @@ static bool run_validate(Invocation *call, Error *err) {
         if (resources > 0)
             printf("The workspace is valid: %zu resource%s, %zu pipeline%s.\n", resources,
                    resources == 1 ? "" : "s", pipelines, pipelines == 1 ? "" : "s");
-        if (files.count > 0)
-            printf("%zu blueprint%s valid.\n", files.count, files.count == 1 ? " is" : "s are");
+        if (files.blueprint_count > 0)
+            printf("%zu blueprint%s valid.\n", files.blueprint_count,
+                   files.blueprint_count == 1 ? " is" : "s are");
     }
-    files_free(&files);
+    bundle_free(&files);
     return done;
 }
 
 /* The store is not created until the files are known to be good. */
-static bool read_beside_store(Invocation *call, Files *files, const char *outcome, Error *err) {
-    *files = (Files){0};
-    call->store = store_peek(invocation_text(call, "db"), err);
-    if (call->store == NULL || !files_read(call, call->store, files, err))
+static bool read_beside_store(Invocation *call, Bundle *files, const char *outcome, Error *err) {
+    *files = (Bundle){0};
+    if (!invocation_peek_store(call, err) || !files_read(call, files, err))
         return false;
     if (workspace_has_errors(&files->workspace) && invocation_has(call, "json"))
         print_verdict(files);
@@ -177,23 +105,20 @@ static bool never_ends(const Plan *plan) {
 /* With is_endless, they are about to be run, and it tells whether one never ends by itself. */
 static bool publish(Invocation *call, Pipeline **pipelines, size_t *count, bool *is_endless,
                     Error *err) {
-    Files files;
+    Bundle files;
     bool done = read_beside_store(call, &files, "; nothing was stored", err);
-    for (size_t i = 0; done && is_endless != NULL && i < files.definition_count; i++)
+    for (size_t i = 0; done && is_endless != NULL && i < files.count; i++)
         *is_endless |= never_ends(&files.definitions[i]->plan);
-    if (done && is_endless != NULL && files.definition_count == 0)
+    if (done && is_endless != NULL && files.count == 0)
         done = error_set(err, ERR_CONFIG, "these files have no pipeline to run");
-    *count = files.definition_count;
-    *pipelines = ARENA_NEW(&call->arena, Pipeline, *count);
-    store_close(call->store);
-    call->store = NULL;
+    *count = files.count;
+
     done = done && invocation_open_store(call, err) &&
-           control_publish_all(call->store, &call->arena, files.definitions, *pipelines, *count,
-                               is_endless != NULL, call->stop, err) &&
+           bundle_publish(&files, call->store, &call->arena, is_endless != NULL, call->stop,
+                          pipelines, err) &&
            control_keep_sources(call->store, &files.workspace, err);
-    for (size_t i = 0; done && i < *count; i++)
-        (*pipelines)[i].name = arena_strdup(&call->arena, (*pipelines)[i].name);
-    files_free(&files);
+
+    bundle_free(&files);
     return done;
 }
 
@@ -209,7 +134,7 @@ static bool run_publish(Invocation *call, Error *err) {
     }
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, cli_publish_json(&pipelines[i]));
+        json_array_append_new(list, control_published(&pipelines[i]));
     cli_print_json(list);
     return true;
 }
@@ -259,34 +184,16 @@ static void print_sample(Arena *arena, const json_t *node) {
     grid_print(&grid);
 }
 
-static const Definition *choose_pipeline(Invocation *call, const Files *files, Error *err) {
-    const char *name = invocation_text(call, "name");
-    Buffer names = {0};
-    for (size_t i = 0; i < files->definition_count; i++) {
-        const Definition *definition = files->definitions[i];
-        if (name ? text_equal(definition->plan.name, name) : files->definition_count == 1) {
-            buffer_free(&names);
-            return definition;
-        }
-        buffer_item(&names, ", ", "%s", definition->plan.name);
-    }
-    error_set(err, ERR_USAGE, name ? "there is no such pipeline" : "preview takes one pipeline");
-    if (files->definition_count > 0)
-        error_hint(err, "Give --name one of: %s", buffer_text(&names));
-    buffer_free(&names);
-    return NULL;
-}
-
 static bool run_preview(Invocation *call, Error *err) {
-    Files files;
+    Bundle files;
     const Definition *chosen;
     json_t *nodes = NULL;
     if (read_beside_store(call, &files, "", err) &&
-        (chosen = choose_pipeline(call, &files, err)) != NULL)
+        (chosen = bundle_choose(&files, invocation_text(call, "name"), err)) != NULL)
         nodes = preview_rows(&chosen->plan, call->store,
                              (size_t)config_int(&(Config){call->options, call->values}, "rows"),
                              call->stop, err);
-    files_free(&files);
+    bundle_free(&files);
     if (nodes == NULL)
         return false;
     if (invocation_has(call, "json")) {

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "lang/replicate.h"
 
 static void print_findings(const Findings *findings, const Definition *definition) {
     for (size_t i = 0; i < findings->count; i++) {
@@ -44,8 +43,7 @@ static bool check(Invocation *call, const Definition *definition, Error *err) {
 static bool run(Invocation *call, Error *err) {
     Definition definition;
     const char *destination = call->operand_count > 1 ? call->operands[1] : "-";
-    bool checked = replicate_compile(call->operands[0], destination, invocation_text(call, "name"),
-                                     call->values, &definition, err) &&
+    bool checked = invocation_compile_mirror(call, destination, &definition, err) &&
                    check(call, &definition, err);
     definition_free(&definition);
     return checked;

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "engine/check.h"
+#include "lang/author.h"
 #include "store/registry.h"
 
 typedef struct Command Command;
@@ -17,6 +18,8 @@ typedef struct {
     size_t operand_count;
     const Event *stop; /* set by the first SIGINT or SIGTERM */
     Store *store;
+    Store *root; /* that of the default organization, once --org has made store another */
+    Author author;
     bool found_problem; /* and has said so, which makes the exit status 1 */
 } Invocation;
 
@@ -37,7 +40,8 @@ extern const Command command_replicate, command_check, command_status, command_v
     command_pause, command_resume, command_recopy, command_dead_letters, command_delete,
     command_eval, command_validate, command_publish, command_run, command_preview, command_serve,
     command_import, command_formula, command_bucket, command_incidents, command_history,
-    command_rollback, command_view, command_discover, command_schema;
+    command_rollback, command_view, command_discover, command_schema, command_connection,
+    command_user, command_org, command_token;
 /* Ends with NULL. */
 extern const Command *const cli_commands[];
 extern const Option cli_global_options[];
@@ -65,6 +69,21 @@ bool invocation_has(const Invocation *call, const char *option);
 const char *invocation_text(const Invocation *call, const char *option);
 /* Opens call->store. */
 MUST_USE bool invocation_open_store(Invocation *call, Error *err);
+/* The same, but creates nothing: it has no id if there is none yet. */
+MUST_USE bool invocation_peek_store(Invocation *call, Error *err);
+/* The same, but call->store is NULL then. */
+MUST_USE bool invocation_find_store(Invocation *call, Error *err);
+/* The store with the accounts, once call->store is open. */
+static inline Store *invocation_root(const Invocation *call) {
+    return call->root ? call->root : call->store;
+}
+/* A mirror from the operands, either of which may be the id of a saved connection. */
+MUST_USE bool invocation_compile_mirror(Invocation *call, const char *destination,
+                                        Definition *definition, Error *err);
+/* Whether the first operand is that verb, and so many follow. */
+bool invocation_verb_is(const Invocation *call, const char *verb, size_t fewest, size_t most);
+/* Returns false. */
+bool invocation_refuse_form(const Invocation *call, Error *err);
 /* Opens it too, and finds the pipeline that the first operand names. */
 MUST_USE bool invocation_find_pipeline(Invocation *call, Pipeline *pipeline, Error *err);
 /* Opens it only if it exists. */
@@ -79,13 +98,12 @@ void cli_print_json(json_t *json);
 /* (a, b) = (1, x) */
 const char *cli_format_key(Arena *arena, json_t *key);
 
-/* In UTC, as ISO 8601 has it. */
-ShortText cli_format_time(int64_t unix_ms);
-/* What a publish did to the pipeline. */
 /* Of an entry of "tables" in a report. */
 const char *cli_table_name(Arena *arena, const json_t *table);
 const char *cli_describe_publish(Arena *arena, const Pipeline *pipeline);
-json_t *cli_publish_json(const Pipeline *pipeline);
+/* Prints a list of objects, and releases it: as JSON if that was asked for, and else as a table of
+ * those members, which end with NULL. */
+void cli_print_list(Invocation *call, json_t *list, const char *const *members);
 
 /* blueprints.c: releases the list. */
 void cli_log_diagnostics(json_t *diagnostics);

@@ -7,73 +7,34 @@
 #include "cli/grid.h"
 #include "control/control.h"
 
-static bool verb_is(const Invocation *call, const char *verb, size_t fewest, size_t most) {
-    return text_equal(call->operands[0], verb) && call->operand_count > fewest &&
-           call->operand_count <= most + 1;
-}
-
-static bool refuse_form(const Invocation *call, Error *err) {
-    error_set(err, ERR_USAGE, "%s takes %s", call->command->name, call->command->operands);
-    return error_hint(err, "See tailrace %s --help", call->command->name);
-}
-
 static bool list(Invocation *call, FormulaSort sort, const char *table, Error *err) {
-    bool is_calc = sort == FORMULAS_CALC;
-    Rows rows;
-    if (!invocation_open_store(call, err) ||
-        !formulas_list(&call->store->db, &call->arena, sort, table, NULL, &rows, err))
-        return false;
-    json_t *items = json_array();
-    Grid grid = {&call->arena, is_calc ? 3 : 4};
-    GRID_ROW(&grid, "TABLE", "NAME", is_calc ? "FORMULA" : "TYPE", "DEFINITION");
-    for (size_t i = 0; i < rows.count; i++) {
-        const char *owner = rows_text(&rows, i, 0), *name = rows_text(&rows, i, 1),
-                   *text = rows_text(&rows, i, 2), *type = rows_text(&rows, i, 3);
-        json_t *definition = is_calc ? NULL : json_loads(text, 0, NULL);
-        json_array_append_new(items,
-                              json_pack("{ss ss ss* so}", "table", owner, "name", name, "type",
-                                        is_calc ? NULL : type, is_calc ? "formula" : "definition",
-                                        definition ? definition : json_string(text)));
-        GRID_ROW(&grid, owner, name, is_calc ? text : type, text);
-    }
-    if (invocation_has(call, "json"))
-        cli_print_json(json_incref(items));
-    else
-        grid_print(&grid);
-    json_decref(items);
-    return true;
+    static const char *const OF_FORMULAS[] = {"table", "name", "formula", NULL},
+                             *const OF_BUCKETS[] = {"table", "name", "type", "definition", NULL};
+    json_t *items = invocation_open_store(call, err)
+                        ? control_declared(call->store, &call->arena, sort, table, NULL, err)
+                        : NULL;
+    if (items != NULL)
+        cli_print_list(call, items, sort == FORMULAS_CALC ? OF_FORMULAS : OF_BUCKETS);
+    return items != NULL;
 }
 
 static bool remove_one(Invocation *call, FormulaSort sort, const char *table, const char *name,
                        Error *err) {
-    const char *noun = call->command->name;
-    Rows rows;
     if (!invocation_open_store(call, err) ||
-        !formulas_list(&call->store->db, &call->arena, sort, table, name, &rows, err))
+        !control_undeclare(call->store, &call->arena, sort, &table, name, err))
         return false;
-    if (rows.count != 1) {
-        error_set(err, ERR_CONFIG, "%s named %s",
-                  arena_printf(&call->arena,
-                               rows.count ? "several tables have a %s" : "there is no such %s",
-                               noun),
-                  name);
-        return error_hint(err, "See tailrace %s list%s", noun,
-                          rows.count ? ", and add --table." : "");
-    }
-    if (!formulas_remove(&call->store->db, sort, table, name, err))
-        return false;
-    log_info("removed the %s %s of %s", noun, name, rows_text(&rows, 0, 0));
+    log_info("removed the %s %s of %s", call->command->name, name, table);
     return true;
 }
 
 static bool run_formula(Invocation *call, Error *err) {
     const char *const *words = call->operands;
-    if (verb_is(call, "list", 0, 1))
+    if (invocation_verb_is(call, "list", 0, 1))
         return list(call, FORMULAS_CALC, call->operand_count > 1 ? words[1] : NULL, err);
-    if (verb_is(call, "remove", 2, 2))
+    if (invocation_verb_is(call, "remove", 2, 2))
         return remove_one(call, FORMULAS_CALC, words[1], words[2], err);
-    if (!verb_is(call, "add", 3, 3))
-        return refuse_form(call, err);
+    if (!invocation_verb_is(call, "add", 3, 3))
+        return invocation_refuse_form(call, err);
     if (!invocation_open_store(call, err) ||
         !control_declare(call->store, &call->arena, FORMULAS_CALC, words[1],
                          &(Formula){words[2], words[3], ""}, err))
@@ -87,12 +48,15 @@ static bool add_bucket(Invocation *call, Error *err) {
                          config_text(&(Config){call->options, call->values}, "type")},
                         invocation_text(call, "table"),
                         invocation_text(call, "entity"),
-                        invocation_text(call, "ts")};
+                        invocation_text(call, "ts"),
+                        &call->author};
     Pipeline pipeline;
     if (bucket.table == NULL || bucket.row.text == NULL)
         return error_set(err, ERR_USAGE, "bucket add needs --table and --definition");
-    if (!invocation_open_store(call, err) ||
-        !control_add_bucket(call->store, &call->arena, &bucket, call->stop, &pipeline, err))
+    if (!invocation_open_store(call, err))
+        return false;
+    call->author.store = call->store;
+    if (!control_add_bucket(call->store, &call->arena, &bucket, call->stop, &pipeline, err))
         return false;
     log_info("the bucket %s of %s applies from the next run", bucket.row.name, bucket.table);
     if (pipeline.name != NULL && pipeline.is_changed)
@@ -102,11 +66,11 @@ static bool add_bucket(Invocation *call, Error *err) {
 
 static bool run_bucket(Invocation *call, Error *err) {
     const char *table = invocation_text(call, "table");
-    return verb_is(call, "list", 0, 0) ? list(call, FORMULAS_BUCKETS, table, err)
-           : verb_is(call, "remove", 1, 1)
+    return invocation_verb_is(call, "list", 0, 0) ? list(call, FORMULAS_BUCKETS, table, err)
+           : invocation_verb_is(call, "remove", 1, 1)
                ? remove_one(call, FORMULAS_BUCKETS, table, call->operands[1], err)
-           : verb_is(call, "add", 1, 1) ? add_bucket(call, err)
-                                        : refuse_form(call, err);
+           : invocation_verb_is(call, "add", 1, 1) ? add_bucket(call, err)
+                                                   : invocation_refuse_form(call, err);
 }
 
 static const char *shown(Arena *arena, const json_t *incident, const char *name) {

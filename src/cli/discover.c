@@ -24,7 +24,8 @@ static bool discover(Invocation *call, const WorkspaceSource *source, json_t *ta
 
 static bool discover_address(Invocation *call, json_t *tables, Error *err) {
     Definition definition;
-    bool done = replicate_compile(call->operands[0], "-", NULL, NULL, &definition, err);
+    bool done =
+        replicate_compile(&call->author, call->operands[0], "-", NULL, NULL, &definition, err);
     if (done) {
         const Node *node = plan_node(&definition.plan, ROLE_SOURCE);
         WorkspaceSource source = {node->address.shown, "", node->driver, node->address, ""};
@@ -74,7 +75,11 @@ static bool discover_files(Invocation *call, const char *path, const char *id, j
     Workspace workspace;
     if (!files_list(&call->arena, &path, 1, &files, err))
         return false;
-    workspace_read(files.workspace, files.workspace_count, WORKSPACE_SOURCES, &workspace);
+    Error unreached; /* only a source that names a saved connection needs the store */
+    if (invocation_find_store(call, &unreached))
+        call->author.store = call->store;
+    workspace_read(&call->author, files.workspace, files.workspace_count, WORKSPACE_SOURCES,
+                   &workspace);
     bool done = discover_among(call, &workspace, path, id, tables, err);
     workspace_free(&workspace);
     return done;
@@ -102,7 +107,7 @@ static bool find_tables(Invocation *call, json_t *tables, Error *err) {
     /* An id has no dot, and wins over a folder of its name. */
     WorkspaceSource source = {0};
     if (strchr(first, '.') == NULL &&
-        (!store_open_existing(invocation_text(call, "db"), &call->store, err) ||
+        (!invocation_find_store(call, err) ||
          (call->store != NULL &&
           !control_find_source(call->store, &call->arena, first, &source, err))))
         return false;

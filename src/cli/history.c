@@ -1,39 +1,32 @@
 #include <stdio.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/grid.h"
 #include "control/control.h"
-#include "lang/blueprint.h"
 
 static bool run_history(Invocation *call, Error *err) {
     Pipeline pipeline;
-    Edition *editions;
-    size_t count;
-    if (!invocation_find_pipeline(call, &pipeline, err) ||
-        !registry_history(call->store, &call->arena, pipeline.name, &editions, &count, err))
+    json_t *list = invocation_find_pipeline(call, &pipeline, err)
+                       ? control_history(call->store, &call->arena, &pipeline, err)
+                       : NULL,
+           *edition;
+    if (list == NULL)
         return false;
-    bool as_json = invocation_has(call, "json");
-    json_t *list = as_json ? json_array() : NULL;
-    Grid grid = {&call->arena, 3};
-    GRID_ROW(&grid, "VERSION", "PUBLISHED", "");
-    for (const Edition *edition = editions; edition < editions + count; edition++) {
-        bool is_current = edition->version == pipeline.version;
-        ShortText time = cli_format_time(edition->published_at_ms);
-        json_t *definition = as_json ? json_loads(edition->definition, 0, NULL) : NULL;
-        blueprint_restore_form(definition);
-        if (as_json)
-            json_array_append_new(list, json_pack("{si ss sb so?}", "version", edition->version,
-                                                  "published_at", time.text, "current", is_current,
-                                                  "definition", definition));
-        else
-            GRID_ROW(&grid, arena_printf(&call->arena, "%d", edition->version), time.text,
-                     is_current ? "current" : "");
-    }
-    if (as_json)
+    if (invocation_has(call, "json")) {
         cli_print_json(list);
-    else
-        grid_print(&grid);
+        return true;
+    }
+    Grid grid = {&call->arena, 4};
+    size_t i;
+    GRID_ROW(&grid, "VERSION", "PUBLISHED", "BY", "");
+    json_array_foreach(list, i, edition)
+        GRID_ROW(&grid, text_count(field_count(edition, "version")).text,
+                 field_text(edition, "published_at"), field_text(edition, "author"),
+                 field_is(edition, "current") ? "current" : "");
+    grid_print(&grid);
+    json_decref(list);
     return true;
 }
 
@@ -43,13 +36,15 @@ static bool run_rollback(Invocation *call, Error *err) {
     if (!text_to_int(slice_of(call->operands[1]), &version))
         return error_set(err, ERR_USAGE, "a version is a number");
     if (!invocation_find_pipeline(call, &pipeline, err) ||
-        !invocation_confirm(call, "Roll it back? What that version does otherwise is copied again.",
+        !invocation_confirm(call,
+                            arena_printf(&call->arena, "Roll it back? %s",
+                                         control_costs(&call->arena, &pipeline).rollback),
                             err) ||
         !control_rollback(call->store, &call->arena, call->operands[0], version, call->stop,
                           &pipeline, err))
         return false;
     if (invocation_has(call, "json"))
-        cli_print_json(cli_publish_json(&pipeline));
+        cli_print_json(control_published(&pipeline));
     else
         printf("%s\n", cli_describe_publish(&call->arena, &pipeline));
     return true;

@@ -7,16 +7,8 @@
 #include "cli/command.h"
 #include "control/control.h"
 
-static json_t *letter_json(const Letter *letter) {
-    return json_pack("{sI ss ss ss so? so? ss ss}", "id", (json_int_t)letter->id, "table",
-                     letter->table, "op", letter->op, "lsn", letter->lsn, "key",
-                     json_loads(letter->key, JSON_ALLOW_NUL, NULL), "row",
-                     json_loads(letter->row, JSON_ALLOW_NUL, NULL), "reason", letter->reason,
-                     "stored_at", cli_format_time(letter->stored_at_ms).text);
-}
-
 static void print_letter(Arena *arena, const Letter *letter, bool as_json, bool is_first) {
-    json_t *json = letter_json(letter);
+    json_t *json = letter_to_json(letter);
     if (as_json) {
         printf("%s\n  %s", is_first ? "" : ",", json_text(arena, json));
     } else {

@@ -1,8 +1,6 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "control/control.h"
-#include "engine/leg.h"
-#include "plan/source.h"
 
 static bool ask(Invocation *call, const Pipeline *pipeline, const char *verb, const char *cost,
                 Error *err) {
@@ -10,31 +8,15 @@ static bool ask(Invocation *call, const Pipeline *pipeline, const char *verb, co
         call, arena_printf(&call->arena, "%s pipeline %s? %s", verb, pipeline->name, cost), err);
 }
 
-/* MySQL keeps its log by its own rules, and holds nothing for a pipeline. If the definition cannot
- * be read, the command itself says why. */
-static bool has_slot(Invocation *call, const Pipeline *pipeline) {
-    Definition definition = {0};
-    Error ignored;
-    bool has = pipeline->kind != KIND_BLUEPRINT &&
-               !control_load(call->store, pipeline, &definition, &ignored);
-    size_t count = 0;
-    const Leg *legs = has || pipeline->kind == KIND_BLUEPRINT
-                          ? NULL
-                          : legs_of(&call->arena, &definition.plan, &count);
-    for (size_t i = 0; i < count; i++)
-        has |= leg_has_slot(&legs[i]);
-    definition_free(&definition);
-    return has;
-}
-
 static bool run_pause(Invocation *call, Error *err) {
     Pipeline pipeline;
     if (!invocation_find_pipeline(call, &pipeline, err))
         return false;
-    bool is_slotted = has_slot(call, &pipeline),
-         keeps = !is_slotted || invocation_has(call, "keep_slot");
-    if ((!keeps && !ask(call, &pipeline, "Pause",
-                        "Without --keep-slot, resuming copies every table again.", err)) ||
+    Costs costs = control_costs(&call->arena, &pipeline);
+    bool is_slotted = costs.has_slot, keeps = !is_slotted || invocation_has(call, "keep_slot");
+    if ((!keeps &&
+         !ask(call, &pipeline, "Pause",
+              arena_printf(&call->arena, "%s --keep-slot avoids that.", costs.pause), err)) ||
         !control_pause(call->store, pipeline.name, keeps, call->stop, err))
         return false;
     log_info("paused pipeline %s, and %s its %s", pipeline.name, keeps ? "kept" : "dropped",
@@ -65,7 +47,7 @@ static bool run_recopy(Invocation *call, Error *err) {
     const char *table = call->operand_count > 1 ? call->operands[1] : NULL;
     if (!invocation_find_pipeline(call, &pipeline, err) ||
         (table == NULL && !ask(call, &pipeline, "Copy every table of",
-                               "The old rows stay readable meanwhile.", err)) ||
+                               control_costs(&call->arena, &pipeline).recopy, err)) ||
         !control_recopy(call->store, pipeline.name, table, err))
         return false;
     log_info("pipeline %s copies %s again %s", pipeline.name, table ? table : "every table",
@@ -76,12 +58,7 @@ static bool run_recopy(Invocation *call, Error *err) {
 static bool run_delete(Invocation *call, Error *err) {
     Pipeline pipeline;
     if (!invocation_find_pipeline(call, &pipeline, err) ||
-        !ask(call, &pipeline, "Delete",
-             pipeline.kind == KIND_BLUEPRINT ? "Its cursors go, and the tables that it wrote stay."
-             : has_slot(call, &pipeline)
-                 ? "Its slot and publication go, and the destination's tables stay."
-                 : "Its position goes, and the destination's tables stay.",
-             err) ||
+        !ask(call, &pipeline, "Delete", control_costs(&call->arena, &pipeline).delete, err) ||
         !control_delete(call->store, pipeline.name, invocation_has(call, "force"), call->stop, err))
         return false;
     log_info("deleted pipeline %s", pipeline.name);

@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "client/fence.h"
 #include "operator/lua/child.h"
 
 enum { EXIT_USAGE = 2 };
@@ -23,6 +25,20 @@ static void on_signal(int number) {
     errno = saved;
 }
 
+static bool allow_networks(Invocation *call, Error *err) {
+    const char *inherited = getenv("TAILRACE_ALLOW_NETWORK");
+    size_t i;
+    json_t *range;
+    if (!invocation_has(call, "allow_network") && inherited != NULL && inherited[0] != '\0' &&
+        !option_parse(option_find(cli_global_options, "allow_network"), inherited, call->values,
+                      err))
+        return error_wrap(err, "TAILRACE_ALLOW_NETWORK");
+    json_array_foreach(json_object_get(call->values, "allow_network"), i, range)
+        if (!fence_allow(json_string_value(range), err))
+            return error_wrap(err, "--allow-network");
+    return true;
+}
+
 static bool run(Invocation *call, Error *err) {
     if (invocation_has(call, "help")) {
         help_print(call);
@@ -30,6 +46,10 @@ static bool run(Invocation *call, Error *err) {
     }
     if (invocation_has(call, "version"))
         return printf("tailrace %s\n", TAILRACE_VERSION) > 0;
+    if (text_equal(field_text(call->values, "log_format"), "json"))
+        log_use_json();
+    if (!allow_networks(call, err))
+        return false;
     if (sodium_init() < 0)
         return error_set(err, ERR_CONFIG, "libsodium cannot start");
     event_init(&stop);

@@ -1,9 +1,10 @@
+#include <ctype.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "base/buffer.h"
 #include "base/json.h"
 #include "cli/command.h"
+#include "cli/grid.h"
 
 void cli_print_json(json_t *json) {
     json_dumpf(json, stdout, JSON_REAL_PRECISION(15) | JSON_INDENT(2));
@@ -24,14 +25,6 @@ const char *cli_format_key(Arena *arena, json_t *key) {
                         buffer_finish(&values, arena));
 }
 
-ShortText cli_format_time(int64_t unix_ms) {
-    time_t seconds = unix_ms / 1000;
-    struct tm utc;
-    ShortText time;
-    strftime(time.text, sizeof time.text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &utc));
-    return time;
-}
-
 const char *cli_table_name(Arena *arena, const json_t *table) {
     const char *to = field_text(table, "to");
     return arena_printf(arena, "%s%s%s", field_text(table, "name"), to[0] ? " to " : "", to);
@@ -48,10 +41,37 @@ const char *cli_describe_publish(Arena *arena, const Pipeline *pipeline) {
     return buffer_finish(&text, arena);
 }
 
-json_t *cli_publish_json(const Pipeline *pipeline) {
-    json_t *rebuilds = pipeline->kind == KIND_WORKSPACE ? json_array() : NULL;
-    for (size_t i = 0; i < pipeline->rebuild_count; i++)
-        json_array_append_new(rebuilds, json_string(pipeline->rebuilds[i]));
-    return json_pack("{ss si sb so*}", "id", pipeline->name, "version", pipeline->version,
-                     "changed", pipeline->is_changed, "rebuilds", rebuilds);
+static const char *cell_of(Arena *arena, const json_t *value) {
+    return json_is_string(value)    ? json_string_value(value)
+           : json_is_boolean(value) ? (json_is_true(value) ? "yes" : "no")
+           : json_is_integer(value) ? arena_printf(arena, "%lld", json_integer_value(value))
+           : json_is_real(value)    ? arena_printf(arena, "%.15g", json_real_value(value))
+           : json_is_object(value)  ? json_text(arena, value)
+                                    : "-";
+}
+
+void cli_print_list(Invocation *call, json_t *list, const char *const *members) {
+    if (invocation_has(call, "json")) {
+        cli_print_json(list);
+        return;
+    }
+    Grid grid = {&call->arena};
+    while (members[grid.column_count] != NULL)
+        grid.column_count++;
+    const char **cells = ARENA_NEW(&call->arena, const char *, grid.column_count);
+    for (size_t i = 0; i < grid.column_count; i++) {
+        char *heading = arena_strdup(&call->arena, members[i]);
+        for (char *c = heading; *c != '\0'; c++)
+            *c = (char)(*c == '_' ? ' ' : toupper((unsigned char)*c));
+        cells[i] = heading;
+    }
+    grid_add_row(&grid, cells);
+    for (size_t row = 0; row < json_array_size(list); row++) {
+        for (size_t i = 0; i < grid.column_count; i++)
+            cells[i] =
+                cell_of(&call->arena, json_object_get(json_array_get(list, row), members[i]));
+        grid_add_row(&grid, cells);
+    }
+    grid_print(&grid);
+    json_decref(list);
 }

@@ -1,7 +1,5 @@
 #include <stdio.h>
 
-#include "lang/replicate.h"
-
 #include "cli/command.h"
 #include "cli/progress.h"
 #include "control/control.h"
@@ -26,9 +24,15 @@ static bool rehearse(Invocation *call, const Definition *definition, Error *err)
     return rehearsed;
 }
 
+static const char *spelt(const Invocation *call, size_t end, const Definition *definition) {
+    return author_is_id(call->operands[end]) ? definition->plan.nodes[end].address.shown
+                                             : call->operands[end];
+}
+
 static void print_workspace(Invocation *call, const Definition *definition) {
     Buffer text = {0};
-    equivalent_print(&call->arena, &definition->plan, call->operands[0], call->operands[1], &text);
+    equivalent_print(&call->arena, &definition->plan, spelt(call, 0, definition),
+                     spelt(call, 1, definition), &text);
     fputs(buffer_finish(&text, &call->arena), stdout);
 }
 
@@ -36,9 +40,7 @@ static bool run(Invocation *call, Error *err) {
     if (invocation_has(call, "print") && invocation_has(call, "dry_run"))
         return error_set(err, ERR_USAGE, "--print and --dry-run do not go together");
     Definition definition;
-    bool succeeded =
-        replicate_compile(call->operands[0], call->operands[1], invocation_text(call, "name"),
-                          call->values, &definition, err);
+    bool succeeded = invocation_compile_mirror(call, call->operands[1], &definition, err);
     if (succeeded && invocation_has(call, "print"))
         print_workspace(call, &definition);
     else if (succeeded && invocation_has(call, "dry_run"))

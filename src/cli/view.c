@@ -41,7 +41,7 @@ static bool run(Invocation *call, Error *err) {
     ViewRecord view;
     /* There is nothing to wind up, so a reader such as head ends it quietly. */
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    if (!store_open_existing(invocation_text(call, "db"), &call->store, err) ||
+    if (!invocation_find_store(call, err) ||
         !documents_find_view(call->store, &call->arena, call->operands[0], &view, err) ||
         !documents_read(call->store, &view, &query, err))
         return false;

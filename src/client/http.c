@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "client/fence.h"
 
 enum {
     MAX_REPLY_BYTES = 64 << 20,
@@ -21,6 +22,8 @@ struct Http {
     const Event *stop;
     struct curl_slist *headers; /* while a request is under way */
     Slice unsent;
+    bool is_guests, is_plain, is_fenced_out;
+    Reach reach; /* of the address that was fenced out */
     bool signs, plain_is_direct, body_is_complete, ended;
     CURLcode outcome;
     HttpReceiver *receive;
@@ -50,6 +53,15 @@ static size_t give_body(char *out, size_t size, size_t count, void *context) {
     memcpy(out, http->unsent.data, size_bytes);
     http->unsent = (Slice){http->unsent.data + size_bytes, http->unsent.size_bytes - size_bytes};
     return size_bytes;
+}
+
+static curl_socket_t open_fenced(void *context, curlsocktype purpose, struct curl_sockaddr *to) {
+    Http *http = context;
+    (void)purpose;
+    http->reach = fence_reach(&to->addr);
+    http->is_fenced_out = http->reach < (http->is_plain ? REACH_ANYHOW : REACH_BY_TLS);
+    return http->is_fenced_out ? CURL_SOCKET_BAD
+                               : socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
 }
 
 static void start_library(void) {
@@ -83,6 +95,11 @@ Http *http_open(const HttpOptions *options) {
         curl_easy_setopt(curl, CURLOPT_USERNAME, options->user);
         curl_easy_setopt(curl, CURLOPT_PASSWORD, options->password);
     }
+    http->is_guests = options->is_guests;
+    if (http->is_guests) {
+        curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_fenced);
+        curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, http);
+    }
     http->signs = options->signing != NULL;
     if (http->signs)
         curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, options->signing);
@@ -111,6 +128,8 @@ void http_close(Http *http) {
 }
 
 static bool transfer_failed(const Http *http, CURLcode code, Error *err) {
+    if (code == CURLE_COULDNT_CONNECT && http->is_fenced_out)
+        return fence_refuse(http->reach, err);
     bool untrusted = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     error_set(err, untrusted ? ERR_CONFIG : ERR_TRANSIENT, "%s",
               http->problem[0] ? http->problem : curl_easy_strerror(code));
@@ -137,7 +156,9 @@ static void start_with(Http *http, const char *method, const char *url, const ch
     http->unsent = (Slice){0};
     http->body_is_complete = http->ended = false;
     curl_easy_setopt(http->curl, CURLOPT_URL, url);
-    bool is_direct = http->plain_is_direct && strncasecmp(url, "http:", strlen("http:")) == 0;
+    http->is_plain = strncasecmp(url, "https:", strlen("https:")) != 0;
+    http->is_fenced_out = false;
+    bool is_direct = http->is_guests || (http->plain_is_direct && http->is_plain);
     curl_easy_setopt(http->curl, CURLOPT_PROXY, is_direct ? "" : NULL);
     curl_easy_setopt(http->curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, headers);

@@ -14,6 +14,7 @@ typedef struct {
     int timeout_ms;       /* of a whole request; 0 for none */
     const char *signing;  /* as "aws:amz:REGION:s3": user and password sign with SigV4 instead */
     bool plain_is_direct; /* http:// ignores the environment's proxy, which could read it */
+    bool is_guests;       /* see client/fence.h. No proxy is used, since it would hide the host */
 } HttpOptions;
 
 typedef struct {

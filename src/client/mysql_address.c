@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "client/fence.h"
 
 enum { DEFAULT_PORT = 3306 };
 
@@ -37,6 +38,8 @@ static bool take_parameter(Arena *arena, const UrlParameter *given, MyAddress *a
         error_set(err, ERR_CONFIG, "the address has an unknown parameter");
         return error_hint(err, "It takes ssl-mode, ssl-ca, ssl-cert and ssl-key.");
     }
+    if (address->is_guests && given->value[0] != '\0')
+        return fence_refuse_file(given->name, err);
     *file = given->value[0] ? path_absolute(arena, given->value) : "";
     return true;
 }
@@ -63,11 +66,12 @@ static bool settle_tls(MyAddress *address, Error *err) {
 
 bool my_parse_address(Arena *arena, const char *text, MyAddress *address, Error *err) {
     Url url;
+    bool is_guests = fence_unmark(&text);
     if (!url_parse(arena, text, &url, err))
         return false;
     *address = (MyAddress){
         url.user,         url.password, url.host, url.path, url.port ? url.port : DEFAULT_PORT,
-        MY_TLS_PREFERRED, "",           "",       ""};
+        MY_TLS_PREFERRED, "",           "",       "",       is_guests};
     for (size_t i = 0; i < url.parameter_count; i++)
         if (!take_parameter(arena, &url.parameters[i], address, err))
             return false;
@@ -102,5 +106,12 @@ bool my_resolve_address(Arena *arena, const char *text, Address *address, Error 
         .shown = arena_printf(arena, "mysql://%s@%s", user, place),
         .identity = arena_printf(arena, "mysql://%s", place),
     };
+    return true;
+}
+
+bool my_resolve_guest(Arena *arena, const char *text, Address *address, Error *err) {
+    if (!my_resolve_address(arena, fence_mark(arena, text), address, err))
+        return false;
+    address->secret = fence_mark(arena, address->secret);
     return true;
 }

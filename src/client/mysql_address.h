@@ -18,9 +18,11 @@ typedef struct {
     int port;
     MyTlsMode tls;
     const char *ca_file, *cert_file, *key_file;
+    bool is_guests; /* see client/fence.h */
 } MyAddress;
 
 bool my_is_address(const char *text);
 MUST_USE bool my_resolve_address(Arena *arena, const char *text, Address *address, Error *err);
+MUST_USE bool my_resolve_guest(Arena *arena, const char *text, Address *address, Error *err);
 /* Of an address as typed, or of an Address's secret. */
 MUST_USE bool my_parse_address(Arena *arena, const char *text, MyAddress *address, Error *err);

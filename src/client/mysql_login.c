@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "client/fence.h"
 
 enum { CONNECT_SECONDS = 10, CERTIFICATE_TRIES = 3, ER_INSECURE_TRANSPORT = 3159 };
 
@@ -148,12 +149,7 @@ static bool hung_up_on_certificate(const My *my, const MyAddress *address, const
            (my->error_number == CR_SERVER_LOST || my->error_number == CR_SSL_CONNECTION_ERROR);
 }
 
-bool my_log_in(My *my, Arena *arena, const MyAddress *address, Error *err) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_library);
-    const char *host = address->host;
-    if (host[0] == '[' && strlen(host) > 2)
-        host = arena_text(arena, (Slice){host + 1, strlen(host) - 2});
+static bool log_in(My *my, const char *host, const MyAddress *address, Error *err) {
     if (!check_file("ssl-ca", address->ca_file, err) ||
         !check_file("ssl-cert", address->cert_file, err) ||
         !check_file("ssl-key", address->key_file, err))
@@ -168,4 +164,38 @@ bool my_log_in(My *my, Arena *arena, const MyAddress *address, Error *err) {
     my->is_mariadb = mariadb_connection(my->conn);
     my->version = (int)mysql_get_server_version(my->conn);
     return true;
+}
+
+/* libmariadb checks a certificate against what it connects to. For that it is given the name, and
+ * the address that it has found is judged afterwards. */
+static bool log_in_guest(My *my, Arena *arena, const char *host, MyAddress address, Error *err) {
+    Passage passage;
+    if (!fence_look_up(arena, host, &passage, err))
+        return false;
+    if (passage.needs_tls && address.tls == MY_TLS_DISABLED)
+        return fence_refuse(REACH_BY_TLS, err);
+    if (passage.needs_tls && address.tls < MY_TLS_REQUIRED)
+        address.tls = MY_TLS_REQUIRED;
+    if (address.tls == MY_TLS_VERIFY_IDENTITY) {
+        struct sockaddr_storage peer = {0};
+        return log_in(my, host, &address, err) &&
+               ((getpeername(mysql_get_socket(my->conn), (struct sockaddr *)&peer,
+                             &(socklen_t){sizeof peer}) == 0 &&
+                 fence_reach((struct sockaddr *)&peer) != REACH_NONE) ||
+                fence_refuse(REACH_NONE, err));
+    }
+    for (size_t i = 0; !log_in(my, passage.items[i], &address, err); i++)
+        if (err->code != ERR_TRANSIENT || i + 1 == passage.count)
+            return false;
+    return true;
+}
+
+bool my_log_in(My *my, Arena *arena, const MyAddress *address, Error *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+    const char *host = address->host;
+    if (host[0] == '[' && strlen(host) > 2)
+        host = arena_text(arena, (Slice){host + 1, strlen(host) - 2});
+    return address->is_guests ? log_in_guest(my, arena, host, *address, err)
+                              : log_in(my, host, address, err);
 }

@@ -8,6 +8,8 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "client/fence.h"
+#include "client/pg_address.h"
 
 /* The search path is left to callers, whose needs differ. Settings that not every server has are
  * looked up, and a Windows server refuses to watch its sockets. */
@@ -115,10 +117,26 @@ static bool check_direct(Pg *pg, const char *conninfo, Error *err) {
     return direct;
 }
 
+/* A server that trusts this machine would otherwise trust whoever can use the API. */
+static bool check_guest_login(Pg *pg, Error *err) {
+    if (PQconnectionUsedPassword(pg->conn))
+        return true;
+    error_set(err, ERR_CONFIG,
+              "the server asks for no password, so its address cannot be given over the API");
+    return error_hint(err, "Have pg_hba.conf ask for one; or the operator can save this address "
+                           "with tailrace connection add.");
+}
+
 bool pg_connect(Pg *pg, const char *conninfo, PgMode mode, const Event *stop, Error *err) {
-    bool ready = open_connection(pg, conninfo, mode, stop, err) &&
+    Arena arena = {0};
+    bool is_guests = fence_unmark(&conninfo);
+    *pg = (Pg){0};
+    bool ready = (!is_guests || pg_pin_guest(&arena, &conninfo, err)) &&
+                 open_connection(pg, conninfo, mode, stop, err) &&
+                 (!is_guests || check_guest_login(pg, err)) &&
                  (mode == PG_REPLICATION || check_direct(pg, conninfo, err)) &&
                  pg_exec(pg, SESSION_SQL, err);
+    arena_free(&arena);
     if (!ready)
         pg_close(pg);
     return ready;

@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "base/clock.h"
 
 enum { BUSY_STEP_MS = 5, BUSY_LIMIT_MS = 30000, STEPS_PER_STOP_CHECK = 100000 };
 enum { LONG_LOG_PAGES = 1000, MOST_LOG_PAGES = 65536, LONG_LOG_MS = 10000 };

@@ -11,8 +11,8 @@ typedef struct SchemaRow SchemaRow;
 
 typedef struct {
     sqlite3 *db;
-    const Event *stop; /* may be NULL */
-    bool scans_ahead;  /* may be set, if no scan's visitor uses the connection; see relay.h */
+    const Event *stop;    /* may be NULL */
+    bool scans_ahead;     /* may be set, if no scan's visitor uses the connection; see relay.h */
     int64_t short_log_ms; /* when the write-ahead log was last seen short */
     struct {
         int64_t version; /* 0 if there is none */

@@ -1,7 +1,7 @@
 /* What users do to pipelines. It makes no difference to these whether a process is running one. */
 #pragma once
 
-#include "lang/definition.h"
+#include "lang/author.h"
 #include "plan/findings.h"
 #include "store/formulas.h"
 #include "store/lease.h"
@@ -66,6 +66,9 @@ typedef struct {
     int lease_ttl_ms;
     size_t worker_count;
     const Event *stop;
+    /* Is lent the daemon's connection after each look at the registry. May be NULL. */
+    void (*on_poll)(void *context, Store *store);
+    void *context;
 } ServeOptions;
 
 enum { SERVE_WORKERS = 4 };
@@ -93,10 +96,18 @@ MUST_USE bool control_replay(Store *store, const char *name, const Event *stop, 
 /* Checks it, and adds it in place of any of its name. */
 MUST_USE bool control_declare(Store *store, Arena *arena, FormulaSort sort, const char *table,
                               const Formula *formula, Error *err);
+/* table and name may be NULL, for any. The caller owns the list. */
+json_t *control_declared(Store *store, Arena *arena, FormulaSort sort, const char *table,
+                         const char *name, Error *err);
+/* A NULL *table stands for the only one that has such a name, and is set to that. */
+MUST_USE bool control_undeclare(Store *store, Arena *arena, FormulaSort sort, const char **table,
+                                const char *name, Error *err);
+
 typedef struct {
     Formula row;
     const char *table;
     const char *entity, *ts; /* columns; may be NULL */
+    const Author *author;
 } NewBucket;
 
 /* Also publishes a blueprint that checks the table, unless another does; pipeline->name is NULL
@@ -104,6 +115,10 @@ typedef struct {
 MUST_USE bool control_add_bucket(Store *store, Arena *arena, const NewBucket *bucket,
                                  const Event *stop, Pipeline *pipeline, Error *err);
 
+/* The config of its node that checks the table's buckets, or NULL. The caller owns it. */
+json_t *control_checks_of(const Pipeline *pipeline, const char *table);
+
+/* incidents.c */
 typedef struct {
     const char *bucket, *entity; /* NULL for any */
     bool only_open;
@@ -112,3 +127,35 @@ typedef struct {
 
 /* The latest, oldest first, as a list of objects that the caller owns. */
 json_t *control_incidents(Store *store, Arena *arena, const IncidentFilter *filter, Error *err);
+
+/* series.c */
+typedef struct {
+    const char *table; /* a bucket's */
+    const char *channel;
+    const char *entity; /* NULL for the first */
+    int64_t limit;
+} SeriesQuery;
+
+/* A channel's latest values, with the entities that there are. The caller owns the object. */
+json_t *control_series(Store *store, Arena *arena, const SeriesQuery *query, const Event *stop,
+                       Error *err);
+
+/* outline.c: what is told of a pipeline beside its status. These need no secret, and the caller
+ * owns what they give. */
+typedef struct {
+    bool has_slot;
+    const char *pause, *pause_keeping, *resume, *recopy, *verify, *rollback, *delete;
+} Costs;
+
+/* What each action would cost, in a sentence or two. */
+Costs control_costs(Arena *arena, const Pipeline *pipeline);
+/* Its nodes and wires, with the counts that the status has. */
+json_t *control_graph(const Pipeline *pipeline, const json_t *status);
+/* From the first on, each with its definition, and that as text to edit. */
+json_t *control_history(Store *store, Arena *arena, const Pipeline *pipeline, Error *err);
+/* What a publish did to it. */
+json_t *control_published(const Pipeline *pipeline);
+
+/* tenants.c */
+/* control_serve for every organization, also those that are added meanwhile. */
+MUST_USE bool control_serve_all(Store *root, const ServeOptions *options, Error *err);

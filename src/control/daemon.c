@@ -215,6 +215,8 @@ static bool poll_registry(Daemon *daemon, Error *err) {
                                                         : rest_ms);
     crew_expect(daemon->place.crew, roster.listing_count);
     review_all(daemon, &roster);
+    if (daemon->options->on_poll != NULL)
+        daemon->options->on_poll(daemon->options->context, daemon->place.store);
     return daemon->options->once || even_out(daemon, &roster, err);
 }
 
@@ -231,8 +233,7 @@ static bool report(Daemon *daemon, Error *err) {
         return !has_any;
     for (size_t i = 0; going && i < daemon->duty_count; i++) {
         const Duty *duty = daemon->duties[i];
-        going = duty->unreported == NULL ||
-                lease_put_status(&duty->lease, json_text(&daemon->scratch, duty->unreported), err);
+        going = duty->unreported == NULL || lease_put_status(&duty->lease, duty->unreported, err);
     }
     if (!store_end(store, going, err))
         return false;

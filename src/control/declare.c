@@ -1,13 +1,24 @@
-/* Formulas, buckets and incidents, for those who would rather not write SQL. */
+/* Formulas and buckets, for those who would rather not write SQL. */
 #include "base/json.h"
 #include "base/text.h"
-#include "client/catalog.h"
+
 #include "control/control.h"
 #include "engine/preview.h"
 #include "lang/blueprint.h"
 #include "operator/buckets/bucket.h"
+#include "store/audit.h"
 
 enum { MAX_NAME_BYTES = 128 };
+
+static const char *noun_of(FormulaSort sort) {
+    return sort == FORMULAS_CALC ? "formula" : "bucket";
+}
+
+static bool audit(Store *store, Arena *arena, FormulaSort sort, const char *verb, const char *table,
+                  const char *name, const char *detail, Error *err) {
+    return audit_put(store, arena_printf(arena, "%s.%s", noun_of(sort), verb),
+                     arena_printf(arena, "%s of %s", name, table), detail, err);
+}
 
 bool control_declare(Store *store, Arena *arena, FormulaSort sort, const char *table,
                      const Formula *formula, Error *err) {
@@ -19,14 +30,62 @@ bool control_declare(Store *store, Arena *arena, FormulaSort sort, const char *t
                          MAX_NAME_BYTES);
     if (sort == FORMULAS_CALC ? expr_parse(arena, slice_of(formula->text), err) == NULL
                               : !bucket_parse(arena, formula, &bucket, err))
-        return error_wrap(err, "the %s \"%s\"", sort == FORMULAS_CALC ? "formula" : "bucket",
-                          formula->name);
+        return error_wrap(err, "the %s \"%s\"", noun_of(sort), formula->name);
     return store_begin(store, err) &&
-           store_end(store, formulas_put(&store->db, sort, table, formula, err), err);
+           store_end(store,
+                     formulas_put(&store->db, sort, table, formula, err) &&
+                         audit(store, arena, sort, "save", table, formula->name, "", err),
+                     err);
 }
 
-/* The config of its node that checks the table's buckets, or NULL. The caller owns it. */
-static json_t *checks_of(const Pipeline *pipeline, const char *table) {
+static bool read_declared(Store *store, Arena *arena, FormulaSort sort, const char *table,
+                          const char *name, Rows *rows, Error *err) {
+    return store_borrow(store, err) &&
+           store_give_back(store, formulas_list(&store->db, arena, sort, table, name, rows, err),
+                           err);
+}
+
+json_t *control_declared(Store *store, Arena *arena, FormulaSort sort, const char *table,
+                         const char *name, Error *err) {
+    bool is_calc = sort == FORMULAS_CALC;
+    Rows rows;
+    if (!read_declared(store, arena, sort, table, name, &rows, err))
+        return NULL;
+    json_t *items = json_array();
+    for (size_t i = 0; i < rows.count; i++) {
+        const char *text = rows_text(&rows, i, 2);
+        json_t *definition = is_calc ? NULL : json_loads(text, 0, NULL);
+        json_array_append_new(items, json_pack("{ss ss ss* so}", "table", rows_text(&rows, i, 0),
+                                               "name", rows_text(&rows, i, 1), "type",
+                                               is_calc ? NULL : rows_text(&rows, i, 3),
+                                               is_calc ? "formula" : "definition",
+                                               definition ? definition : json_string(text)));
+    }
+    return items;
+}
+
+bool control_undeclare(Store *store, Arena *arena, FormulaSort sort, const char **table,
+                       const char *name, Error *err) {
+    Rows rows;
+    if (!read_declared(store, arena, sort, *table, name, &rows, err))
+        return false;
+    if (rows.count != 1) {
+        error_set(err, rows.count ? ERR_CONFLICT : ERR_MISSING, "%s %s named %s",
+                  rows.count ? "several tables have a" : "there is no such", noun_of(sort), name);
+        return error_hint(err, "See tailrace %s list%s", noun_of(sort),
+                          rows.count ? ", and add --table." : "");
+    }
+    *table = rows_text(&rows, 0, 0);
+    return store_begin(store, err) &&
+           store_end(store,
+                     formulas_remove(&store->db, sort, *table, name, err) &&
+                         audit(store, arena, sort, "remove", *table, name, "", err),
+                     err);
+}
+
+json_t *control_checks_of(const Pipeline *pipeline, const char *table) {
+    if (strstr(pipeline->definition, operator_buckets.base.name) == NULL)
+        return NULL;
     json_t *definition = json_loads(pipeline->definition, 0, NULL), *node, *found = NULL;
     size_t i;
     json_array_foreach(json_object_get(definition, "nodes"), i, node)
@@ -63,7 +122,7 @@ static bool add_with_blueprint(Store *store, Arena *arena, const NewBucket *buck
                              "id", "samples", "type", "TableTrigger", "config", "table",
                              bucket->table, "id", "checks", "type", operator_buckets.base.name,
                              "config", config, "edges", "from", "samples.rows", "to", "checks.in"),
-                   &store->address, &blueprint);
+                   bucket->author, &blueprint);
     const Definition *definition = &blueprint.definition;
     bool added =
         check(store, &blueprint, stop, false, err) &&
@@ -87,6 +146,15 @@ static bool is_plain(const Pipeline *pipeline) {
     return is;
 }
 
+/* One that cannot be parsed is refused later. */
+static bool check_tables(Arena *arena, const NewBucket *bucket, Error *err) {
+    Bucket parsed;
+    Error ignored;
+    return author_check_table(bucket->author, arena, bucket->table, err) &&
+           (!bucket_parse(arena, &bucket->row, &parsed, &ignored) ||
+            author_check_table(bucket->author, arena, parsed.target, err));
+}
+
 bool control_add_bucket(Store *store, Arena *arena, const NewBucket *bucket, const Event *stop,
                         Pipeline *pipeline, Error *err) {
     Pipeline *pipelines;
@@ -99,12 +167,14 @@ bool control_add_bucket(Store *store, Arena *arena, const NewBucket *bucket, con
                                             bucket->ts ? bucket->ts : ""))))
         return error_set(err, ERR_USAGE,
                          "a table's or a column's name is too long, or not printable");
-    if (!registry_list(store, arena, NULL, &pipelines, &count, err))
+    if (!check_tables(arena, bucket, err) ||
+        !registry_list(store, arena, NULL, &pipelines, &count, err))
         return false;
     for (size_t i = 0; i < count; i++) {
-        json_t *config = checks_of(&pipelines[i], bucket->table);
+        json_t *config = control_checks_of(&pipelines[i], bucket->table);
         bool is_own = text_equal(pipelines[i].name, name);
-        if (config != NULL && is_own && is_plain(&pipelines[i]))
+        bool is_to_keep = bucket->author->is_guest && bucket->entity == NULL && bucket->ts == NULL;
+        if (config != NULL && is_own && is_plain(&pipelines[i]) && !is_to_keep)
             return add_with_blueprint(store, arena, bucket, name, config, stop, pipeline, err);
         checker = config ? pipelines[i].name : checker;
         is_taken |= is_own;
@@ -120,84 +190,4 @@ bool control_add_bucket(Store *store, Arena *arena, const NewBucket *bucket, con
             error_set(err, ERR_CONFIG, "no blueprint checks that table, and the name %s is taken",
                       name)) &&
            add_with_blueprint(store, arena, bucket, name, json_object(), stop, pipeline, err);
-}
-
-/* Those of the buckets that there are now. */
-static json_t *list_targets(Arena *arena, const Rows *buckets) {
-    json_t *targets = json_pack("{sb}", BUCKET_SHARED_TARGET, true);
-    for (size_t i = 0; i < buckets->count; i++) {
-        Bucket bucket;
-        Error ignored;
-        if (bucket_parse(arena,
-                         &(Formula){rows_text(buckets, i, 1), rows_text(buckets, i, 2),
-                                    rows_text(buckets, i, 3)},
-                         &bucket, &ignored))
-            json_object_set_new(targets, bucket.target, json_true());
-    }
-    return targets;
-}
-
-static json_t *cell_json(const Rows *rows, size_t row, size_t column) {
-    const char *text = rows_text(rows, row, column);
-    char *end;
-    double number = strtod(text, &end);
-    if (rows_is_null(rows, row, column))
-        return json_null();
-    return column >= INCIDENT_VALUE && *end == '\0' && isfinite(number) ? json_real(number)
-                                                                        : json_string(text);
-}
-
-static bool add_incidents(Db *db, Arena *arena, const char *target, const IncidentFilter *filter,
-                          json_t *seen, json_t *list, Error *err) {
-    TableFacts facts;
-    Rows rows;
-    if (!catalog_describe(db, arena, target, &facts, err))
-        return false;
-    if (!facts.exists || json_object_get(seen, facts.sql_name) != NULL)
-        return true;
-    json_object_set_new(seen, facts.sql_name, json_true());
-    const char *order = table_find_column(&facts.table, "id") >= 0 ? "id" : "ts";
-    const char *from = filter->only_open
-                           ? arena_printf(arena,
-                                          "(SELECT *, row_number() OVER (PARTITION BY bucket, "
-                                          "entity, channel ORDER BY %s DESC) AS age FROM %s) ranked"
-                                          " WHERE age = 1 AND event = 'open' AND",
-                                          order, facts.sql_name)
-                           : arena_printf(arena, "%s WHERE", facts.sql_name);
-    if (!db_query(db, arena,
-                  arena_printf(arena,
-                               "SELECT entity, ts, bucket, channel, event, value, lo, hi FROM %s "
-                               "(CAST($1 AS TEXT) IS NULL OR bucket = $1)"
-                               " AND (CAST($2 AS TEXT) IS NULL OR CAST(entity AS TEXT) = $2) ORDER "
-                               "BY %s DESC LIMIT $3",
-                               from, order),
-                  PARAMS(param_text(filter->bucket), param_text(filter->entity),
-                         param_int(filter->limit)),
-                  &rows, err))
-        return error_wrap(err, "reading %s", target);
-    for (size_t row = rows.count; row-- > 0;) {
-        json_t *incident = json_object();
-        for (size_t i = 0; i < INCIDENT_COLUMNS; i++)
-            json_object_set_new(incident, incident_names[i], cell_json(&rows, row, i));
-        json_object_set_new(incident, "table", json_string(target));
-        json_array_append_new(list, incident);
-    }
-    return true;
-}
-
-json_t *control_incidents(Store *store, Arena *arena, const IncidentFilter *filter, Error *err) {
-    Rows buckets;
-    if (!formulas_list(&store->db, arena, FORMULAS_BUCKETS, NULL, NULL, &buckets, err))
-        return NULL;
-    json_t *targets = list_targets(arena, &buckets), *seen = json_object(), *list = json_array(),
-           *ignored;
-    const char *target;
-    bool going = true;
-    json_object_foreach(targets, target, ignored)
-        going = going && add_incidents(&store->db, arena, target, filter, seen, list, err);
-    json_decref(targets);
-    json_decref(seen);
-    if (!going)
-        json_decref(list);
-    return going ? list : NULL;
 }

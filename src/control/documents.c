@@ -29,7 +29,8 @@ static bool refuse_unknown(Store *store, Arena *arena, const char *name, Error *
     for (size_t i = 0; i < count; i++)
         buffer_item(&list, ", ", "%s", names[i]);
     const char *known = buffer_finish(&list, arena);
-    error_set(err, ERR_CONFIG, "there is no view %s", strstr(name, "://") ? "at an address" : name);
+    error_set(err, ERR_MISSING, "there is no view %s",
+              strstr(name, "://") ? "at an address" : name);
     return count > 0 ? error_hint(err, "The store has: %s", known)
                      : error_hint(err, "A view is there once its pipeline has run. Check --db.");
 }
@@ -54,7 +55,7 @@ bool documents_find_view(Store *store, Arena *arena, const char *name, ViewRecor
     if (!views_exists(store, view, &exists, err))
         return false;
     if (!exists)
-        error_set(err, ERR_CONFIG, "the view %s is not built yet, or its table was dropped", name);
+        error_set(err, ERR_MISSING, "the view %s is not built yet, or its table was dropped", name);
     if (!exists && view->pipeline[0] != '\0')
         error_hint(err, "See tailrace status %s", view->pipeline);
     return exists;
@@ -138,8 +139,8 @@ static bool describe(Reading *reading, const ViewRecord *view, Error *err) {
             return error_set(err, ERR_TRANSIENT, "the view %s is being built anew", view->name);
         ARENA_PUSH(arena, table->key, table->key_count, (size_t)index);
     }
-    for (size_t i = 0; db->kind == DB_SQLITE && i < table->key_count; i++) {
-        Column *column = &table->columns[table->key[i]];
+    for (size_t i = 0; db->kind == DB_SQLITE && i < table->column_count; i++) {
+        Column *column = &table->columns[i];
         if (collation_of(column->kind) != NULL &&
             sqlite3_create_collation(db->sqlite.db, collation_of(column->kind), SQLITE_UTF8, column,
                                      collate) != SQLITE_OK)
@@ -199,6 +200,81 @@ static const char *condition(const Reading *reading, bool by_value) {
     return sql;
 }
 
+static const char *compare(const Reading *reading, const Column *column, const char *sign,
+                           const char *text, Error *err) {
+    Value value;
+    if (column->kind >= TYPE_JSON)
+        error_set(err, ERR_USAGE, "\"%s\" is nested, and can only be filtered by [null]",
+                  column->name);
+    else if (!parse_key_part(reading->arena, column->kind, text, &value))
+        error_set(err, ERR_USAGE, "the value for \"%s\" is not of that column's type",
+                  column->name);
+    else /* a collation would keep PostgreSQL from its index */
+        return arena_printf(
+            reading->arena, "%s %s %s",
+            text_equal(sign, "=") && reading->db->kind == DB_POSTGRES && column->kind == TYPE_TEXT
+                ? arena_printf(reading->arena, "v.%s::text", sql_name(reading->arena, column->name))
+                : ordered(reading, column),
+            sign, literal(reading, column->kind, value));
+    return NULL;
+}
+
+static const char *filter_condition(const Reading *reading, const DocumentFilter *filter,
+                                    Error *err) {
+    static const char *const SIGNS[][2] = {{"eq", "="},  {"ne", "<>"}, {"lt", "<"},
+                                           {"le", "<="}, {"gt", ">"},  {"ge", ">="}};
+    int index = table_find_column(&reading->table, filter->column);
+    if (index < 0) {
+        error_set(err, ERR_USAGE, "the view %s has no column \"%.100s\"", reading->table.name,
+                  filter->column);
+        return NULL;
+    }
+    const Column *column = &reading->table.columns[index];
+    for (size_t i = 0; i < COUNT_OF(SIGNS); i++)
+        if (text_equal(filter->operator, SIGNS[i][0]))
+            return compare(reading, column, SIGNS[i][1], filter->value, err);
+    if (text_equal(filter->operator, "null") &&
+        (text_equal(filter->value, "true") || text_equal(filter->value, "false")))
+        return arena_printf(reading->arena, "v.%s IS %sNULL",
+                            sql_name(reading->arena, column->name),
+                            filter->value[0] == 't' ? "" : "NOT ");
+    error_set(err, ERR_USAGE,
+              "a filter is one of " FILTER_OPERATORS ", and null takes true or false");
+    return NULL;
+}
+
+static const char *page_condition(const Reading *reading, Error *err) {
+    const DocumentQuery *query = reading->query;
+    const char *sql = query->key ? "FALSE" : "TRUE";
+    for (size_t i = query->key ? reading->table.key_count : 0; i-- > 0;) {
+        const Column *column = &reading->table.columns[reading->table.key[i]];
+        const char *from = compare(reading, column, ">=", query->key[i], err),
+                   *past = compare(reading, column, ">", query->key[i], err);
+        if (from == NULL || past == NULL)
+            return NULL;
+        sql = arena_printf(reading->arena, "%s AND (%s OR %s)", from, past, sql);
+    }
+    for (size_t i = 0; i < query->filter_count; i++) {
+        const char *more = filter_condition(reading, &query->filters[i], err);
+        if (more == NULL)
+            return NULL;
+        sql = arena_printf(reading->arena, "%s AND %s", sql, more);
+    }
+    return sql;
+}
+
+static void note_key(const Table *table, Image image, json_t *key) {
+    Buffer text = {0};
+    json_array_clear(key);
+    for (size_t i = 0; i < table->key_count; i++, buffer_clear(&text)) {
+        if (image_state(image, table->key[i]) == CELL_PRESENT)
+            value_format(&text, table->columns[table->key[i]].kind,
+                         *image_value(image, table->key[i]));
+        json_array_append_new(key, json_stringn(buffer_text(&text), text.size_bytes));
+    }
+    buffer_free(&text);
+}
+
 /* A json column has the spaces and line breaks that it was written with. */
 static void squeeze(Buffer *out, size_t start) {
     size_t kept = start;
@@ -248,6 +324,8 @@ static bool visit_batch(void *context, Batch *batch, Error *err) {
     const DocumentQuery *query = reading->query;
     for (size_t row = 0; row < batch->row_count; row++, reading->count++) {
         buffer_clear(&reading->document);
+        if (query->visited_key != NULL)
+            note_key(batch->table, batch_new_image(batch, row), query->visited_key);
         if (!render(batch->table, batch_new_image(batch, row), &reading->document, err) ||
             !query->visit(query->context, buffer_slice(&reading->document), err))
             return false;
@@ -271,10 +349,15 @@ static bool scan(Reading *reading, const char *where, Error *err) {
 }
 
 static bool read_all(Reading *reading, const ViewRecord *view, Error *err) {
-    if (!describe(reading, view, err) || !scan(reading, condition(reading, false), err))
+    if (!describe(reading, view, err))
         return false;
-    return reading->count > 0 || reading->query->key == NULL || reading->db->kind != DB_SQLITE ||
-           scan(reading, condition(reading, true), err);
+    if (reading->query->key == NULL || reading->query->is_after) {
+        const char *where = page_condition(reading, err);
+        return where != NULL && scan(reading, where, err);
+    }
+    return scan(reading, condition(reading, false), err) &&
+           (reading->count > 0 || reading->db->kind != DB_SQLITE ||
+            scan(reading, condition(reading, true), err));
 }
 
 static bool check_key(const Table *table, const DocumentQuery *query, Error *err) {

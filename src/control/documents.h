@@ -3,6 +3,14 @@
 
 #include "store/views.h"
 
+#define FILTER_OPERATORS "eq|ne|lt|le|gt|ge|null"
+
+typedef struct {
+    const char *column;
+    const char *operator; /* one of those. null takes true or false */
+    const char *value;
+} DocumentFilter;
+
 typedef struct {
     const char *const *key; /* a value, as text, for each column of the key; or NULL for all */
     size_t key_count;
@@ -11,6 +19,11 @@ typedef struct {
     bool (*visit)(void *context, Slice document, Error *err);
     void *context;
     const Event *stop;
+    bool is_after;                 /* those that follow the key, rather than the one that has it */
+    const DocumentFilter *filters; /* all must hold */
+    size_t filter_count;
+    json_t
+        *visited_key; /* a list, which has a document's key as texts while it is visited; or NULL */
 } DocumentQuery;
 
 /* name is that of its table, its id, or its pipeline's id. store may be NULL, and then has none. */

@@ -7,6 +7,7 @@
 #include "engine/stint.h"
 #include "engine/track.h"
 #include "engine/verify.h"
+#include "store/audit.h"
 #include "store/letters.h"
 #include "store/state.h"
 
@@ -98,7 +99,7 @@ static bool recopy(Store *store, Arena *arena, const char *name, const char *tab
         !recopy_step(store, arena, &pipeline, table, &count, err))
         return false;
     if (count > 0 || table == NULL)
-        return true;
+        return audit_add(store, "pipeline.recopy", name, table ? table : "", err);
     error_set(err, ERR_CONFIG, "pipeline %s carries no table %s", name, table);
     return error_hint(err, "Write it as tailrace status %s does.", name);
 }
@@ -242,6 +243,7 @@ json_t *control_verify(Store *store, const char *name, bool repair, const Event 
     if (going && repair && !first.is_equal) {
         last = &second;
         going = control_refuse_paused(&mending.pipeline, err) &&
+                audit_add(store, "pipeline.repair", name, "", err) &&
                 requests_add(store, name, first.repairs, first.repair_count, err) &&
                 await_requests(&mending, err) && compare(&mending, &second, err);
         note_repairs(first.tables, second.tables);
@@ -260,6 +262,7 @@ bool control_replay(Store *store, const char *name, const Event *stop, size_t *c
                     size_t *left_count, Error *err) {
     Mending mending = {.store = store, .name = name, .stop = stop};
     bool replayed = open_mending(&mending, err) && control_refuse_paused(&mending.pipeline, err) &&
+                    audit_add(store, "pipeline.replay", name, "", err) &&
                     letters_request_replay(store, name, count, err) &&
                     (*count == 0 || await_requests(&mending, err)) && look(&mending, err);
     *left_count = (size_t)mending.pipeline.dead_letter_count;

@@ -19,7 +19,7 @@ typedef struct {
 
 static bool describe_feeds(Store *store, Arena *arena, Links *links, const Plan *plan,
                            Subscriber *subscriber, Error *err) {
-    if (plan->is_workspace)
+    if (!plan->is_blueprint)
         return true;
     subscriber->tracks = tracks_of(arena, store, plan, &subscriber->count);
     subscriber->feeds = ARENA_NEW(arena, Feed, subscriber->count);
@@ -44,7 +44,7 @@ static bool store_one(Store *store, Arena *arena, Pipeline *pipeline, const Subs
     uint32_t *ids = ARENA_NEW(arena, uint32_t, subscriber->count);
     if (!registry_put(store, arena, pipeline, err))
         return false;
-    if (pipeline->kind == KIND_WORKSPACE)
+    if (pipeline->kind != KIND_BLUEPRINT)
         return true;
     for (size_t i = 0; i < subscriber->count; i++)
         ids[i] = subscriber->tracks[i].id;
@@ -200,7 +200,7 @@ bool control_rollback(Store *store, Arena *arena, const char *name, int64_t vers
     while (i < count && editions[i].version != version)
         i++;
     if (i == count) {
-        error_set(err, ERR_CONFIG, "pipeline %s has no version %" PRId64, name, version);
+        error_set(err, ERR_MISSING, "pipeline %s has no version %" PRId64, name, version);
         return error_hint(err, "See tailrace history %s", name);
     }
     Pipeline former = {name, .definition = editions[i].definition,
@@ -210,6 +210,7 @@ bool control_rollback(Store *store, Arena *arena, const char *name, int64_t vers
         control_load(store, &former, &earlier, err) && control_load(store, pipeline, &present, err);
     if (done)
         keep_present_secrets(&earlier, &present);
+    earlier.text = editions[i].text;
     done = done && publish_again(store, arena, &earlier, stop, pipeline, err);
     pipeline->name = name;
     definition_free(&earlier);

@@ -131,15 +131,12 @@ static bool win_lease(Tenure *run, Arena *arena, Error *err) {
 
 /* A store that is away is no reason to stop: the runner cannot checkpoint then, and says so. */
 static void report(Tenure *run, Runner *runner, bool *fenced) {
-    Arena arena = {0};
     Error err = {0};
     json_t *status = runner_status(runner);
     if (run->options->show != NULL)
         run->options->show(run->options->context, status);
-    *fenced |=
-        !lease_report(&run->lease, json_text(&arena, status), &err) && err.code == ERR_FENCED;
+    *fenced |= !lease_report(&run->lease, status, &err) && err.code == ERR_FENCED;
     json_decref(status);
-    arena_free(&arena);
 }
 
 static bool supervise(Tenure *run, Runner *runner, Event *news, Error *err) {

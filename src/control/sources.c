@@ -4,8 +4,10 @@
 #include "base/text.h"
 #include "client/sql.h"
 #include "engine/drivers.h"
+#include "lang/replicate.h"
 #include "plan/source.h"
 #include "plan/workspace.h"
+#include "store/organizations.h"
 #include "store/registry.h"
 #include "store/sources.h"
 
@@ -15,7 +17,7 @@ bool control_keep_sources(Store *store, const Workspace *workspace, Error *err) 
     size_t count = 0;
     for (size_t i = 0; i < workspace->source_count; i++) {
         const WorkspaceSource *source = &workspace->sources[i];
-        if (source->address.identity[0] == '\0')
+        if (source->address.identity[0] == '\0' || source->is_recalled)
             continue;
         json_t *settings =
             json_pack("{ss* ss sO*}", "type", source->reader ? source->reader->name : NULL,
@@ -27,6 +29,29 @@ bool control_keep_sources(Store *store, const Workspace *workspace, Error *err) 
     bool stored = sources_put(store, kept, count, err);
     arena_free(&arena);
     return stored;
+}
+
+bool control_save_connection(const Author *author, Arena *arena, const char *id,
+                             const char *address, const char *key, StoredSource *saved,
+                             Error *err) {
+    *saved = (StoredSource){id, .project = author->project};
+    if (!organization_check_id("a connection", id, err) ||
+        !author_expand(author, arena, address, &address, err))
+        return false;
+    const Driver *reader = replicate_driver(arena, ROLE_SOURCE, address, err),
+                 *writer = replicate_driver(arena, ROLE_SINK, address, err);
+    if (writer == NULL)
+        return false;
+    saved->connector = arena_text(arena, (Slice){writer->name, strcspn(writer->name, "_")});
+    if (text_equal(address, "-") || (key != NULL && !text_equal(saved->connector, "bigquery")))
+        return error_set(err, ERR_USAGE,
+                         key ? "only a BigQuery address takes a key"
+                             : "standard output is no connection");
+    if (key != NULL)
+        address = json_finish(arena, json_pack("{ss ss}", "url", address, "key", key));
+    saved->settings = json_finish(arena, json_pack("{ss*}", "type", reader ? reader->name : NULL));
+    return author_resolve(author, arena, writer, address, &saved->address, err) &&
+           sources_put(author->store, saved, 1, err);
 }
 
 bool control_find_source(Store *store, Arena *arena, const char *id, WorkspaceSource *source,

@@ -6,6 +6,10 @@
 
 /* Keeps those of a workspace that have an address. */
 MUST_USE bool control_keep_sources(Store *store, const Workspace *workspace, Error *err);
+/* Saves an address under an id. key is a BigQuery service account's JSON, or NULL. */
+MUST_USE bool control_save_connection(const Author *author, Arena *arena, const char *id,
+                                      const char *address, const char *key, StoredSource *saved,
+                                      Error *err);
 /* source->id is NULL if there is none. The caller owns source->config. */
 MUST_USE bool control_find_source(Store *store, Arena *arena, const char *id,
                                   WorkspaceSource *source, Error *err);

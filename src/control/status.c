@@ -22,6 +22,7 @@ static void show_stopped(json_t *status, const Pipeline *pipeline) {
     bool is_complete = text_equal(field_text(status, "state"), "completed");
     double lag = field_number(status, "lag_seconds");
     json_object_set_new(status, "retained_bytes", json_null());
+    json_object_set_new(status, "rows_per_second", json_real(0));
     json_object_set_new(status, "lag_seconds",
                         json_real(is_complete ? 0 : lag + (double)pipeline->status_age_ms / 1000));
 }
@@ -82,6 +83,9 @@ json_t *control_status(const Pipeline *pipeline) {
                         json_string(pipeline->kind == KIND_BLUEPRINT   ? "blueprint"
                                     : pipeline->kind == KIND_WORKSPACE ? "workspace"
                                                                        : "replicate"));
+    json_object_update_new(status,
+                           json_pack("{ss si si si sf s[]}", "project", pipeline->project, "rows",
+                                     0, "bytes", 0, "errors", 0, "rows_per_second", 0.0, "wires"));
     if (pipeline->status != NULL)
         json_object_update_new(status, json_loads(pipeline->status, 0, NULL));
     if (!owned)

@@ -40,6 +40,11 @@ bool control_seal(Store *store, Arena *arena, const Definition *definition, Pipe
                      : sink_driver_of(plan_node(plan, ROLE_SINK))->is_of_process ? KIND_PRINTER
                                                                                  : KIND_MIRROR;
     pipeline->definition = exact_text(arena, definition->json);
+    pipeline->text = definition->text;
+    pipeline->is_guests = definition->project != NULL;
+    pipeline->project = definition->project;
+    pipeline->has_expectation = definition->has_expectation;
+    pipeline->expected_version = definition->expected_version;
     return secret_seal(store, arena,
                        json_object_size(definition->secrets) ? json_text(arena, definition->secrets)
                                                              : "",

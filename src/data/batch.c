@@ -161,3 +161,12 @@ size_t image_size_bytes(const Table *table, Image image) {
             size_bytes += value_bytes(table->columns[i].kind, image_value(image, i)).size_bytes;
     return size_bytes + table->column_count;
 }
+
+size_t batch_estimate_bytes(const Batch *batch) {
+    enum { SAMPLES = 8 };
+    size_t count = batch->row_count < SAMPLES ? batch->row_count : SAMPLES, size_bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        size_bytes +=
+            image_size_bytes(batch->table, batch_new_image(batch, i * batch->row_count / count));
+    return count > 0 ? size_bytes * batch->row_count / count : 0;
+}

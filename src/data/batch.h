@@ -97,3 +97,5 @@ void batch_map_column(Batch *batch, size_t column,
                       const void *context);
 /* The size of the image's values. */
 size_t image_size_bytes(const Table *table, Image image);
+/* That of all its new images, judged by a few. */
+size_t batch_estimate_bytes(const Batch *batch);

@@ -25,6 +25,7 @@ bool session_wants_table(void *context, const char *schema, const char *name,
                          bool in_default_schema) {
     const Session *session = context;
     const Stint *job = session->job;
+
     bool is_ours = session->view_names != NULL && migrations_own_table(name), is_wanted = false;
     for (size_t i = 0; session->view_names != NULL && i < session->view_count; i++)
         is_ours |= in_default_schema && text_equal(session->view_names[i], name);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "plan/meter.h"
 
 enum {
     FIRST_BACKOFF_MS = 100,
@@ -33,6 +34,7 @@ void charge_init_posts(Charge *charge, const Store *store, uint64_t *serial) {
     int64_t now_ms = clock_monotonic_ms();
     charge->posts = ARENA_NEW(&charge->arena, Post, charge->post_count);
     charge->events = json_object();
+    meter_restore(charge->job.plan, charge->job.last_status);
     for (size_t i = 0; i < charge->post_count; i++) {
         Post *post = &charge->posts[i];
         *post = (Post){tracks[i],         .serial = ++*serial, .due_ms = now_ms,
@@ -79,6 +81,8 @@ static bool note_failure(const Charge *charge, Post *post, const Pass *pass, con
     bool is_final = post->is_waiting ||
                     (once && (err->code != ERR_TRANSIENT ||
                               now_ms + pass->wait_ms - post->behind_since_ms > ONCE_PATIENCE_MS));
+    if (!post->is_waiting)
+        meter_add_error(charge->job.plan);
     if (is_new && (post->is_waiting ? !once : err->code == ERR_TRANSIENT))
         log_warning("%s", err->message);
     else if (is_new && !once)
@@ -205,8 +209,10 @@ json_t *charge_status(const Charge *charge) {
                       (json_int_t)memory->refused, "generation", (json_int_t)memory->epoch));
     }
     list_warnings(warnings, charge->events);
-    return json_pack("{ss sf ss? ss? so so}", "state", worst_first[worst], "lag_seconds",
-                     (double)lag_ms / 1000, "last_error", failure ? failure->message : NULL, "hint",
-                     failure && failure->hint[0] ? failure->hint : NULL, "warnings", warnings,
-                     "tables", tables);
+    json_t *status = json_pack(
+        "{ss sf ss? ss? so so}", "state", worst_first[worst], "lag_seconds", (double)lag_ms / 1000,
+        "last_error", failure ? failure->message : NULL, "hint",
+        failure && failure->hint[0] ? failure->hint : NULL, "warnings", warnings, "tables", tables);
+    meter_describe(charge->job.plan, status);
+    return status;
 }

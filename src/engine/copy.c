@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "engine/session.h"
+#include "plan/meter.h"
 
 /* Ranges are made durable a few at a time, since for some destinations larger writes are better. */
 enum { FLUSH_MS = 2000, MAX_UNFLUSHED = 64 };
@@ -137,6 +138,8 @@ static bool copy_range(Worker *worker, Task *task, Error *err) {
         fault_point("mid_copy");
         task->row_count += batch->row_count;
         atomic_fetch_add(&carried->rows_copied, batch->row_count);
+        if (!session->job->leg->is_pool)
+            meter_add(session->job->plan, batch->row_count, batch_estimate_bytes(batch));
     }
     return true;
 }

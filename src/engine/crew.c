@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "engine/charge.h"
+#include "plan/meter.h"
 
 enum {
     HOOK_WORKERS = 4,
@@ -397,7 +398,10 @@ bool charge_take_progress(Charge *charge) {
 
 json_t *charge_take_status(Charge *charge) {
     pthread_mutex_lock(&charge->crew->lock);
-    json_t *status = charge->has_news || charge_is_copying(charge) ? charge_status(charge) : NULL;
+    json_t *status =
+        charge->has_news || charge_is_copying(charge) || meter_has_news(charge->job.plan)
+            ? charge_status(charge)
+            : NULL;
     charge->has_news = false;
     pthread_mutex_unlock(&charge->crew->lock);
     return status;

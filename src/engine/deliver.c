@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "data/keys.h"
 #include "engine/pass.h"
+#include "plan/meter.h"
 enum { MARK_BITS = 24, MAX_STEPS = 100, LAST_MARKED_STEP = 128 };
 
 typedef struct {
@@ -138,6 +139,12 @@ static bool write_rows(Delivery *delivery, size_t first_row, size_t count, Error
             !table_sink_write(outlet->sink, &views[outlet->stage->index], &views[0],
                               delivery->origins, err))
             return error_wrap(err, "node \"%s\"", outlet->stage->node->id);
+    for (size_t i = 1; delivery->sort != ROWS_SURVIVING && i < flow->graph.count; i++) {
+        const Stage *stage = flow->graph.stages[i];
+        if (delivery->needed[i])
+            meter_pass(&pass->track->plan->edges[stage->edge],
+                       views[stage->parent->index].row_count);
+    }
     return true;
 }
 
@@ -251,6 +258,7 @@ bool deliver_rows(Pass *pass, RowSort sort, Batch *batch, Error *err) {
     const Flow *flow = pass->flow;
     Delivery delivery = {pass, sort, batch, .needed = deliver_stages(flow, sort, batch->arena)};
     size_t end = batch->row_count;
+    pass->metered_bytes += sort != ROWS_SURVIVING ? batch_estimate_bytes(batch) : 0;
     if (needs_origins(flow))
         delivery.origins = find_origins(batch);
     bool is_careful = pass->memory->is_careful || !text_equal(policy_of(&delivery), "fail"),
@@ -262,6 +270,7 @@ bool deliver_rows(Pass *pass, RowSort sort, Batch *batch, Error *err) {
         if (trail == deliver_silent_trail(pass))
             continue;
         pass->change_count += sort == ROWS_CHANGED ? (int64_t)(next - row) : 0;
+        pass->metered_rows += sort != ROWS_SURVIVING ? next - row : 0;
         going = event_check_stop(pass->links->stop, err) &&
                 (sort == ROWS_SURVIVING || cues_start(pass, err)) &&
                 deliver_set_trail(pass, next_trail(pass, trail), err) &&

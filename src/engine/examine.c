@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/session.h"
+#include "store/migrations.h"
 #include "store/views.h"
 
 void session_copy_again(Session *session, Carried *carried, const char *why) {
@@ -154,6 +155,12 @@ static bool look_at_source(Session *session, Error *err) {
                        driver->inspect(session->source, &survey, &session->findings, err),
                    err))
         return false;
+    for (size_t i = 0; session->source_node->is_guests && i < survey.table_count; i++) {
+        if (!migrations_is_ours(survey.tables[i].name))
+            continue;
+        error_set(err, ERR_CONFIG, "%s is one of Tailrace's own tables", survey.tables[i].label);
+        return error_hint(err, "List the tables to carry, without that one.");
+    }
     session->survey = survey;
     return true;
 }

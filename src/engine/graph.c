@@ -55,8 +55,11 @@ static void grow(const GraphSetup *setup, Graph *graph, Stage *stage) {
         const Node *next = &plan->nodes[edge->to];
         if (&plan->nodes[edge->from] == stage->node && edge->to_column == NULL &&
             !edge->closes_cycle && node_takes_rows(next) &&
-            (setup->wanted == NULL || setup->wanted[edge->to]))
-            grow(setup, graph, open_stage(setup, next, stage));
+            (setup->wanted == NULL || setup->wanted[edge->to])) {
+            Stage *child = open_stage(setup, next, stage);
+            child->edge = i;
+            grow(setup, graph, child);
+        }
     }
 }
 

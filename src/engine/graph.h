@@ -10,6 +10,7 @@ typedef struct Stage Stage;
 struct Stage {
     const Node *node;
     const Stage *parent;
+    size_t edge; /* the number of the plan's that leads here */
     size_t index;
     const Table *table; /* of its output; for a sink, what is written */
     void *state;

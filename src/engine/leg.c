@@ -23,7 +23,7 @@ const char *node_type(const Node *node) {
         if (text_equal(node->driver->name, SPELLINGS[i][0]))
             return SPELLINGS[i][1];
     return node->driver->role == ROLE_SOURCE ? "source"
-           : node_is_output(node)            ? field_text(node->use, "kind")
+           : node_is_output(node)            ? (node->use ? field_text(node->use, "kind") : "sync")
                                              : node->driver->name;
 }
 
@@ -74,6 +74,9 @@ static void follow(Arena *arena, const Plan *plan, Leg *leg, const Node *from, W
         Way next = {way.first ? way.first : edge, edge, .end = &plan->nodes[edge->to]};
         for (size_t i = 0; i < way.step_count; i++)
             ARENA_PUSH(arena, next.steps, next.step_count, way.steps[i]);
+        next.edges = ARENA_NEW(arena, const Edge *, way.step_count + 1);
+        for (size_t i = 0; i <= way.step_count; i++)
+            next.edges[i] = i < way.step_count ? way.edges[i] : edge;
         if (ends_ways(next.end)) {
             ARENA_PUSH(arena, leg->ways, leg->way_count, next);
             continue;
@@ -103,14 +106,19 @@ static Leg leg_of(Arena *arena, const Plan *plan, const Node *head) {
     if (leg.has_no_tail || leg.is_of_events)
         leg.name = arena_printf(arena, "%s (%s)", head->id, leg.is_pool ? "events" : "copy");
     if (node_is_output(head))
-        ARENA_PUSH(arena, leg.ways, leg.way_count, ((Way){.end = head}));
+        ARENA_PUSH(arena, leg.ways, leg.way_count,
+                   ((Way){.end = head, .edges = ARENA_NEW(arena, const Edge *, 1)}));
     follow(arena, plan, &leg, head, (Way){0});
     if (head->driver == &step_join.base) {
         for (Way *way = leg.ways; way < leg.ways + leg.way_count; way++) {
             const Node **steps = ARENA_NEW(arena, const Node *, way->step_count + 1);
-            for (size_t i = 0; i <= way->step_count; i++)
+            const Edge **edges = ARENA_NEW(arena, const Edge *, way->step_count + 2);
+            for (size_t i = 0; i <= way->step_count; i++) {
                 steps[i] = i == 0 ? head : way->steps[i - 1];
+                edges[i + 1] = way->edges[i];
+            }
             way->steps = steps;
+            way->edges = edges;
             way->step_count++;
         }
     }

@@ -11,6 +11,7 @@ typedef struct {
     const Node **steps;
     size_t step_count;
     const Node *end;
+    const Edge **edges; /* that into each step, which may be NULL, and then that into the end */
 } Way;
 
 typedef struct {

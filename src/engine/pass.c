@@ -3,6 +3,7 @@
 #include "base/fault.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "plan/meter.h"
 #include "store/memos.h"
 
 enum { MAX_TRIES = 8 };
@@ -45,6 +46,9 @@ static bool commit(Pass *pass, const Cursor *next, bool serves, Error *err) {
                                    &pass->errand.subscription.cursor, next, err)))
         return false;
     bool committed = links_commit(pass->links, pass->writer, err);
+    if (committed)
+        meter_add(job->plan, pass->metered_rows, pass->metered_bytes);
+    pass->metered_rows = pass->metered_bytes = 0;
     pass->commit_was_refused =
         !committed && err->code == ERR_DATA && pass->writer->kind == DB_POSTGRES;
     return committed;
@@ -107,7 +111,7 @@ static bool connect_ends(Pass *pass, Error *err) {
     }
     pass->home = links_get(pass->links, &track->store->address, LINK_WRITER, err);
     pass->reader = pass->home && node_is_start(track->head)
-                       ? links_get(pass->links, track->from, LINK_READER, err)
+                       ? track_reader_of(track->store, track->head, pass->links, err)
                        : pass->home;
     pass->writer = pass->reader ? links_get(pass->links, track->to, LINK_WRITER, err) : NULL;
     pass->books = (Books){pass->writer, track_is_local(track), track->plan->name,
@@ -141,6 +145,7 @@ static bool run_try(Pass *pass, Error *err) {
     Role role = track_role(pass->track);
     pass->keeps_flow = pass->has_started = false;
     pass->change_count = pass->refused_count = 0;
+    pass->metered_rows = pass->metered_bytes = 0;
     if (!connect_ends(pass, err) || !read_errand(pass, err))
         return false;
     pass->epoch = pass->errand.cursor.epoch;

@@ -97,6 +97,7 @@ typedef struct {
     uint32_t trail;       /* of the open transaction's writes */
     int64_t epoch;        /* of its rows */
     int64_t change_count, refused_count;
+    uint64_t metered_rows, metered_bytes; /* since the last commit */
 } Pass;
 
 /* Leaves no transaction open. The caller frees the arena, which has the findings. */

@@ -92,7 +92,7 @@ static const Table *describe_reader(Look *look, const Node *node, ReaderSetup *s
         }
         if (links_are_worn(look->links))
             links_close(look->links);
-        setup->db = links_get(look->links, address, LINK_READER, err);
+        setup->db = track_reader_of(look->store, node, look->links, err);
         if (setup->db == NULL || !feed_begin(setup->db, NULL, "", err))
             return NULL;
     }
@@ -279,7 +279,7 @@ static json_t *sample_pipeline(const Plan *plan, const Store *store, size_t row_
 
 json_t *preview_rows(const Plan *plan, const Store *store, size_t row_count, const Event *stop,
                      Error *err) {
-    if (plan->is_workspace)
+    if (!plan->is_blueprint)
         return sample_pipeline(plan, store, row_count, stop, err);
     Arena arena = {0};
     Links links = {stop};

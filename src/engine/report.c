@@ -8,12 +8,14 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "engine/reader.h"
+#include "plan/meter.h"
 
 enum { MAX_LISTED_WARNINGS = 100 };
 
 struct Report {
     pthread_mutex_t lock;
     Event *news;
+    const Plan *plan;
     const Session *session;
     const char *state;
     json_t *last_error, *last_reset;
@@ -29,6 +31,7 @@ Report *report_new(const Stint *stint, const json_t *last_status) {
     Report *report = memory_zeroed(sizeof *report);
     pthread_mutex_init(&report->lock, NULL);
     report->news = stint->news;
+    report->plan = stint->plan;
     report->tables = json_array();
     size_t i;
     json_t *table;
@@ -112,6 +115,8 @@ void report_follow(Report *report, const Session *session) {
 void report_state(Report *report, const char *state, const Error *error) {
     pthread_mutex_lock(&report->lock);
     report->state = state;
+    if (error != NULL)
+        meter_add_error(report->plan);
     report->settled_count += text_equal(state, "streaming");
     json_decref(report->last_error);
     report->last_error = error ? json_string(error->message) : json_null();

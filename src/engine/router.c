@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "data/keys.h"
 #include "engine/route.h"
+#include "engine/steps.h"
+#include "plan/meter.h"
 
 typedef struct {
     uint32_t event;
@@ -94,6 +96,15 @@ static bool check_keys(const Route *route, const View *view, Error *err) {
     return true;
 }
 
+/* From the end backwards, since a table's own filter may come before the steps. */
+static void count_rows(const Way *way, const Graph *graph, const View *views) {
+    size_t stage = graph->count - 2;
+    for (size_t i = way->step_count + 1; i-- > 0;) {
+        meter_pass(way->edges[i], views[stage].row_count);
+        stage -= i > 0 && way->steps[i - 1]->driver != &step_union.base;
+    }
+}
+
 /* Halves the rows until those that fail stand alone. */
 static bool run_rows(const Router *router, Strand *strand, View rows) {
     const Graph *graph = &strand->graph;
@@ -106,6 +117,7 @@ static bool run_rows(const Router *router, Strand *strand, View rows) {
     if (graph_run(graph, NULL, &turn, views, &strand->err) &&
         check_keys(router->route, &views[graph->count - 1], &strand->err)) {
         ARENA_PUSH(&strand->arena, strand->views, strand->view_count, views[graph->count - 1]);
+        count_rows(router->route->way, graph, views);
         for (size_t i = 0; i < warnings.count; i++)
             router->routing.warn(router->routing.context, router->route, warnings.items[i].message);
         if (router->route->has_origin)
@@ -199,6 +211,8 @@ static bool collect(Router *router, const Batch *batch, Outflow *outflow, Error 
 bool router_run(Router *router, Batch *batch, Batch **out, uint32_t **starts, Error *err) {
     const Route *route = router->route;
     if (route->is_trivial) {
+        for (size_t i = 0; i <= route->way->step_count; i++)
+            meter_pass(route->way->edges[i], batch->row_count);
         *out = batch_slice(batch->arena, batch, route->output, 0, batch->row_count);
         if (starts != NULL)
             *starts = NULL;

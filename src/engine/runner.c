@@ -12,6 +12,7 @@
 #include "base/thread.h"
 #include "engine/haul.h"
 #include "engine/standing.h"
+#include "plan/meter.h"
 #include "source/schedule/schedule.h"
 #include "store/pools.h"
 #include "store/requests.h"
@@ -331,6 +332,7 @@ static void add_shift(Runner *runner, const Leg *leg, Shift *shift, Standing *st
 Runner *runner_start(const Job *job) {
     Runner *runner = memory_zeroed(sizeof *runner);
     runner->job = *job;
+    meter_restore(job->plan, job->last_status);
     pthread_mutex_init(&runner->lock, NULL);
     pthread_mutex_init(&runner->commons.lock, NULL);
     event_init(&runner->stopping);

@@ -52,18 +52,19 @@ static bool take_batch(Reading *reading, Batch *batch, Error *err) {
     const Carried *carried = reading->carried;
     const Node *head = reading->session->job->leg->head;
     const Way *way = carried->way;
-    Batch *out;
+    Batch *out = batch;
+    size_t own_count = carried->route ? carried->route->own_count : carried->table->column_count;
     batch->table = carried->table;
     if (way->first != NULL && head->driver != &step_join.base)
         show_batch(reading->sample, head, batch, batch->table->column_count);
-    if (!router_run(reading->router, batch, &out, NULL, err))
+    if (reading->router != NULL && !router_run(reading->router, batch, &out, NULL, err))
         return false;
     if (carried_ending(carried) != ENDING_ROWS)
-        show_batch(reading->sample, way->end, out, carried->route->own_count);
+        show_batch(reading->sample, way->end, out, own_count);
     for (size_t i = 0; i < way->step_count; i++)
         if (text_equal(way->steps[i]->driver->name, "union"))
             show_batch(reading->sample, way->steps[i], i == 0 ? batch : out,
-                       i == 0 ? batch->table->column_count : carried->route->own_count);
+                       i == 0 ? batch->table->column_count : own_count);
     reading->scanned_count += batch->row_count;
     reading->given_count += out->row_count;
     return reading->loader == NULL || out->row_count == 0 ||
@@ -110,7 +111,8 @@ static bool sample_table(Sample *sample, Session *session, const Carried *carrie
     routing.show = sheets_add;
     routing.show_context = &sample->sheets;
     sample->sheets.turn++;
-    Reading reading = {sample, session, carried, router_open(carried->route, &routing)};
+    Reading reading = {sample, session, carried,
+                       carried->route ? router_open(carried->route, &routing) : NULL};
     bool is_pooled = carried_ending(carried) == ENDING_ROWS;
     bool going = !is_pooled || (reading.loader = to->driver->loader_open(to->sink, err)) != NULL;
     going =

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plan/meter.h"
 
 /* The pipeline has the first that any leg has. */
 static const char *const STATES[] = {"failed", "retrying", "paused",    "copying",
@@ -114,5 +115,6 @@ json_t *standing_status(const Plan *plan, const Standing *legs, size_t count,
     if (plan->is_workspace)
         json_object_set_new(total, "nodes",
                             describe_nodes(plan, legs, count, json_object_get(total, "tables")));
+    meter_describe(plan, total);
     return total;
 }

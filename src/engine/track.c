@@ -1,10 +1,26 @@
 #include "engine/track.h"
 
 #include "base/text.h"
+#include "store/logins.h"
 #include "store/requests.h"
 
 const Address *track_address_of(const Store *store, const Node *node) {
     return node->address.identity[0] == '\0' ? &store->address : &node->address;
+}
+
+Db *track_reader_of(const Store *store, const Node *node, Links *links, Error *err) {
+    const Address *address = track_address_of(store, node);
+    if (!node->is_guests || address != &store->address || store->kind != DB_POSTGRES ||
+        node->driver->role != ROLE_READER)
+        return links_get(links, address, LINK_READER, err);
+    Arena arena = {0};
+    Address login;
+    Db *home = links_get(links, address, LINK_WRITER, err);
+    Db *db = home != NULL && login_find_reader(store, home, &arena, &login, err)
+                 ? links_get(links, &login, LINK_READER, err)
+                 : NULL;
+    arena_free(&arena);
+    return db;
 }
 
 uint64_t track_realm(const Track *track) {

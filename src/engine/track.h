@@ -20,6 +20,8 @@ typedef struct {
 
 Track *tracks_of(Arena *arena, const Store *store, const Plan *plan, size_t *count);
 const Address *track_address_of(const Store *store, const Node *node);
+/* The connection on which a node at the start of a blueprint reads. */
+Db *track_reader_of(const Store *store, const Node *node, Links *links, Error *err);
 uint64_t track_realm(const Track *track);
 /* By node: whether it is on the track. */
 const bool *track_nodes(Arena *arena, const Track *track);

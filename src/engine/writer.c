@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "engine/reader.h"
 #include "engine/report.h"
+#include "plan/meter.h"
 #include "store/spool.h"
 
 enum {
@@ -78,6 +79,9 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
     for (size_t i = 0; i < changes->batch_count; i++)
         atomic_fetch_add(&session->tables[changes->batches[i]->table->index].changes,
                          changes->batches[i]->row_count);
+    for (size_t i = 0; !session->job->leg->is_pool && i < parcel->changes.batch_count; i++)
+        meter_add(session->job->plan, parcel->changes.batches[i]->row_count,
+                  batch_estimate_bytes(parcel->changes.batches[i]));
     if (fault_has_bug("acknowledge_early"))
         reader_acknowledge(session->reader, parcel->place.position);
     if (changes->run_count > 0)

@@ -9,6 +9,11 @@ typedef struct {
     json_t *json, *secrets;
     json_t *unmasked; /* json with those put back, if it has masked nodes; else NULL */
     Plan plan;
+    const char *text; /* what a person would edit, with no secret. NULL for a blueprint, whose json
+                         serves */
+    const char *project;  /* of a guest's that is to be published; else NULL */
+    bool has_expectation; /* these two: see Pipeline */
+    int expected_version;
 } Definition;
 
 /* The secret that has, by id, the nodes whose expressions are shown with their ${NAME}s. */

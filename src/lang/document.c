@@ -92,9 +92,11 @@ static void explain_syntax(const Document *document, const json_error_t *error,
         findings_hint(findings, "JSON takes plain double quotes.");
 }
 
-bool document_load(const char *file, Document *document, Findings *findings) {
+bool document_load(const char *file, const char *text, Document *document, Findings *findings) {
     *document = (Document){.file = file};
-    if (!read_file(document, findings)) {
+    if (text != NULL) {
+        document->text = slice_of(text);
+    } else if (!read_file(document, findings)) {
         document->text = slice_of("");
         return false;
     }
@@ -102,8 +104,8 @@ bool document_load(const char *file, Document *document, Findings *findings) {
     return true;
 }
 
-void document_read(const char *file, Document *document, Findings *findings) {
-    if (!document_load(file, document, findings))
+void document_read(const char *file, const char *text, Document *document, Findings *findings) {
+    if (!document_load(file, text, document, findings))
         return;
     Scanner in = scanner_of(document->text);
     if (!skip_value(&in)) {

@@ -12,10 +12,11 @@ typedef struct {
     size_t fault_offset; /* why not */
 } Document;
 
-/* Reads only the text, of any language. It ends with a NUL. */
-MUST_USE bool document_load(const char *file, Document *document, Findings *findings);
+/* Reads only the text, of any language. It ends with a NUL. If text is given, no file is read. */
+MUST_USE bool document_load(const char *file, const char *text, Document *document,
+                            Findings *findings);
 /* The text goes in the findings' arena. */
-void document_read(const char *file, Document *document, Findings *findings);
+void document_read(const char *file, const char *text, Document *document, Findings *findings);
 /* The findings in the order of the file, each once, as a list of objects that the caller owns. */
 json_t *document_diagnose(const Document *document, const Findings *findings);
 /* Both count from 1, and a column counts characters. */

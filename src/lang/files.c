@@ -45,9 +45,9 @@ static void add_files(Arena *arena, const char *path, int depth, FileList *list)
 static bool may_be_blueprint(const char *path) {
     Arena arena = {0};
     Document document;
-    bool may_be =
-        !text_matches(path, "*.json") || (document_load(path, &document, &(Findings){&arena}) &&
-                                          strstr(document.text.data, "\"nodes\"") != NULL);
+    bool may_be = !text_matches(path, "*.json") ||
+                  (document_load(path, NULL, &document, &(Findings){&arena}) &&
+                   strstr(document.text.data, "\"nodes\"") != NULL);
     arena_free(&arena);
     return may_be;
 }

@@ -5,10 +5,10 @@
 #include "base/hash.h"
 #include "base/text.h"
 
+#include "base/json.h"
 #include "client/mysql_address.h"
 #include "engine/drivers.h"
 #include "lang/masks.h"
-#include "lang/variables.h"
 
 enum { MAX_DATABASE_IN_NAME = 24 };
 
@@ -29,7 +29,7 @@ void replicate_list_options(Arena *arena, Option **options, size_t *count) {
     add_options(arena, mask_options, options, count);
 }
 
-static const Driver *find_driver(Arena *arena, Role role, const char *address, Error *err) {
+const Driver *replicate_driver(Arena *arena, Role role, const char *address, Error *err) {
     Buffer forms = {0};
     const Driver *found = NULL;
     for (const Driver *const *driver = engine_drivers; *driver != NULL; driver++) {
@@ -54,12 +54,20 @@ static json_t *pick_values(const Option *options, const json_t *values) {
     return picked;
 }
 
-static bool add_node(Definition *definition, const char *id, Role role, const char *text,
-                     const json_t *values, Node *node, Error *err) {
-    Arena *arena = &definition->arena;
-    if (!variables_expand(arena, text, &text, err) ||
-        (node->driver = find_driver(arena, role, text, err)) == NULL ||
-        !node->driver->resolve(arena, text, &node->address, err))
+static bool resolve(const Author *author, Arena *arena, Role role, const char *text, Node *node,
+                    Error *err) {
+    if (!author_recall(author, arena, text, &node->address, err))
+        return false;
+    if (node->address.secret != NULL)
+        return (node->driver = replicate_driver(arena, role, node->address.shown, err)) != NULL;
+    return author_expand(author, arena, text, &text, err) &&
+           (node->driver = replicate_driver(arena, role, text, err)) != NULL &&
+           author_resolve(author, arena, node->driver, text, &node->address, err);
+}
+
+static bool add_node(const Author *author, Definition *definition, const char *id, Role role,
+                     const char *text, const json_t *values, Node *node, Error *err) {
+    if (!resolve(author, &definition->arena, role, text, node, err))
         return error_wrap(err, "the %s", id);
     json_t *json = json_pack("{ss ss ss ss so}", "id", id, "type", node->driver->name, "address",
                              node->address.shown, "identity", node->address.identity, "config",
@@ -96,8 +104,7 @@ static const char *derive_name(Arena *arena, const Node *source, const Node *sin
 const char *replicate_default_schema(Arena *arena, const Address *source) {
     MyAddress parts;
     Error ignored;
-    return my_is_address(source->secret) &&
-                   my_parse_address(arena, source->secret, &parts, &ignored)
+    return my_is_address(source->shown) && my_parse_address(arena, source->secret, &parts, &ignored)
                ? parts.database
                : "public";
 }
@@ -124,21 +131,77 @@ static bool add_masks(Definition *definition, const Node *source, const json_t *
     return true;
 }
 
-bool replicate_compile(const char *source, const char *destination, const char *name,
-                       const json_t *values, Definition *definition, Error *err) {
+static void write_text(Definition *definition, const Node *from, const Node *to,
+                       const json_t *values) {
+    Option *options = NULL;
+    size_t count = 0;
+    replicate_list_options(&definition->arena, &options, &count);
+    ARENA_PUSH(&definition->arena, options, count, (Option){0});
+    json_t *form = json_pack("{sO ss ss}", "name", json_object_get(definition->json, "name"),
+                             "source", from->address.shown, "destination", to->address.shown);
+    json_object_update_new(form, pick_values(options, values));
+    definition->text = json_pretty(&definition->arena, form);
+    json_decref(form);
+}
+
+bool replicate_compile(const Author *author, const char *source, const char *destination,
+                       const char *name, const json_t *values, Definition *definition, Error *err) {
     *definition = (Definition){
         .json = json_pack("{so s[] s[{ss ss}]}", "settings", pick_values(plan_options, values),
                           "nodes", "edges", "from", "source", "to", "destination"),
         .secrets = json_object(),
     };
     Node from, to;
-    if (!add_node(definition, "source", ROLE_SOURCE, source, values, &from, err) ||
-        !add_node(definition, "destination", ROLE_SINK, destination, values, &to, err) ||
+    if (!add_node(author, definition, "source", ROLE_SOURCE, source, values, &from, err) ||
+        !add_node(author, definition, "destination", ROLE_SINK, destination, values, &to, err) ||
         !check_options_apply(&from, &to, values, err) ||
         !add_masks(definition, &from, values, err) ||
         (name != NULL && !definition_check_name(name, err)))
         return false;
     json_object_set_new(definition->json, "name",
                         json_string(name ? name : derive_name(&definition->arena, &from, &to)));
+    write_text(definition, &from, &to, values);
+    author_sign(author, definition);
     return definition_build(definition, err);
+}
+
+const Option *replicate_form(Arena *arena) {
+    static const Option ENDS[] = {
+        {"name", OPTION_TEXT, "ID", NULL,
+         "The pipeline's id (default: derived from both addresses)"},
+        {"source", OPTION_TEXT, "ADDRESS", NULL, "An address, or the id of a saved connection",
+         .is_required = true},
+        {"destination", OPTION_TEXT, "ADDRESS", NULL, "An address, or the id of a saved connection",
+         .is_required = true},
+        {0},
+    };
+    Option *options = NULL;
+    size_t count = 0;
+    add_options(arena, ENDS, &options, &count);
+    replicate_list_options(arena, &options, &count);
+    ARENA_PUSH(arena, options, count, (Option){0});
+    return options;
+}
+
+void replicate_read(const Author *author, const json_t *given, Definition *definition,
+                    Findings *findings) {
+    Error err;
+    size_t i;
+    json_t *item;
+    *definition = (Definition){0};
+    config_check(&(Config){replicate_form(findings->arena), given}, "", findings);
+    json_array_foreach(json_object_get(given, "set"), i, item)
+        if (!json_is_string(item))
+            findings_at(findings, "dsl.illegal-value", "/set", "\"set\" takes a list of texts");
+    if (findings_have_problem(findings) ||
+        replicate_compile(author, field_text(given, "source"), field_text(given, "destination"),
+                          json_string_value(json_object_get(given, "name")), given, definition,
+                          &err))
+        return;
+    findings_at(findings, "dsl.illegal-value",
+                text_after(err.message, "the source: ")        ? "/source"
+                : text_after(err.message, "the destination: ") ? "/destination"
+                                                               : "",
+                "%s", err.message);
+    findings_hint(findings, "%s", err.hint);
 }

@@ -95,7 +95,8 @@ static json_t *of_option(Maker *maker, const Option *option, bool is_yaml) {
         return json_pack("{ss}", "type", "object");
     case OPTION_RECORDS:
         return json_pack("{ss s{s[{ss}o]} si}", "type", "array", "items", "anyOf", "type", "string",
-                         of_options(maker, option->members), "minItems", 1);
+                         option->members ? of_options(maker, option->members) : json_false(),
+                         "minItems", 1);
     case OPTION_ANY:
         return json_object();
     default:
@@ -109,6 +110,13 @@ static void add_options(Maker *maker, json_t *object, const Option *options, boo
         add_property(object, options->name, options->help, options->is_required,
                      is_yaml ? json_pack("{s[oo]}", "anyOf", schema, of_variable()) : schema);
     }
+}
+
+json_t *schema_of_options(const Option *options) {
+    Maker maker = {0};
+    json_t *schema = of_options(&maker, options);
+    arena_free(&maker.arena);
+    return schema;
 }
 
 static json_t *of_blueprints(Maker *maker) {

@@ -2,8 +2,9 @@
  * form of a file, and nothing of its references or expressions. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "plan/option.h"
 
 /* Of one language, or of a file in either. The caller owns it. */
 json_t *schema_make(bool of_workspace, bool of_blueprint);
+/* Of an object that has those options. */
+json_t *schema_of_options(const Option *options);

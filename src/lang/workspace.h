@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "lang/definition.h"
+#include "lang/author.h"
 
 typedef enum {
     WORKSPACE_OFFLINE, /* variables may be unset, and there are no addresses */
@@ -18,6 +18,7 @@ typedef struct {
     const char *schema;   /* where bare names are looked for; "" for the default */
     json_t *config;       /* the reader's, with the tables that the resource selects */
     bool is_broken;       /* a diagnostic whose "resource" is its id says why */
+    bool is_recalled;     /* its address is that of a saved connection */
 } WorkspaceSource;
 
 /* It must not be moved. */
@@ -31,8 +32,8 @@ typedef struct {
 } Workspace;
 
 /* All the files, as lang/files.h lists them, are one workspace. workspace_free must follow. */
-void workspace_read(const char *const *files, size_t count, WorkspacePurpose purpose,
-                    Workspace *workspace);
+void workspace_read(const Author *author, const char *const *files, size_t count,
+                    WorkspacePurpose purpose, Workspace *workspace);
 /* Takes what a later check has found. Paths such as /nodes/2/config/expr, /nodes/3/use/primary_key
  * and /edges/0 lead to their places in the files, and any other to the pipeline. */
 void workspace_add_findings(Workspace *workspace, size_t definition, const Findings *findings);

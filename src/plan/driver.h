@@ -32,6 +32,8 @@ typedef struct {
     bool (*resolve)(Arena *arena, const char *text, Address *address, Error *err);
     /* Adds what the option table cannot tell of a config that has passed it. May be NULL. */
     void (*check)(const Config *config, const char *path, Findings *findings);
+    /* resolve, for a guest; see client/fence.h. NULL if its addresses are on this machine. */
+    bool (*resolve_guest)(Arena *arena, const char *text, Address *address, Error *err);
 } Driver;
 
 typedef struct {
@@ -42,6 +44,8 @@ typedef struct {
     const char *path;  /* see findings_at */
     const json_t *use; /* what a workspace says of it, beside its config; see plan/workspace.h */
     bool prefix_is_in_namings; /* of its tables, so its sink is not to add it again */
+    bool is_guests;            /* its definition came over the API */
+
     bool is_broken; /* while a plan is checked: nothing but its id and role can be relied on */
 } Node;
 

@@ -73,9 +73,13 @@ bool findings_have_problem(const Findings *findings) {
 }
 
 void finding_log(const Finding *finding) {
-    log_info("%s: %s", finding_label(finding), finding->message);
-    if (finding->hint[0] != '\0')
-        log_info("hint: %s", finding->hint);
+    Arena arena = {0};
+    char *message = arena_strdup(&arena, finding->message),
+         *hint = arena_strdup(&arena, finding->hint);
+    text_make_printable(message);
+    text_make_printable(hint);
+    log_hinted(finding_label(finding), message, hint);
+    arena_free(&arena);
 }
 
 bool findings_pass(const Findings *findings, Error *err) {

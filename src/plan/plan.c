@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "plan/meter.h"
 #include "plan/workspace.h"
 
 enum { MAX_ID_BYTES = 64 };
@@ -117,6 +118,9 @@ void plan_build(const Driver *const *drivers, const json_t *definition, const js
         workspace_wire(plan, edges, findings);
     else
         findings_at(findings, "dsl.composition", "", "a mirror is one source, and one sink");
+    for (size_t i = 0; i < plan->node_count; i++)
+        plan->nodes[i].is_guests = field_is(definition, "is_guests");
+    meter_attach(plan, findings->arena);
 }
 
 const Node *plan_node(const Plan *plan, Role role) {

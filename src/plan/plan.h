@@ -5,7 +5,7 @@
  *    "edges": [{"from": "id.port", "to": "id.port"}, ...]}
  *
  * and an object that gives each node's secret by its id. A mirror has no language and no ports;
- * plan/workspace.h has what a workspace adds. */
+ * plan/workspace.h has what a workspace adds. One that came over the API has "is_guests". */
 #pragma once
 
 #include "plan/driver.h"
@@ -18,7 +18,8 @@ typedef struct {
     const char *path;
     const char *tables, *alias; /* these three: see plan/workspace.h. NULL if absent */
     bool is_optional;
-    bool closes_cycle; /* of a plan that is only being checked */
+    bool closes_cycle;          /* of a plan that is only being checked */
+    atomic_uint_fast64_t *rows; /* see plan/meter.h */
 } Edge;
 
 typedef enum { CUE_START, CUE_DONE, CUE_ERROR } CueEvent;
@@ -28,6 +29,8 @@ typedef struct {
     const Node *sink, *action;
     CueEvent event;
 } Cue;
+
+typedef struct Meter Meter;
 
 typedef struct {
     const char *name;
@@ -40,6 +43,7 @@ typedef struct {
     Cue *cues;
     size_t cue_count;
     bool is_tangled; /* while it is checked: it has too many paths to follow */
+    Meter *meter;
 } Plan;
 
 extern const Option plan_options[];

@@ -177,3 +177,11 @@ bool feeds_forget(Db *db, const char *id, Error *err) {
                    " AND NOT EXISTS (SELECT 1 FROM x_re_cursors WHERE feed = $1)",
                    PARAMS(param_text(id)), err);
 }
+
+json_t *cursors_list(Store *store, const char *after, int64_t limit, Error *err) {
+    return store_list(store,
+                      "SELECT key, pipeline, mode, epoch, cursor FROM x_re_cursors WHERE key > $1 "
+                      "ORDER BY key LIMIT $2",
+                      PARAMS(param_text(after), param_int(limit)),
+                      "key pipeline mode epoch:i cursor", err);
+}

@@ -59,3 +59,6 @@ MUST_USE bool feeds_list_unneeded(Db *db, Arena *arena, const char *pipeline, Fe
                                   size_t *count, Error *err);
 /* Unless it has a subscriber. */
 MUST_USE bool feeds_forget(Db *db, const char *id, Error *err);
+
+/* Those of all pipelines, for people. The caller owns the list. */
+json_t *cursors_list(Store *store, const char *after, int64_t limit, Error *err);

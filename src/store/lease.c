@@ -6,9 +6,11 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/samples.h"
 #include "store/secret.h"
 
 typedef struct {
@@ -181,20 +183,24 @@ bool lease_pin(const Lease *lease, Db *db, Error *err) {
     return held;
 }
 
-bool lease_put_status(const Lease *lease, const char *status, Error *err) {
-    Buffer sql = {0};
-    buffer_printf(&sql,
-                  "INSERT INTO x_status SELECT key, $4, %s FROM x_re_leases" IS_HELD
-                  " ON CONFLICT (pipeline) DO UPDATE"
-                  " SET status = excluded.status, written_at_ms = excluded.written_at_ms",
-                  lease->store->now_ms);
+bool lease_put_status(const Lease *lease, const json_t *status, Error *err) {
+    Arena arena = {0};
+    Rows held;
+    const char *sql = arena_printf(
+        &arena,
+        "INSERT INTO x_status SELECT key, $4, %s FROM x_re_leases" IS_HELD
+        " ON CONFLICT (pipeline) DO UPDATE"
+        " SET status = excluded.status, written_at_ms = excluded.written_at_ms RETURNING 1",
+        lease->store->now_ms);
     bool written =
-        db_exec(&lease->store->db, buffer_text(&sql), PARAMS(HELD(lease), param_text(status)), err);
-    buffer_free(&sql);
+        db_query(&lease->store->db, &arena, sql,
+                 PARAMS(HELD(lease), param_text(json_text(&arena, status))), &held, err) &&
+        (held.count == 0 || samples_put(lease->store, lease->pipeline, status, err));
+    arena_free(&arena);
     return written;
 }
 
-bool lease_report(const Lease *lease, const char *status, Error *err) {
+bool lease_report(const Lease *lease, const json_t *status, Error *err) {
     return lease_begin(lease, err) &&
            store_end(lease->store, lease_put_status(lease, status, err), err);
 }
@@ -205,4 +211,16 @@ void lease_release(Lease *lease) {
                                 PARAMS(HELD(lease)), NULL, &ignored);
     if (!lease->shares_holder)
         holder_close(&lease->holder, !released);
+}
+
+json_t *leases_list(Store *store, const char *after, int64_t limit, Error *err) {
+    Buffer sql = {0};
+    buffer_printf(&sql,
+                  "SELECT key, owner, token, expires_at_ms FROM x_re_leases WHERE expires_at_ms > "
+                  "%s AND key > $1 ORDER BY key LIMIT $2",
+                  store->now_ms);
+    json_t *list = store_list(store, buffer_text(&sql), PARAMS(param_text(after), param_int(limit)),
+                              "key owner token:i expires_at:t", err);
+    buffer_free(&sql);
+    return list;
 }

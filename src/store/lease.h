@@ -48,8 +48,10 @@ MUST_USE bool lease_check(const Lease *lease, Error *err);
  * passing on until that connection's transaction ends. */
 MUST_USE bool lease_pin(const Lease *lease, Db *db, Error *err);
 /* Renews the lease and stores the pipeline's status, a JSON object. */
-MUST_USE bool lease_report(const Lease *lease, const char *status, Error *err);
+MUST_USE bool lease_report(const Lease *lease, const json_t *status, Error *err);
 /* Part of a transaction: stores the status if the lease is still held. */
-MUST_USE bool lease_put_status(const Lease *lease, const char *status, Error *err);
+MUST_USE bool lease_put_status(const Lease *lease, const json_t *status, Error *err);
 /* If the store cannot be reached, the lease is left to expire. */
 void lease_release(Lease *lease);
+/* Those that have not expired, for people. The caller owns the list. */
+json_t *leases_list(Store *store, const char *after, int64_t limit, Error *err);

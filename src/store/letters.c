@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "data/row_json.h"
 #include "store/requests.h"
 
@@ -130,4 +131,12 @@ bool letters_request_replay(Store *store, const char *pipeline, size_t *count, E
         going = request_page(store, &arena, pipeline, &after, last_id, count, err);
     arena_free(&arena);
     return going;
+}
+
+json_t *letter_to_json(const Letter *letter) {
+    return json_pack("{sI ss ss ss so? so? ss ss}", "id", (json_int_t)letter->id, "table",
+                     letter->table, "op", letter->op, "lsn", letter->lsn, "key",
+                     json_loads(letter->key, JSON_ALLOW_NUL, NULL), "row",
+                     json_loads(letter->row, JSON_ALLOW_NUL, NULL), "reason", letter->reason,
+                     "stored_at", text_time(letter->stored_at_ms).text);
 }

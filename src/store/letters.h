@@ -17,6 +17,8 @@ typedef struct {
 
 /* Without a table_id. */
 Letter letter_of_row(Arena *arena, const Batch *batch, size_t row, const char *reason);
+/* The caller owns it. */
+json_t *letter_to_json(const Letter *letter);
 /* Gives it its id and time. A change that is replayed is stored once. */
 MUST_USE bool letters_add(const Lease *lease, const Letter *letter, Error *err);
 /* The same, on any connection to the store. */

@@ -1,9 +1,14 @@
 #include "store/migrations.h"
+#include "base/text.h"
 #include "store/secret.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 #define OF_PIPELINE "TEXT NOT NULL REFERENCES x_blueprints (name) ON DELETE CASCADE"
+#define OF_ORGANIZATION "TEXT NOT NULL REFERENCES x_organizations (id) ON DELETE CASCADE"
+#define OF_USER "TEXT REFERENCES x_users (id) ON DELETE CASCADE"
+#define OF_PROJECT "TEXT NOT NULL DEFAULT 'default' REFERENCES x_projects (id)"
 
 static const char LEDGER[] = "CREATE TABLE IF NOT EXISTS x_migrations ("
                              " version INTEGER PRIMARY KEY, applied_at TEXT)";
@@ -11,16 +16,50 @@ static const char LEDGER[] = "CREATE TABLE IF NOT EXISTS x_migrations ("
 /* Version n is entry n, from 1, in SQL that both databases run. A released entry never changes.
  * SQLite keeps the bytes of a BYTEA column as they are. */
 static const char *const MIGRATIONS[] = {
-    "CREATE TABLE x_store (id TEXT PRIMARY KEY);"
+    "CREATE TABLE x_store ("
+    " id TEXT PRIMARY KEY, plan TEXT NOT NULL DEFAULT 'default', max_pipelines BIGINT,"
+    " sealed_reader TEXT NOT NULL DEFAULT '');"
 
-    "CREATE TABLE x_organizations (id TEXT PRIMARY KEY, name TEXT NOT NULL);"
-    "INSERT INTO x_organizations VALUES ('default', 'Default');"
+    /* These six are used in the default organization's store alone. */
+    "CREATE TABLE x_organizations ("
+    " id TEXT PRIMARY KEY, location TEXT NOT NULL, sealed_password TEXT NOT NULL);"
+    "INSERT INTO x_organizations VALUES ('default', '', '');"
+
+    "CREATE TABLE x_users ("
+    " id TEXT PRIMARY KEY, organization " OF_ORGANIZATION ", email TEXT NOT NULL UNIQUE,"
+    " role TEXT NOT NULL, password_hash TEXT NOT NULL, created_at_ms BIGINT NOT NULL,"
+    " sealed_totp TEXT NOT NULL DEFAULT '', sealed_next_totp TEXT NOT NULL DEFAULT '',"
+    " totp_step BIGINT NOT NULL DEFAULT 0);"
+
+    "CREATE TABLE x_recovery_codes (hash TEXT PRIMARY KEY, user_id " OF_USER " NOT NULL);"
+
+    "CREATE TABLE x_sessions ("
+    " hash TEXT PRIMARY KEY, user_id " OF_USER " NOT NULL, passed_totp BOOLEAN NOT NULL,"
+    " expires_at_ms BIGINT NOT NULL);"
+
+    "CREATE TABLE x_tokens ("
+    " id TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, organization " OF_ORGANIZATION ","
+    " user_id " OF_USER ", name TEXT NOT NULL, scope TEXT NOT NULL,"
+    " created_at_ms BIGINT NOT NULL, expires_at_ms BIGINT);"
+
+    "CREATE TABLE x_invitations ("
+    " hash TEXT PRIMARY KEY, organization " OF_ORGANIZATION ", email TEXT NOT NULL,"
+    " role TEXT NOT NULL, user_id " OF_USER ", invited_by " OF_USER ","
+    " expires_at_ms BIGINT NOT NULL);"
+
+    "CREATE TABLE x_projects (id TEXT PRIMARY KEY);"
+    "INSERT INTO x_projects VALUES ('default');"
+
+    "CREATE TABLE x_audit ("
+    " at_us BIGINT NOT NULL, actor TEXT NOT NULL, action TEXT NOT NULL, subject TEXT NOT NULL,"
+    " detail TEXT NOT NULL);"
+    "CREATE INDEX x_audit_at ON x_audit (at_us);"
 
     "CREATE TABLE x_blueprints ("
     " name TEXT PRIMARY KEY,"
     " version INTEGER NOT NULL DEFAULT 1,"
     " enabled BOOLEAN NOT NULL DEFAULT TRUE,"
-    " organization TEXT NOT NULL DEFAULT 'default' REFERENCES x_organizations (id),"
+    " project " OF_PROJECT ","
     " uid TEXT NOT NULL DEFAULT '',"
     " lease_token BIGINT NOT NULL DEFAULT 0,"
     " deleting BOOLEAN NOT NULL DEFAULT FALSE,"
@@ -30,7 +69,8 @@ static const char *const MIGRATIONS[] = {
 
     "CREATE TABLE x_blueprint_versions ("
     " name " OF_PIPELINE ", version INTEGER NOT NULL, definition TEXT NOT NULL,"
-    " published_at_ms BIGINT NOT NULL, sealed_secrets TEXT NOT NULL, PRIMARY KEY (name, version));"
+    " published_at_ms BIGINT NOT NULL, sealed_secrets TEXT NOT NULL,"
+    " text TEXT NOT NULL, author TEXT NOT NULL, PRIMARY KEY (name, version));"
 
     "CREATE TABLE x_daemons ("
     " lock_file TEXT PRIMARY KEY, owner TEXT NOT NULL, expires_at_ms BIGINT NOT NULL);"
@@ -61,7 +101,7 @@ static const char *const MIGRATIONS[] = {
 
     "CREATE TABLE x_sources ("
     " id TEXT PRIMARY KEY, connector TEXT NOT NULL, address TEXT NOT NULL, identity TEXT NOT NULL,"
-    " settings TEXT NOT NULL, sealed_secret TEXT NOT NULL);"
+    " settings TEXT NOT NULL, sealed_secret TEXT NOT NULL, project " OF_PROJECT ");"
 
     "CREATE TABLE x_re_leases ("
     " key " OF_PIPELINE " PRIMARY KEY, owner TEXT NOT NULL, token BIGINT NOT NULL DEFAULT 0,"
@@ -131,6 +171,10 @@ static const char *const MIGRATIONS[] = {
     ", node TEXT NOT NULL, number BIGINT NOT NULL, written_at_ms BIGINT NOT NULL,"
     " entry BYTEA NOT NULL, PRIMARY KEY (pipeline, node, number));"
 
+    "CREATE TABLE x_samples ("
+    " pipeline " OF_PIPELINE ", slot INTEGER NOT NULL, at_ms BIGINT NOT NULL,"
+    " lag_ms BIGINT NOT NULL, row_count BIGINT NOT NULL, PRIMARY KEY (pipeline, slot));"
+
     "CREATE TABLE x_status ("
     " pipeline " OF_PIPELINE " PRIMARY KEY, status TEXT NOT NULL, written_at_ms BIGINT NOT NULL)",
 };
@@ -151,6 +195,18 @@ bool migrations_is_feed(const char *name) {
     const char *hash = strrchr(name, '_');
     return (strncmp(name, "x_rev_", 6) == 0 || strncmp(name, "x_seq_", 6) == 0) &&
            strlen(hash) == 9 && strspn(hash + 1, "0123456789abcdef") == 8;
+}
+
+bool migrations_is_ours(const char *name) {
+    static const char *const PREFIXES[] = {"x_rev_", "x_seq_", "_zb_", "pg_", "sqlite_"};
+    char lower[160];
+    text_copy(lower, sizeof lower, name);
+    for (char *c = lower; *c != '\0'; c++)
+        *c = (char)tolower((unsigned char)*c);
+    bool is_ours = migrations_own_table(lower);
+    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
+        is_ours |= text_after(lower, PREFIXES[i]) != NULL;
+    return is_ours;
 }
 
 static bool read_version(Db *db, Arena *arena, size_t *version, Error *err) {
@@ -191,7 +247,8 @@ static bool migrate(Db *db, Arena *arena, bool may_create, bool *exists, Error *
             !db_exec(db, "INSERT INTO x_migrations VALUES ($1, CAST(CURRENT_TIMESTAMP AS TEXT))",
                      PARAMS(param_int((int64_t)version + 1)), err))
             return error_wrap(err, "migrating to format %zu", version + 1);
-    return db_exec(db, "INSERT INTO x_store SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM x_store)",
+    return db_exec(db,
+                   "INSERT INTO x_store (id) SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM x_store)",
                    PARAMS(param_text(secret_random_id(arena, 8))), err) &&
            db_commit(db, err);
 }

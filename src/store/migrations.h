@@ -10,6 +10,9 @@ bool migrations_own_table(const char *name);
 
 /* Whether it has the form of a feed's name. */
 bool migrations_is_feed(const char *name);
+/* Either of those in any case of letters, one of our books in a destination, or a name that a
+ * database keeps for itself. Guests may touch none of these. */
+bool migrations_is_ours(const char *name);
 
 /* Of x_writers, and of its twin in any other database that a blueprint writes to. */
 #define WRITERS_COLUMNS                                                                            \

@@ -29,11 +29,29 @@ typedef struct {
     const char *owner;     /* of an unexpired lease, or NULL */
     const char *lock_file; /* the owner's */
     int64_t dead_letter_count;
+    const char *project;
+
+    /* Only for registry_put. */
+    const char *text; /* see Definition */
+    bool is_guests;   /* then it must be of that project already, if it is stored */
+    bool has_expectation;
+    int expected_version; /* of what is stored; 0 for nothing */
 } Pipeline;
 
 /* All pipelines in order of name, or with a name, that one if it exists. */
 MUST_USE bool registry_list(Store *store, Arena *arena, const char *name, Pipeline **pipelines,
                             size_t *count, Error *err);
+typedef struct {
+    const char *after;   /* a name; "" for the first page */
+    const char *part;    /* of the name, in any case of letters; may be "" */
+    const char *project; /* "" for any */
+    bool only_failing;
+    int64_t limit;
+} PipelineFilter;
+
+/* total counts those before and after the page too. */
+MUST_USE bool registry_page(Store *store, Arena *arena, const PipelineFilter *filter,
+                            Pipeline **pipelines, size_t *count, int64_t *total, Error *err);
 /* Fails, and names the others, if there is no such pipeline. */
 MUST_USE bool registry_get(Store *store, Arena *arena, const char *name, Pipeline *pipeline,
                            Error *err);
@@ -47,6 +65,7 @@ typedef struct {
     int version;
     const char *definition, *sealed_secrets;
     int64_t published_at_ms;
+    const char *text, *author;
 } Edition;
 
 /* From the first on. */

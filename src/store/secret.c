@@ -38,6 +38,15 @@ const char *secret_random_id(Arena *arena, size_t size_bytes) {
     return buffer_finish(&hex, arena);
 }
 
+const char *secret_digest(Arena *arena, const char *secret) {
+    uint8_t digest[crypto_generichash_BYTES];
+    Buffer hex = {0};
+    start_sodium();
+    crypto_generichash(digest, sizeof digest, (const uint8_t *)secret, strlen(secret), NULL, 0);
+    buffer_add_hex(&hex, (Slice){(const char *)digest, sizeof digest});
+    return buffer_finish(&hex, arena);
+}
+
 /* Written under another name and then linked, so that a crash or a rival leaves no half a key. */
 static bool create_key_file(const Store *store, Arena *arena, const char *path, Error *err) {
     if (!path_make_folder(store->folder, err))

@@ -10,6 +10,8 @@ MUST_USE bool secret_open(const Store *store, Arena *arena, const char *sealed, 
                           Error *err);
 /* Unguessable, in hexadecimal. */
 const char *secret_random_id(Arena *arena, size_t size_bytes);
+/* What is stored of such a secret, by which it is known again. */
+const char *secret_digest(Arena *arena, const char *secret);
 
 /* For bulk data, where deriving the key each time would be too slow. A zeroed one is ready. */
 typedef struct {

@@ -59,12 +59,16 @@ static bool connect_store(Store *store, Error *err) {
                          PARAMS(param_int(store->patience_ms)), err);
 }
 
+static bool is_answer(const Error *err) {
+    return err->code == ERR_MISSING || err->code == ERR_DENIED || err->code == ERR_CONFLICT;
+}
+
 /* Closing is the one way to roll back that works in every state. */
 bool store_give_back(Store *store, bool succeeded, Error *err) {
     if (!succeeded)
         db_close(&store->db);
     pthread_mutex_unlock(&store->lock);
-    if (succeeded || err->code == ERR_FENCED)
+    if (succeeded || err->code == ERR_FENCED || is_answer(err))
         return succeeded;
     return error_wrap(err, "the store %s", store->address.shown);
 }
@@ -96,6 +100,40 @@ bool store_query(Store *store, Arena *arena, const char *sql, Params params, Row
            store_give_back(store, db_query(&store->db, arena, sql, params, rows, err), err);
 }
 
+static json_t *cell_to_json(const Rows *rows, size_t row, size_t column, const char *mark) {
+    char type = mark[0];
+    if (rows_is_null(rows, row, column))
+        return json_null();
+    if (type == 'i' || type == 'b')
+        return type == 'i' ? json_integer(rows_int(rows, row, column))
+                           : json_boolean(rows_bool(rows, row, column));
+    if (type == 't')
+        return json_string(text_time(rows_int(rows, row, column)).text);
+    json_t *text = json_string(rows_text(rows, row, column));
+    return text ? text : json_string("(not UTF-8)");
+}
+
+json_t *store_list(Store *store, const char *sql, Params params, const char *members, Error *err) {
+    Arena arena = {0};
+    Rows rows;
+    json_t *list = store_query(store, &arena, sql, params, &rows, err) ? json_array() : NULL;
+    for (size_t row = 0; list != NULL && row < rows.count; row++) {
+        json_t *item = json_object();
+        const char *at = members;
+        for (size_t column = 0; *at != '\0'; column++) {
+            size_t size = strcspn(at, ": ");
+            json_object_setn_new(
+                item, at, size,
+                cell_to_json(&rows, row, column, at[size] == ':' ? at + size + 1 : ""));
+            at += strcspn(at, " ");
+            at += *at == ' ';
+        }
+        json_array_append_new(list, item);
+    }
+    arena_free(&arena);
+    return list;
+}
+
 static bool prepare(Store *store, bool may_create, bool *exists, Error *err) {
     const char *path = store->address.secret;
     *exists = may_create || store->kind != DB_SQLITE || access(path, F_OK) == 0;
@@ -118,6 +156,8 @@ static Store *new_store(int patience_ms) {
     Store *store = memory_zeroed(sizeof *store);
     pthread_mutex_init(&store->lock, NULL);
     store->patience_ms = patience_ms < MAX_PATIENCE_MS ? patience_ms : MAX_PATIENCE_MS;
+    store->organization = STORE_DEFAULT;
+    store->actor = "command line";
     return store;
 }
 
@@ -139,13 +179,23 @@ Store *store_peek(const char *address, Error *err) {
     return open_store(address, false, err);
 }
 
-bool store_open_existing(const char *address, Store **store, Error *err) {
-    Store *found = store_peek(address, err);
-    bool is_located = found != NULL;
-    *store = is_located && found->id != NULL ? found : NULL;
-    if (*store == NULL)
-        store_close(found);
-    return is_located;
+Store *store_open_beside(const Store *root, const char *organization, const Address *address,
+                         Error *err) {
+    Store *store = new_store(root->patience_ms);
+    Arena *arena = &store->arena;
+    bool exists;
+    store->kind = root->kind;
+    store->now_ms = root->now_ms;
+    store->folder = arena_strdup(arena, root->folder);
+    store->organization = arena_strdup(arena, organization);
+    /* Its users see errors, and need not know where it is kept. */
+    store->address =
+        (Address){arena_strdup(arena, address->secret), arena_printf(arena, "of %s", organization),
+                  arena_strdup(arena, address->identity)};
+    if (prepare(store, true, &exists, err))
+        return store;
+    store_close(store);
+    return NULL;
 }
 
 Store *store_clone(const Store *store, int patience_ms) {
@@ -155,6 +205,7 @@ Store *store_clone(const Store *store, int patience_ms) {
     clone->id = store->id;
     clone->folder = store->folder;
     clone->now_ms = store->now_ms;
+    clone->organization = store->organization;
     return clone;
 }
 

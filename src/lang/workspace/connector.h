@@ -38,6 +38,7 @@ struct Connection {
     json_t *selectors; /* "tables" of plan/workspace.h, or NULL */
     json_t *reader_config, *writer_config;
     Address address;
+    bool is_recalled; /* see author_recall */
 };
 
 /* connectors.c */

@@ -8,10 +8,12 @@
     { name, AS_TEXT, help, .is_required = true }
 #define CHOICE(name, help, values)                                                                 \
     { name, AS_TEXT, help, .choices = (values) }
+#define CONNECTION_KEY TEXT("connection", "The id of a saved connection, in place of the address")
 #define SERVER_KEYS                                                                                \
-    TEXT("url", "The whole address, in place of host and port"), NEEDED("host", "The server"),     \
-        TEXT("port", "Its port"), NEEDED("database", "The database"),                              \
-        TEXT("password", "Best written as ${NAME}"), TEXT("timezone", "No effect"), {              \
+    CONNECTION_KEY, TEXT("url", "The whole address, in place of host and port"),                   \
+        NEEDED("host", "The server"), TEXT("port", "Its port"),                                    \
+        NEEDED("database", "The database"), TEXT("password", "Best written as ${NAME}"),           \
+        TEXT("timezone", "No effect"), {                                                           \
         "ssl", AS_SWITCH, "Whether to insist on TLS"                                               \
     }
 #define CLUSTER_KEYS                                                                               \
@@ -53,7 +55,7 @@ static const Key MYSQL_KEYS[] = {
     {0},
 };
 
-static const Parameter MYSQL_PARAMETERS[] = {
+static const Parameter MY_PARAMETERS[] = {
     {"ssl-mode|ssl-ca|ssl-cert|ssl-key"},
     {"sslMode", "ssl-mode"},
     {"ssl=true|useSSL=true|requireSSL=true", "ssl-mode=REQUIRED"},
@@ -76,6 +78,7 @@ static const Parameter CLICKHOUSE_PARAMETERS[] = {
 };
 
 static const Key SQLITE_KEYS[] = {
+    CONNECTION_KEY,
     TEXT("url", "sqlite:PATH, in place of path"),
     NEEDED("path", "The file"),
     {0},
@@ -89,9 +92,10 @@ static const Key CSV_KEYS[] = {
     {0},
 };
 
-static const Key WEBHOOK_KEYS[] = {NEEDED("url", "Where to post"), {0}};
+static const Key WEBHOOK_KEYS[] = {CONNECTION_KEY, NEEDED("url", "Where to post"), {0}};
 
 static const Key BIGQUERY_KEYS[] = {
+    CONNECTION_KEY,
     TEXT("url", "The whole address, in place of serviceAccount and tableSet"),
     NEEDED("serviceAccount", "The key's JSON, best written as ${NAME}, or the path of its file"),
     NEEDED("tableSet", "The dataset, or project.dataset"),
@@ -99,6 +103,7 @@ static const Key BIGQUERY_KEYS[] = {
 };
 
 static const Key ICEBERG_KEYS[] = {
+    CONNECTION_KEY,
     TEXT("url", "The whole address, in place of path"),
     NEEDED("path", "The folder of the tables"),
     {0},
@@ -133,9 +138,9 @@ const Connector connectors[] = {
     {"postgres", "cdc|snapshot", POSTGRES_KEYS, "postgres_source", "postgres_sink",
      address_of_server, POSTGRES_PARAMETERS, "public"},
     {"mysql", "cdc|snapshot", MYSQL_KEYS, "mysql_source", "mysql_sink", address_of_server,
-     MYSQL_PARAMETERS},
+     MY_PARAMETERS},
     {"mariadb", "cdc|snapshot", MYSQL_KEYS, "mysql_source", "mysql_sink", address_of_server,
-     MYSQL_PARAMETERS},
+     MY_PARAMETERS},
     {"clickhouse", "snapshot", CLICKHOUSE_KEYS, NULL, "clickhouse_sink", address_of_server,
      CLICKHOUSE_PARAMETERS},
     {"bigquery", NULL, BIGQUERY_KEYS, NULL, "bigquery_sink", address_of_bigquery},

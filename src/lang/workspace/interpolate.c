@@ -90,18 +90,19 @@ static bool is_credential(const char *url, const Variable *variable) {
            memchr(variable->end, '@', strcspn(variable->end, "/")) != NULL;
 }
 
-static const char *value_of(const Variable *variable) {
-    const char *value = variable->name ? getenv(variable->name) : NULL;
+static const char *value_of(const Loader *loader, const Variable *variable) {
+    const char *value = variable->name ? author_variable(loader->author, variable->name) : NULL;
     return value ? value : variable->fallback;
 }
 
-void interpolate_scalar(Arena *arena, Tree *scalar, bool is_url) {
+void interpolate_scalar(Loader *loader, Tree *scalar, bool is_url) {
+    Arena *arena = &loader->arena;
     if (strstr(scalar->text, STAND_IN) == NULL)
         return;
     const char *at = scalar->text = scalar->written = reveal(arena, scalar->text);
     Buffer out = {0};
     for (Variable variable; next_variable(arena, at, &variable); at = variable.end) {
-        const char *value = value_of(&variable);
+        const char *value = value_of(loader, &variable);
         buffer_add(&out, at, (size_t)(variable.start - at));
         if (value == NULL || !text_is_utf8(slice_of(value)))
             scalar->is_unresolved = true;
@@ -117,7 +118,7 @@ void interpolate_scalar(Arena *arena, Tree *scalar, bool is_url) {
 }
 
 static void check_variable(Loader *loader, const Tree *at, const Variable *variable) {
-    const char *value = value_of(variable);
+    const char *value = value_of(loader, variable);
     if (variable->name == NULL) {
         loader_error(loader, at, "dsl.malformed-interpolation", "this ${ starts no variable");
         findings_hint(&loader->findings,
@@ -126,7 +127,9 @@ static void check_variable(Loader *loader, const Tree *at, const Variable *varia
     } else if (value == NULL && loader->purpose != WORKSPACE_OFFLINE) {
         loader_error(loader, at, "dsl.undefined-variable", "the variable %s is not set",
                      variable->name);
-        findings_hint(&loader->findings, "Export it, or write ${var:%s:fallback}.", variable->name);
+        findings_hint(&loader->findings, "%s, or write ${var:%s:fallback}.",
+                      loader->author->is_guest ? "Give it among the \"variables\"" : "Export it",
+                      variable->name);
     } else if (value != NULL && !text_is_utf8(slice_of(value))) {
         loader_error(loader, at, "dsl.malformed-interpolation",
                      "the value of the variable %s is not in UTF-8", variable->name);
@@ -144,10 +147,11 @@ void interpolate_check(Loader *loader, const Tree *tree) {
     }
 }
 
-const char *interpolate_conceal(Arena *arena, const Tree *scalar, const char *message) {
+const char *interpolate_conceal(Loader *loader, const Tree *scalar, const char *message) {
+    Arena *arena = &loader->arena;
     const char *at = scalar->written && !scalar->is_unresolved ? scalar->written : "";
     for (Variable variable; next_variable(arena, at, &variable); at = variable.end) {
-        const char *value = variable.name ? getenv(variable.name) : NULL;
+        const char *value = variable.name ? author_variable(loader->author, variable.name) : NULL;
         if (value == NULL || strlen(value) < MIN_CONCEALED_BYTES)
             continue;
         Buffer out = {0};

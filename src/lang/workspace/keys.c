@@ -261,7 +261,8 @@ static const Form QUERY = {"query", {QUERY_KEYS}};
 static const Key SERVE_KEYS[] = {
     {"sync", AS_LIST, "Databases to write to", .items = AS_RECORD, .form = &SYNC},
     {"push", AS_LIST, "Webhooks to post to", .items = AS_RECORD, .form = &PUSH},
-    {"query", AS_LIST, "No effect: a view is read by its id", .items = AS_RECORD, .form = &QUERY},
+    {"query", AS_LIST, "How the view is served: type rest is at /v1/views/ID", .items = AS_RECORD,
+     .form = &QUERY},
     {0},
 };
 static const Form INLINE_SERVE = {"inline_serve", {OUTPUT_KEYS, SERVE_KEYS}, &USED_OUTPUT};

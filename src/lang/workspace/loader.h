@@ -35,6 +35,7 @@ typedef struct {
 
 typedef struct Loader {
     Arena arena;
+    const Author *author;
     WorkspacePurpose purpose;
     const char *const *files;
     size_t file_count;
@@ -45,6 +46,7 @@ typedef struct Loader {
     size_t resource_count;
     json_t *index;       /* the number of each id's resource */
     json_t *views;       /* the pipeline that fills each view's table */
+    json_t *used;        /* the part of the index that the present pipeline has referred to */
     json_t *kept;        /* a list of what is to be released at the end */
     const char **unread; /* the texts of the files that could not be parsed */
     size_t unread_count;
@@ -80,11 +82,14 @@ Tree **loader_parse(Loader *loader, const char *file, size_t *count);
 /* interpolate.c. A variable is hidden from the parser, and replaced within its scalar. The first
  * gives NULL, or the place of a character that no text has. */
 const char *interpolate_hide(Arena *arena, Slice text, Slice *hidden);
-void interpolate_scalar(Arena *arena, Tree *scalar, bool is_url);
+void interpolate_scalar(Loader *loader, Tree *scalar, bool is_url);
 /* Reports its variables that are malformed or unset. */
 void interpolate_check(Loader *loader, const Tree *tree);
 /* The message, with the values of the scalar's variables replaced by their names. */
-const char *interpolate_conceal(Arena *arena, const Tree *scalar, const char *message);
+const char *interpolate_conceal(Loader *loader, const Tree *scalar, const char *message);
+
+/* emit.c. A pipeline and the resources that it has used, as one file with no secret in it. */
+const char *loader_emit(Loader *loader, Arena *arena, const Tree *pipeline);
 
 /* workspace.c. The resource that a value names, or NULL, which has then been reported. */
 const Resource *loader_resolve(Loader *loader, const Tree *name, const char *kind);

@@ -139,6 +139,12 @@ static void check_backend(Loader *loader, const Tree *backend, const Tree *syncs
     findings_suggest(&loader->findings, backend->text, ids, count);
 }
 
+static void advise_of_query(Loader *loader, const Tree *at, const char *what) {
+    loader_advise(loader, at, "dsl.setting-has-no-effect", "%s", what);
+    findings_hint(&loader->findings,
+                  "With a \"view\" and type: rest, tailrace serve answers at /v1/views/ID.");
+}
+
 void serve_read_body(Loader *loader, const Tree *body) {
     const Tree *syncs = list_of(body, "sync"), *pushes = list_of(body, "push");
     const Tree *queries = list_of(body, "query");
@@ -148,9 +154,17 @@ void serve_read_body(Loader *loader, const Tree *body) {
         find_target(loader, push, true);
         read_push(loader, push);
     }
-    EACH_ITEM(query, queries)
-        if (tree_is_scalar(tree_get(query, "backend")))
-            check_backend(loader, tree_get(query, "backend"), syncs);
+    EACH_ITEM(query, queries) {
+        const Tree *type = tree_get(query, "type"), *backend = tree_get(query, "backend");
+        if (tree_is_scalar(backend))
+            check_backend(loader, backend, syncs);
+        if (form_is_choice("graphql|mcp", tree_text(type)))
+            advise_of_query(
+                loader, type,
+                arena_printf(&loader->arena, "a query of type %s is not served", tree_shown(type)));
+        else if (tree_is_scalar(backend))
+            advise_of_query(loader, backend, "a query is not served from a sync's database");
+    }
 }
 
 /* written has the sync and table behind each target's table. Tables that have passed a union may
@@ -235,6 +249,10 @@ void assembly_add_serve(Assembly *assembly) {
     json_t *written = loader_keep(loader, json_object()), *is_united;
     const char *table;
     serve_read_body(loader, serve->body);
+    EACH_ITEM(query, list_of(serve->body, "query"))
+        if (assembly->view.wired == NULL && (syncs != NULL || pushes != NULL) &&
+            text_equal(tree_field(query, "type"), "rest") && tree_get(query, "backend") == NULL)
+            advise_of_query(loader, query, "this pipeline has no view to serve");
     EACH_ITEM(sync, syncs) {
         size_t known_errors = loader->error_count;
         if (sync->kind != TREE_MAP)

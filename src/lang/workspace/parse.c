@@ -132,7 +132,7 @@ static Tree *read_scalar(Parser *in, TreeMark at, bool is_url) {
         return fail(in, at, "this text has a NUL character", "");
     Tree *scalar = new_tree(in, TREE_TEXT, at);
     scalar->text = arena_strdup(&in->loader->arena, text);
-    interpolate_scalar(&in->loader->arena, scalar, is_url);
+    interpolate_scalar(in->loader, scalar, is_url);
     in->text_bytes += strlen(scalar->text);
     if (tag ? !text_equal(tag, YAML_STR_TAG) : event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE)
         scalar->kind = tree_kind_of(scalar->text);
@@ -265,7 +265,7 @@ Tree **loader_parse(Loader *loader, const char *file, size_t *count) {
     Document document;
     Tree **documents = NULL, *start = new_tree(&in, TREE_NULL, (TreeMark){1, 1});
     *count = 0;
-    if (!document_load(file, &document, &found)) {
+    if (!document_load(file, loader->author->text, &document, &found)) {
         loader_take(loader, start, &found.items[0]);
         return NULL;
     }

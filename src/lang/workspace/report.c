@@ -172,8 +172,8 @@ static Placed place(Loader *loader, size_t number) {
                   placed.at.line, "column", placed.at.column, "severity", finding_label(finding),
                   "code", finding->code, "resource", printable(arena, tree_field(root, "id")),
                   "path", printable(arena, tree_path(arena, tree)), "message",
-                  printable(arena, interpolate_conceal(arena, tree, finding->message)), "hint",
-                  printable(arena, interpolate_conceal(arena, tree, hint_for(tree, finding))));
+                  printable(arena, interpolate_conceal(loader, tree, finding->message)), "hint",
+                  printable(arena, interpolate_conceal(loader, tree, hint_for(tree, finding))));
     return placed;
 }
 

@@ -3,6 +3,7 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "client/fence.h"
 #include "lang/workspace/connector.h"
 
 static const Key NO_KEYS[] = {{0}};
@@ -146,6 +147,17 @@ static bool check_required(Loader *loader, const Connection *connection) {
     return is_complete;
 }
 
+static void report_error(Loader *loader, const Tree *at, const Error *err) {
+    loader_error(loader, at, "dsl.invalid-config-value", "%s", err->message);
+    findings_hint(&loader->findings, "%s", err->hint);
+}
+
+static void refuse_file(Loader *loader, const Tree *at, const char *what) {
+    Error err;
+    fence_refuse_file(what, &err);
+    report_error(loader, at, &err);
+}
+
 static json_t *take_options(Loader *loader, const Connection *connection, const char *driver_name) {
     json_t *config = loader_keep(loader, json_object());
     EACH_ITEM(member, connection->config) {
@@ -153,6 +165,10 @@ static json_t *take_options(Loader *loader, const Connection *connection, const 
             !connector_takes_option(loader_driver(driver_name), member->key))
             continue;
         const Option *option = option_find(loader_driver(driver_name)->options, member->key);
+        if (option->is_path && loader->author->is_guest) {
+            refuse_file(loader, member, "a file");
+            continue;
+        }
         json_object_set_new(config, option->name,
                             option->is_path && tree_is_scalar(member)
                                 ? json_string(address_beside(&loader->arena, member, member->text))
@@ -183,19 +199,56 @@ static bool has_unresolved(const Tree *config) {
     return false;
 }
 
+static const Driver *driver_of(const Connector *connector) {
+    return loader_driver(connector->writer ? connector->writer : connector->reader);
+}
+
 static void resolve(Loader *loader, Connection *connection, const char *text) {
-    const Driver *writer = loader_driver(connection->connector->writer);
-    const Driver *driver = writer ? writer : loader_driver(connection->connector->reader);
+    const Driver *driver = driver_of(connection->connector);
     const Tree *url = tree_get(connection->config, "url");
     Address *address = &connection->address;
     Error err;
-    if (!driver->resolve(&loader->arena, text, address, &err) ||
+    if (!author_resolve(loader->author, &loader->arena, driver, text, address, &err) ||
         ((!text_is_utf8(slice_of(address->secret)) || !text_is_utf8(slice_of(address->shown))) &&
          !error_set(&err, ERR_CONFIG, "the address is not in UTF-8"))) {
         *address = (Address){"", "", ""};
-        loader_error(loader, url ? url : connection->config, "dsl.invalid-config-value", "%s",
-                     err.message);
-        findings_hint(&loader->findings, "%s", err.hint);
+        report_error(loader, url ? url : connection->config, &err);
+    }
+}
+
+static const Tree *named_connection(const Connection *connection) {
+    const Connector *connector = connection->connector;
+    return connector && connector->address && connector->keys && !connector->is_one_table
+               ? tree_get(connection->config, "connection")
+               : NULL;
+}
+
+/* An address that is not recalled must be a whole one, which a webhook's host is not. */
+static void recall(Loader *loader, Connection *connection, const Tree *name) {
+    const Tree *rival =
+        connection_get(connection, "url|host|path|user|username|password|database|serviceAccount");
+    const char *text = tree_text(name);
+    Address address;
+    Error err;
+    if (rival != NULL) {
+        loader_error(loader, rival, "dsl.invalid-config-value",
+                     "\"%s\" does not go with \"connection\"", rival->key);
+        findings_hint(&loader->findings,
+                      "To give another address or credential, leave \"connection\" out.");
+    } else if (loader->purpose == WORKSPACE_OFFLINE || name->is_unresolved) {
+        return;
+    } else if (!author_recall(loader->author, &loader->arena, text, &address, &err)) {
+        report_error(loader, name, &err);
+    } else if (!driver_of(connection->connector)->claims(address.secret ? address.shown : text) ||
+               (address.secret == NULL && connection->connector->is_for_push)) {
+        loader_error(loader, name, "dsl.missing-reference", "this is no saved connection of %s",
+                     connection->connector->name);
+        findings_hint(&loader->findings, "See tailrace connection list.");
+    } else if (address.secret != NULL) {
+        connection->address = address;
+        connection->is_recalled = true;
+    } else {
+        resolve(loader, connection, text);
     }
 }
 
@@ -203,7 +256,11 @@ static void connect_drivers(Loader *loader, Connection *connection, size_t known
     const Connector *connector = connection->connector;
     const Driver *reader = loader_driver(connector->reader);
     const Driver *writer = loader_driver(connector->writer);
-    const char *text = connector->address(loader, connection);
+    if (loader->author->is_guest && connector->is_one_table) {
+        refuse_file(loader, tree_get(connection->tree, "connector"), "a CSV file");
+        return;
+    }
+    const char *text = named_connection(connection) ? NULL : connector->address(loader, connection);
     bool is_complete = text != NULL && check_required(loader, connection);
     if (connector->is_one_table)
         json_object_set_new(connection->reader_config, "path",
@@ -230,7 +287,9 @@ static const char *own_schema_of(Arena *arena, const Connection *connection) {
         return connection->schema;
     if (connector->default_schema != NULL)
         return connector->default_schema;
-    return url_parse(arena, tree_field(connection->config, "url"), &url, &err) && url.path[0]
+    const char *text = connection->address.shown[0] ? connection->address.shown
+                                                    : tree_field(connection->config, "url");
+    return url_parse(arena, text, &url, &err) && url.path[0]
                ? url.path
                : tree_field(connection->config, "database");
 }
@@ -243,6 +302,8 @@ Connection *connection_read(Loader *loader, const Tree *tree) {
         tree, tree_is(config, TREE_MAP) ? config : loader_absent(loader, tree, "config"), connector,
         connector && connector->default_schema ? tree_field(config, "schema") : "",
         .address = {"", "", ""}};
+    if (named_connection(connection) != NULL)
+        recall(loader, connection, named_connection(connection));
     connection->own_schema = own_schema_of(&loader->arena, connection);
     connection->reader_config =
         take_options(loader, connection, connector ? connector->reader : NULL);

@@ -44,8 +44,10 @@ const Resource *loader_resolve(Loader *loader, const Tree *name, const char *kin
     const Resource *found = find_resource(loader, tree_text(name));
     if (tree_text(name)[0] == '\0' || (found ? !found->kind[0] : may_be_unread(loader, name->text)))
         return NULL;
-    if (found != NULL && text_equal(found->kind, kind))
+    if (found != NULL && text_equal(found->kind, kind)) {
+        json_object_set(loader->used, found->id, json_object_get(loader->index, found->id));
         return found;
+    }
     if (found != NULL) {
         loader_error(loader, name, "dsl.missing-reference", "\"%.128s\" is a %s, and no %s",
                      tree_shown(name), found->kind, kind);
@@ -111,7 +113,8 @@ static void add_source(Workspace *workspace, Resource *resource, size_t known_er
                               connection->address,
                               connection->schema,
                               connection->reader_config,
-                              loader->error_count > known_errors};
+                              loader->error_count > known_errors,
+                              connection->is_recalled};
     ARENA_PUSH(&loader->arena, workspace->sources, workspace->source_count, source);
 }
 
@@ -142,8 +145,12 @@ static void compile(Workspace *workspace, const Resource *resource) {
         serve_read_body(loader, resource->tree);
     } else if (text_equal(resource->kind, "pipeline")) {
         Definition *definition = ARENA_NEW(&loader->arena, Definition, 1);
+        json_object_clear(loader->used);
         pipeline_assemble(loader, resource->tree, definition,
                           &loader->places[workspace->definition_count]);
+        author_sign(loader->author, definition);
+        if (loader->purpose == WORKSPACE_TO_RUN && loader->error_count == 0)
+            definition->text = loader_emit(loader, &definition->arena, resource->tree);
         ARENA_PUSH(&loader->arena, workspace->definitions, workspace->definition_count, definition);
     }
 }
@@ -163,17 +170,19 @@ static void build_plans(Workspace *workspace) {
     }
 }
 
-void workspace_read(const char *const *files, size_t count, WorkspacePurpose purpose,
-                    Workspace *workspace) {
+void workspace_read(const Author *author, const char *const *files, size_t count,
+                    WorkspacePurpose purpose, Workspace *workspace) {
     Loader *loader = memory_zeroed(sizeof *loader);
     *workspace = (Workspace){.loader = loader};
-    *loader = (Loader){.purpose = purpose,
+    *loader = (Loader){.author = author,
+                       .purpose = purpose,
                        .files = files,
                        .file_count = count,
                        .findings = {&loader->arena},
                        .kept = json_array()};
     loader->index = loader_keep(loader, json_object());
     loader->views = loader_keep(loader, json_object());
+    loader->used = loader_keep(loader, json_object());
     for (size_t i = 0, found; i < count; i++) {
         Tree **documents = loader_parse(loader, files[i], &found);
         for (size_t j = 0; j < found; j++)
@@ -202,7 +211,7 @@ bool workspace_claims(const char *file) {
     Document document;
     bool claims = false;
     const char *text =
-        document_load(file, &document, &(Findings){&arena}) ? document.text.data : "";
+        document_load(file, NULL, &document, &(Findings){&arena}) ? document.text.data : "";
     for (const char *at = text; !claims && (at = strstr(at, "version")) != NULL; at++) {
         const char *line = at, *value = at + strlen("version");
         while (line > text && strchr("\r\n#", line[-1]) == NULL)

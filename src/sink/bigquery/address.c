@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "client/fence.h"
 #include "sink/bigquery/token.h"
 
 #define SCHEME "bigquery://"
@@ -100,6 +101,8 @@ static bool take_parameters(Arena *arena, const Url *url, const char *folder, Bq
     for (size_t i = 0; i < url->parameter_count; i++) {
         const UrlParameter *given = &url->parameters[i];
         bool is_endpoint = text_equal(given->name, "endpoint");
+        if (address->is_guests && text_matches(given->name, "*_file"))
+            return fence_refuse_file("a file", err);
         if (text_equal(given->name, "key_file")) {
             *key_file = given->value;
         } else if (text_equal(given->name, "ca_file")) {
@@ -144,7 +147,8 @@ static bool check_ids(const BqAddress *address, Error *err) {
     return error_hint(err, "Write it as " BQ_ADDRESS_FORM);
 }
 
-static bool parse(Arena *arena, const json_t *given, BqAddress *address, Error *err) {
+static bool parse(Arena *arena, const json_t *given, bool is_guests, BqAddress *address,
+                  Error *err) {
     const char *project = text_after(field_text(given, "url"), SCHEME);
     if (project == NULL)
         return error_set(err, ERR_CONFIG, "the address is not in UTF-8");
@@ -156,10 +160,15 @@ static bool parse(Arena *arena, const json_t *given, BqAddress *address, Error *
     if (!url_parse(arena, arena_printf(arena, SCHEME "project%s", project + project_size), &url,
                    err))
         return error_hint(err, "Write it as " BQ_ADDRESS_FORM ", with any @ in PATH as %%40.");
-    *address = (BqAddress){arena_text(arena, (Slice){project, project_size}), url.path};
+    *address = (BqAddress){arena_text(arena, (Slice){project, project_size}), url.path,
+                           .is_guests = is_guests};
     take_table_set(arena, field_text(given, "table_set"), address);
     if (!take_parameters(arena, &url, folder, address, &key_file, err))
         return false;
+    if (is_guests && !is_json(key)) {
+        error_set(err, ERR_CONFIG, "over the API, a key is given as its JSON, and not as a file");
+        return error_hint(err, "Save a connection with the key as its credential.");
+    }
     if (key_file[0] == '\0' && key[0] == '\0') {
         error_set(err, ERR_CONFIG, "the BigQuery address names no key");
         return error_hint(err, "Add ?key_file=PATH, for the JSON key of a service account.");
@@ -169,10 +178,10 @@ static bool parse(Arena *arena, const json_t *given, BqAddress *address, Error *
            take_key(arena, key, address, err) && check_ids(address, err);
 }
 
-bool bq_resolve_address(Arena *arena, const char *text, Address *address, Error *err) {
+static bool resolve(Arena *arena, const char *text, bool is_guests, Address *address, Error *err) {
     json_t *given = is_json(text) ? json_loads(text, 0, NULL) : json_pack("{ss}", "url", text);
     BqAddress parts;
-    bool is_parsed = parse(arena, given, &parts, err);
+    bool is_parsed = parse(arena, given, is_guests, &parts, err);
     json_decref(given);
     if (!is_parsed)
         return false;
@@ -182,10 +191,20 @@ bool bq_resolve_address(Arena *arena, const char *text, Address *address, Error 
                                "key_id", parts.key_id, "private_key", parts.private_key);
     if (secret == NULL)
         return error_set(err, ERR_CONFIG, "the address is not in UTF-8");
+    if (is_guests)
+        json_object_set_new(secret, FENCE_MEMBER, json_true());
     address->secret = json_finish(arena, secret);
     address->shown = address->identity =
         arena_printf(arena, SCHEME "%s/%s", parts.project, parts.dataset);
     return true;
+}
+
+bool bq_resolve_address(Arena *arena, const char *text, Address *address, Error *err) {
+    return resolve(arena, text, false, address, err);
+}
+
+bool bq_resolve_guest(Arena *arena, const char *text, Address *address, Error *err) {
+    return resolve(arena, text, true, address, err);
 }
 
 bool bq_read_secret(Arena *arena, const char *secret, BqAddress *address, Error *err) {
@@ -199,6 +218,7 @@ bool bq_read_secret(Arena *arena, const char *secret, BqAddress *address, Error 
         copy_field(arena, json, "email"),
         copy_field(arena, json, "key_id"),
         copy_field(arena, json, "private_key"),
+        field_is(json, FENCE_MEMBER),
     };
     json_decref(json);
     return check_ids(address, err);

@@ -13,6 +13,7 @@ typedef struct {
     const char *endpoint, *token_url;
     const char *ca_file; /* NULL for the system's authorities */
     const char *email, *key_id, *private_key;
+    bool is_guests; /* see client/fence.h */
 } BqAddress;
 
 bool bq_is_address(const char *text);
@@ -20,4 +21,5 @@ bool bq_is_address(const char *text);
  * {"url", "folder" that paths start from, and for what the url lacks, "table_set" and "key"}. The
  * last is the key's JSON or the path of its file. */
 MUST_USE bool bq_resolve_address(Arena *arena, const char *text, Address *address, Error *err);
+MUST_USE bool bq_resolve_guest(Arena *arena, const char *text, Address *address, Error *err);
 MUST_USE bool bq_read_secret(Arena *arena, const char *secret, BqAddress *address, Error *err);

@@ -26,6 +26,7 @@ bool bq_service_open(BqService *service, Arena *arena, const char *secret, const
     service->options =
         (HttpOptions){.ca_file = service->address.ca_file, .stop = stop, .timeout_ms = TIMEOUT_MS};
     service->options.plain_is_direct = true;
+    service->options.is_guests = service->address.is_guests;
     bq_token_init(&service->token, &service->address, &service->options);
     return is_read;
 }

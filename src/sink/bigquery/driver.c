@@ -252,7 +252,7 @@ static bool copy_publish(Sink *base, const Refusals *refusals, Error *err) {
 
 const SinkDriver sink_bigquery = {
     .base = {"bigquery_sink", ROLE_SINK, BQ_ADDRESS_FORM, sink_naming_options, bq_is_address,
-             bq_resolve_address},
+             bq_resolve_address, .resolve_guest = bq_resolve_guest},
     .hashes_rows = true,
     .commit_interval_ms = COMMIT_INTERVAL_MS,
     .open = open_sink,

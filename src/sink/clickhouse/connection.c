@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "client/fence.h"
 #include "store/secret.h"
 
 /* Without these the server may drop a column it does not know, turn NULL into 0, answer before it
@@ -24,12 +25,12 @@ bool ch_is_address(const char *text) {
 
 typedef struct {
     Url url;
-    bool secure;
+    bool secure, is_guests;
     const char *ca_file;
 } ChAddress;
 
 static bool parse_address(Arena *arena, const char *text, ChAddress *address, Error *err) {
-    *address = (ChAddress){0};
+    *address = (ChAddress){.is_guests = fence_unmark(&text)};
     Url *url = &address->url;
     if (!url_parse(arena, text, url, err))
         return false;
@@ -42,6 +43,8 @@ static bool parse_address(Arena *arena, const char *text, ChAddress *address, Er
             error_set(err, ERR_CONFIG, "the ClickHouse address has a parameter that is not known");
             return error_hint(err, "The only one is ca_file=PATH, with clickhouse+https://.");
         }
+        if (address->is_guests)
+            return fence_refuse_file("ca_file", err);
         address->ca_file = path_absolute(arena, url->parameters[i].value);
     }
     return true;
@@ -67,6 +70,11 @@ bool ch_resolve_address(Arena *arena, const char *text, Address *address, Error 
     return true;
 }
 
+/* The secret starts as the text does, and so keeps the mark. */
+bool ch_resolve_guest(Arena *arena, const char *text, Address *address, Error *err) {
+    return ch_resolve_address(arena, fence_mark(arena, text), address, err);
+}
+
 bool ch_open(ChConnection *connection, const char *address, const Owner *owner, Error *err) {
     *connection = (ChConnection){0};
     Arena *arena = &connection->arena;
@@ -83,8 +91,9 @@ bool ch_open(ChConnection *connection, const char *address, const Owner *owner, 
     connection->database = parsed.url.path;
     connection->query_prefix = arena_printf(arena, "tailrace-%s-", owner->uid);
     connection->id = secret_random_id(arena, 6);
-    connection->http = http_open(
-        &(HttpOptions){parsed.url.user, parsed.url.password, parsed.ca_file, owner->stop});
+    connection->http =
+        http_open(&(HttpOptions){parsed.url.user, parsed.url.password, parsed.ca_file, owner->stop,
+                                 .is_guests = parsed.is_guests});
     connection->compressor = memory_check(ZSTD_createCCtx());
     return true;
 }

@@ -25,6 +25,7 @@ typedef struct {
 
 bool ch_is_address(const char *text);
 bool ch_resolve_address(Arena *arena, const char *text, Address *address, Error *err);
+bool ch_resolve_guest(Arena *arena, const char *text, Address *address, Error *err);
 
 /* Sends nothing yet. ch_close must follow even if it fails. */
 MUST_USE bool ch_open(ChConnection *connection, const char *address, const Owner *owner,

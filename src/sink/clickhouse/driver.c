@@ -196,7 +196,8 @@ static bool loader_seal(Loader *loader, Target *target, Error *err) {
 
 const SinkDriver sink_clickhouse = {
     .base = {"clickhouse_sink", ROLE_SINK, "clickhouse[+https]://user:password@host:8123/database",
-             sink_naming_options, ch_is_address, ch_resolve_address},
+             sink_naming_options, ch_is_address, ch_resolve_address,
+             .resolve_guest = ch_resolve_guest},
     .hashes_rows = true,
     .commit_interval_ms = COMMIT_INTERVAL_MS,
     .open = open_sink,

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "client/fence.h"
 
 #define MEMBER(name) offsetof(IceAddress, name)
 
@@ -107,11 +108,12 @@ static bool check_parts(const IceAddress *address, Error *err) {
 }
 
 bool ice_parse_address(Arena *arena, const char *text, IceAddress *address, Error *err) {
-    *address = (IceAddress){0};
+    *address = (IceAddress){.is_guests = fence_unmark(&text)};
     for (size_t i = 0; i < COUNT_OF(PARAMETERS); i++)
         *member(address, &PARAMETERS[i]) = "";
     if (text_after(text, "iceberg:") != NULL)
-        return parse_folder(arena, text_after(text, "iceberg:"), address, err);
+        return address->is_guests ? fence_refuse_file("a folder", err)
+                                  : parse_folder(arena, text_after(text, "iceberg:"), address, err);
     Url url;
     if (!url_parse(arena, text_after(text, "iceberg+"), &url, err))
         return false;
@@ -130,6 +132,8 @@ bool ice_parse_address(Arena *arena, const char *text, IceAddress *address, Erro
     for (size_t i = 0; i < url.parameter_count; i++)
         if (!take_parameter(address, &url.parameters[i], err))
             return false;
+    if (address->is_guests && address->ca_file[0] != '\0')
+        return fence_refuse_file("ca_file", err);
     address->space = address->space[0] ? address->space : "default";
     address->ca_file = address->ca_file[0] ? path_absolute(arena, address->ca_file) : "";
     return check_parts(address, err);
@@ -144,7 +148,7 @@ static const char *complete(Arena *arena, const char *text, IceAddress *address)
         const char *value = *member(address, &PARAMETERS[i]);
         for (size_t j = 0; j < 2 && (i < FIRST_OF_KEY || address->s3.access_key[0] == '\0'); j++) {
             const char *variable = PARAMETERS[i].variables[j],
-                       *set = variable ? getenv(variable) : NULL;
+                       *set = variable && !address->is_guests ? getenv(variable) : NULL;
             value = value[0] == '\0' && set != NULL ? set : value;
         }
         if (value[0] == '\0')
@@ -175,4 +179,9 @@ bool ice_resolve_address(Arena *arena, const char *text, Address *address, Error
     address->shown = arena_printf(arena, "iceberg+%s", buffer_finish(&place, arena));
     address->identity = arena_printf(arena, "iceberg%s", strstr(address->shown, "://"));
     return ice_parse_address(arena, address->secret, &parsed, err);
+}
+
+/* The secret starts as the text does, and so keeps the mark. */
+bool ice_resolve_guest(Arena *arena, const char *text, Address *address, Error *err) {
+    return ice_resolve_address(arena, fence_mark(arena, text), address, err);
 }

@@ -17,6 +17,7 @@ typedef struct {
     const char *sigv4; /* the service for which requests to the catalog are signed */
     const char *ca_file;
     S3Access s3;
+    bool is_guests; /* see client/fence.h */
 } IceAddress;
 
 /* From the catalog, for a time. */
@@ -26,6 +27,7 @@ static inline bool ice_borrows_key(const IceAddress *address) {
 
 bool ice_is_address(const char *text);
 bool ice_resolve_address(Arena *arena, const char *text, Address *address, Error *err);
+bool ice_resolve_guest(Arena *arena, const char *text, Address *address, Error *err);
 MUST_USE bool ice_parse_address(Arena *arena, const char *text, IceAddress *address, Error *err);
 /* Whether it can stand in a header, or in a URL. */
 bool ice_is_one_word(const char *text);

@@ -52,7 +52,7 @@ static bool highest_version(Sink *base, const Target *target, Version *version, 
 
 const SinkDriver sink_iceberg = {
     .base = {"iceberg_sink", ROLE_SINK, "iceberg:DIR, or iceberg+https://catalog?warehouse=NAME",
-             OPTIONS, ice_is_address, ice_resolve_address},
+             OPTIONS, ice_is_address, ice_resolve_address, .resolve_guest = ice_resolve_guest},
     .hashes_rows = true,
     .stages_copies = true,
     .max_loaders = MAX_LOADERS,

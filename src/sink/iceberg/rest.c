@@ -175,8 +175,7 @@ static bool open_catalog(Catalog *catalog, Error *err) {
     const IceAddress *address = catalog->address;
     const char *warehouse = encoded(arena, address->warehouse), *space;
     Answer answer;
-    catalog->http =
-        s3_connect(&address->s3, address->sigv4, address->ca_file, catalog->storage->stop);
+    catalog->http = s3_connect(&address->s3, address->sigv4, address, catalog->storage->stop);
     buffer_add_text(&catalog->token, address->token);
     if (!send_request(catalog,
                       arena_printf(arena, "%s/v1/config%s%s", address->url,

@@ -23,10 +23,12 @@ static const char *region_of(const S3Access *access) {
     return access->region[0] ? access->region : "us-east-1";
 }
 
-Http *s3_connect(const S3Access *access, const char *service, const char *ca_file,
+Http *s3_connect(const S3Access *access, const char *service, const IceAddress *address,
                  const Event *stop) {
     Arena arena = {0};
-    HttpOptions options = {.ca_file = ca_file[0] ? ca_file : NULL, .stop = stop};
+    HttpOptions options = {.ca_file = address->ca_file[0] ? address->ca_file : NULL,
+                           .stop = stop,
+                           .is_guests = address->is_guests};
     if (access->access_key[0] != '\0' && service[0] != '\0') {
         options.user = access->access_key;
         options.password = access->secret_key;

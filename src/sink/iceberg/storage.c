@@ -27,7 +27,7 @@ void storage_use(Storage *storage, const S3Access *access) {
         (S3Access){arena_strdup(arena, access->endpoint), arena_strdup(arena, access->region),
                    arena_strdup(arena, access->access_key), arena_strdup(arena, access->secret_key),
                    arena_strdup(arena, access->session_token)};
-    storage->http = s3_connect(own, "s3", storage->address->ca_file, storage->stop);
+    storage->http = s3_connect(own, "s3", storage->address, storage->stop);
 }
 
 void storage_close(Storage *storage) {

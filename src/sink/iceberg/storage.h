@@ -55,7 +55,7 @@ bool s3_list(Storage *storage, Arena *arena, const char *folder, Names *names, E
 bool s3_remove(Storage *storage, const char *location, Error *err);
 bool s3_upload(Storage *storage, const char *location, int fd, Error *err);
 /* A connection whose requests are signed for that service, if there is a key. */
-Http *s3_connect(const S3Access *access, const char *service, const char *ca_file,
+Http *s3_connect(const S3Access *access, const char *service, const IceAddress *address,
                  const Event *stop);
 /* Adds the one or two headers that a signed request needs. */
 void s3_add_headers(Arena *arena, const S3Access *access, Slice body, const char **headers,

@@ -221,7 +221,8 @@ static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
 
 const SinkDriver sink_mysql = {
     .base = {"mysql_sink", ROLE_SINK, "mysql://user:password@host:3306/database",
-             sink_naming_options, my_is_address, my_resolve_address},
+             sink_naming_options, my_is_address, my_resolve_address,
+             .resolve_guest = my_resolve_guest},
     .approximate = my_sink_approximate,
     .open = open_sink,
     .open_lane = sql_open_lane,

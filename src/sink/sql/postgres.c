@@ -128,7 +128,8 @@ static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
 
 const SinkDriver sink_postgres = {
     .base = {"postgres_sink", ROLE_SINK, "postgres://user:password@host:5432/database",
-             sink_naming_options, pg_is_address, pg_resolve_address},
+             sink_naming_options, pg_is_address, pg_resolve_address,
+             .resolve_guest = pg_resolve_guest},
     .open = open_sink,
     .open_lane = sql_open_lane,
     .approximate = pg_sink_approximate,

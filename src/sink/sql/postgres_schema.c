@@ -1,7 +1,7 @@
 /* Creates schemas, types and tables in a PostgreSQL destination. */
+#include "base/json.h"
 #include "base/text.h"
 #include "sink/sql/postgres.h"
-#include "base/json.h"
 
 /* In a dry run, what several tables need is still missing for the second. */
 static bool change_once(SqlSink *sink, const char *sql, Error *err) {
@@ -85,10 +85,11 @@ bool pg_sink_create(SqlSink *sink, const SqlTable *sql_table, const SqlRelation 
     if (relation == &sql_table->mirror && table->key_count > 0)
         buffer_printf(&columns, ", PRIMARY KEY (%s)", pg_sink_key_sql(arena, sql_table));
     /* A document is replaced whenever a part changes. With room on its page, no index is. */
-    bool is_view = text_equal(field_text(sink->node->use, "kind"), "view");
+    bool is_view = sink->node != NULL && text_equal(field_text(sink->node->use, "kind"), "view");
     return sql_change(sink,
                       arena_printf(arena, "CREATE TABLE %s (%s)%s", relation->sql_name,
-                                   buffer_finish(&columns, arena), is_view ? " WITH (fillfactor = 85)" : ""),
+                                   buffer_finish(&columns, arena),
+                                   is_view ? " WITH (fillfactor = 85)" : ""),
                       err) ||
            error_wrap(err, "creating %s", sql_table->target->name);
 }

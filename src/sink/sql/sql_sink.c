@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "store/migrations.h"
 
 SqlSink *sql_open(const SqlDialect *dialect, const Node *node, const Owner *owner) {
     static atomic_uint serial;
@@ -56,6 +57,9 @@ static void place_table(SqlSink *sink, SqlTable *table, Target *target, Findings
     table->staging.computed = ARENA_NEW(arena, bool, column_count);
     table->needs_type = ARENA_NEW(arena, bool, column_count);
     target->name = table->mirror.sql_name;
+    if (sink->node->is_guests && migrations_is_ours(table->mirror.name))
+        findings_add(findings, FINDING_PROBLEM, "the name %s is kept for Tailrace's own use",
+                     target->name);
     if (strlen(table->mirror.name) > sink->dialect->max_name_bytes) {
         findings_add(findings, FINDING_PROBLEM, "the name %s is longer than %zu bytes",
                      target->name, sink->dialect->max_name_bytes);

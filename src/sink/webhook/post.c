@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "client/fence.h"
 #include "client/http.h"
 #include "data/row_json.h"
 #include "sink/webhook/webhook.h"
@@ -25,11 +26,13 @@ struct Poster {
 Poster *poster_open(const Node *node, const char *pipeline, const Event *stop) {
     Poster *poster = memory_zeroed(sizeof *poster);
     const char *ca_file = config_text(&node->config, "ca_file");
+    json_t *secrets = json_loads(node->address.secret, 0, NULL);
     HttpOptions options = {.ca_file = ca_file[0] ? ca_file : NULL,
                            .stop = stop,
-                           .timeout_ms = (int)config_duration_ms(&node->config, "timeout")};
-    *poster = (Poster){http_open(&options), pipeline, field_text(node->config.values, "topic"),
-                       json_loads(node->address.secret, 0, NULL)};
+                           .timeout_ms = (int)config_duration_ms(&node->config, "timeout"),
+                           .is_guests = field_is(secrets, FENCE_MEMBER)};
+    *poster =
+        (Poster){http_open(&options), pipeline, field_text(node->config.values, "topic"), secrets};
     return poster;
 }
 

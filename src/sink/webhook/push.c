@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "client/fence.h"
 #include "data/keys.h"
 #include "plan/sink.h"
 #include "sink/webhook/format.h"
@@ -240,6 +241,13 @@ static bool resolve(Arena *arena, const char *text, Address *address, Error *err
     return true;
 }
 
+static bool resolve_guest(Arena *arena, const char *text, Address *address, Error *err) {
+    if (!resolve(arena, text, address, err))
+        return false;
+    address->secret = json_finish(arena, json_pack("{ss sb}", "url", text, FENCE_MEMBER, true));
+    return true;
+}
+
 static void check(const Config *config, const char *path, Findings *findings) {
     const char *topic = config_text(config, "topic");
     webhook_check(config, path, findings);
@@ -259,7 +267,7 @@ static const Option OPTIONS[] = {
 
 const SinkDriver sink_push = {
     .base = {"webhook_push", ROLE_SINK, "https://host/path", OPTIONS, webhook_is_address, resolve,
-             check},
+             check, resolve_guest},
     .keeps_history = true,
     .wants_old_rows = true,
     .max_loaders = 1,

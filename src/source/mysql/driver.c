@@ -70,7 +70,7 @@ static const Option OPTIONS[] = {SELECTION_OPTIONS, {0}};
 
 const SourceDriver source_mysql = {
     .base = {"mysql_source", ROLE_SOURCE, "mysql://user:password@host:3306/database", OPTIONS,
-             my_is_address, my_resolve_address},
+             my_is_address, my_resolve_address, .resolve_guest = my_resolve_guest},
     .copies_loosely = true,
     .open = open_source,
     .close = close_source,

@@ -62,7 +62,7 @@ static const Option OPTIONS[] = {
 
 const SourceDriver source_postgres = {
     .base = {"postgres_source", ROLE_SOURCE, "postgres://user:password@host:5432/database", OPTIONS,
-             pg_is_address, pg_resolve_address},
+             pg_is_address, pg_resolve_address, .resolve_guest = pg_resolve_guest},
     .open = open_source,
     .close = close_source,
     .survey = pg_survey,

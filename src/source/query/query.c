@@ -4,6 +4,7 @@
 #include "client/pg_value.h"
 #include "client/scan.h"
 #include "plan/reader.h"
+#include "source/query/confine.h"
 #include "source/query/latest.h"
 
 static const Option OPTIONS[] = {
@@ -81,8 +82,14 @@ static const Table *describe(const ReaderSetup *setup, void **state, Error *err)
     Db *db = setup->db;
     Query *query = *state = ARENA_NEW(arena, Query, 1);
     query->table.label = setup->node->id;
-    if (!latest_rewrite(arena, config_text(&setup->node->config, "sql"), &query->sql, err) ||
-        !(db->kind == DB_POSTGRES ? describe_postgres : describe_sqlite)(db, arena, query, err))
+    bool is_guests = setup->node->is_guests;
+    bool described =
+        (!is_guests || confine_begin(db, arena, err)) &&
+        latest_rewrite(arena, config_text(&setup->node->config, "sql"), &query->sql, err) &&
+        (db->kind == DB_POSTGRES ? describe_postgres : describe_sqlite)(db, arena, query, err);
+    if (is_guests)
+        confine_end(db);
+    if (!described)
         return NULL;
     if (query->table.column_count == 0) {
         error_set(err, ERR_CONFIG, "it must be a query that gives columns");
@@ -96,11 +103,17 @@ static bool read_rows(const ReaderSetup *setup, void *state, const Reception *re
                       Error *err) {
     const Query *query = state;
     Db *db = setup->db;
-    return (db->kind != DB_POSTGRES ||
-            db_exec(db, PG_PLAN_FREELY("on") ", set_config('enable_bitmapscan', 'on', true)",
-                    NO_PARAMS, err)) &&
-           scan_table(db, &query->table, arena_printf(setup->arena, "(%s) answer", query->sql),
-                      reception->take, reception->context, err);
+    bool is_guests = setup->node->is_guests;
+    bool was_read =
+        (!is_guests || confine_begin(db, setup->arena, err)) &&
+        (db->kind != DB_POSTGRES ||
+         db_exec(db, PG_PLAN_FREELY("on") ", set_config('enable_bitmapscan', 'on', true)",
+                 NO_PARAMS, err)) &&
+        scan_table(db, &query->table, arena_printf(setup->arena, "(%s) answer", query->sql),
+                   reception->take, reception->context, err);
+    if (is_guests)
+        confine_end(db);
+    return was_read;
 }
 
 static void check(const Config *config, const char *path, Findings *findings) {

@@ -38,7 +38,7 @@ def test_googles_own_client_works_with_it(stand_in, tmp_path):
     (tmp_path / "key.json").write_text(json.dumps(key))
     env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "METADATA_SERVER_DETECTION": "none"}
     env["NODE_PATH"] = str(fetched_server("bigquery-client"))
-    command = ["node", HERE / "client.js", stand_in.url, tmp_path / "key.json", "mirror"]
+    command = ["node", HERE / "client.cjs", stand_in.url, tmp_path / "key.json", "mirror"]
     seen = json.loads(subprocess.check_output(command, env=env, timeout=120))
 
     assert sorted(seen.pop("rows"), key=len) == [

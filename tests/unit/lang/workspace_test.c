@@ -34,7 +34,8 @@ static void read_pipeline(Reading *reading, const char *keys, const char *others
     fclose(out);
     const char **files = ARENA_NEW(&reading->arena, const char *, 1);
     files[0] = file;
-    workspace_read(files, 1, WORKSPACE_TO_RUN, &reading->workspace);
+    static const Author OPERATOR = {0};
+    workspace_read(&OPERATOR, files, 1, WORKSPACE_TO_RUN, &reading->workspace);
     unlink(file);
     if (workspace_has_errors(&reading->workspace))
         fail_msg("%s: %s", keys,
