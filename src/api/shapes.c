@@ -41,7 +41,7 @@ static const char *const SHAPES[][2] = {
      "{id:int table:text op:text lsn:text key:object? row:object? reason:text stored_at:time}"},
     {"Difference", "{kind:text key:object}"},
     {"Verdict",
-     "{id:text equal:bool running:bool not_carried:[text] tables:[{name:text to?:text "
+     "{id:text equal:bool running:bool not_carried:[text] tables:[{name:text from?:text to?:text "
      "source_rows:int destination_rows:int missing:int extra:int differing:int unsettled:int "
      "repaired?:int keys:[Difference] keys_before_repair?:[Difference]}]}"},
     {"Diagnostic", "{file:text line:int column:int severity:(error|warning) code:text "

@@ -215,7 +215,7 @@ export function wizardPage() {
         "div",
         { "data-key": "findings" },
         verdict?.diagnostics.map(({ severity, message, hint }) =>
-          notice(severity === "error" ? "bad" : "warn", message, hint),
+          notice(severity === "error" ? "bad" : "warn", message, hint.includes("--on-full-load") ? "Choose above what to do with them. Or edit as text, and give a \"prefix\"." : hint),
         ),
         verdict?.valid &&
           notice(

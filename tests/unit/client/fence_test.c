@@ -1,6 +1,6 @@
 #include "client/fence.h"
 
-#include "check.h"
+#include "unit.h"
 
 static Reach judge(const char *host, const char *allowed) {
     Network address, range;

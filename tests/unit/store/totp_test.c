@@ -1,6 +1,6 @@
 #include "store/accounts/totp.h"
 
-#include "check.h"
+#include "unit.h"
 
 /* The SHA-1 vectors of RFC 6238, appendix B, less their first two digits. */
 static void a_code_holds_for_its_step_and_the_two_beside_it(void **state) {
