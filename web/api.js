@@ -62,6 +62,11 @@ export async function call(method, url, body, reviver) {
     throw new ApiError(0, "The server does not answer", "Check that tailrace serve is running.");
   }
   if (response.ok) return reply;
+  if (reply.error?.code === "csrf" && current !== null) {
+    const stale = current.csrf_token; // another tab may have logged in again
+    await loadSession();
+    if (session().csrf_token !== stale) return call(method, url, body, reviver);
+  }
   if (response.status === 401 && current !== null) {
     current = null;
     dispatchEvent(new Event("loggedout"));

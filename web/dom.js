@@ -41,6 +41,7 @@ function identity(node) {
 
 /** @param {Element} old @param {Element} next */
 function patchElement(old, next) {
+  if (old instanceof HTMLFormElement) return; // it keeps its own state
   const choice = next instanceof HTMLSelectElement && next.onchange ? next.value : null;
   for (const name of old.getAttributeNames())
     if (!next.hasAttribute(name) && name !== "open" && name !== "style") old.removeAttribute(name);

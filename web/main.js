@@ -53,6 +53,9 @@ const root = /** @type {HTMLElement} */ (document.getElementById("app"));
 let page = null;
 /** @type {unknown} */
 let fault = null;
+/** What was being typed when the login ended. @type {{page: Page, place: string, user: string} | null} */
+let unsaved = null;
+let shownTo = "";
 let [place, isReady, isFramed, timer, turn, sessionTime] = ["", false, false, 0, 0, 0];
 
 /** @param {Event} event */
@@ -70,7 +73,7 @@ async function logOut() {
 function sidebar() {
   const section = place.split("/")[0].replace(/^(new)?$/, "pipelines");
   const { user, organization } = session();
-  const themes = { system: "System theme", light: "Light", dark: "Dark" };
+  const themes = { system: "Auto theme", light: "Light", dark: "Dark" };
   return h(
     "header.side",
     null,
@@ -165,6 +168,10 @@ async function choosePage() {
     sessionTime = Date.now();
   }
   isFramed = true;
+  const kept = unsaved;
+  unsaved = null;
+  if (kept?.place === place && kept.user === session().user.id) return kept.page;
+  shownTo = session().user.id;
   for (const [pattern, make] of ROUTES) {
     const parts = pattern.exec(place)?.slice(1);
     if (parts) return make(...parts.filter((part) => part !== undefined).map(decodeURIComponent));
@@ -204,7 +211,10 @@ async function open() {
 
 addEventListener("hashchange", open);
 addEventListener("loggedin", open);
-addEventListener("loggedout", open);
+addEventListener("loggedout", () => {
+  if (page?.isDirty?.()) unsaved = { page, place, user: shownTo };
+  open();
+});
 addEventListener("redraw", draw);
 addEventListener("resize", draw);
 addEventListener("reload", refresh);

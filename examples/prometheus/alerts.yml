@@ -1,5 +1,6 @@
 # Alert rules for Tailrace's /metrics. Every daemon of a store reports the same figures, so each
-# rule takes one value for a pipeline however many are scraped.
+# rule takes one value for a pipeline however many are scraped. With several organizations, scrape
+# each with its own token: without one there are only totals, and these alerts name no pipeline.
 groups:
   - name: tailrace
     rules:
@@ -8,8 +9,15 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: No Tailrace daemon answers}
+      - alert: TailraceStoreUnreachable
+        expr: max(tailrace_unreachable_stores) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: An organization's store does not answer}
       - alert: TailracePipelineFailing
-        expr: max by (organization, pipeline) (tailrace_pipeline_state{state=~"failed|retrying"})
+        expr: >
+          max by (organization, pipeline) (tailrace_pipeline_state{state=~"failed|retrying"})
+          or max(tailrace_pipelines{state=~"failed|retrying"}) > 0 and on () absent(tailrace_pipeline_state)
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.pipeline }} has failed, or keeps retrying"}
@@ -28,9 +36,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.pipeline }} is over five minutes behind"}
       - alert: TailraceRetainedLogNearLimit
-        expr: >
-          max by (organization, pipeline)
-          (tailrace_retained_log_bytes / (tailrace_retained_log_limit_bytes > 0)) > 0.7
+        expr: max by (organization, pipeline) (tailrace_retained_log_ratio) > 0.7
         for: 1m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.pipeline }} will soon lose its slot, and copy again"}

@@ -15,13 +15,26 @@ static bool undeclare(Request *request, FormulaSort sort, Error *err) {
            request_done(request);
 }
 
+static bool check_is_new(Request *request, FormulaSort sort, Error *err) {
+    if (!config_switch(&request->body, "is_new"))
+        return true;
+    json_t *found = control_declared(request->store, &request->arena, sort, request->arguments[0],
+                                     request->arguments[1], err);
+    bool is_new =
+        found != NULL && (json_array_size(found) == 0 ||
+                          error_set(err, ERR_CONFLICT, "that table has one of this name already"));
+    json_decref(found);
+    return is_new;
+}
+
 static bool list_formulas(Request *request, Error *err) {
     return list(request, FORMULAS_CALC, err);
 }
 
 static bool save_formula(Request *request, Error *err) {
     Formula formula = {request->arguments[1], config_text(&request->body, "formula"), ""};
-    return control_declare(request->store, &request->arena, FORMULAS_CALC, request->arguments[0],
+    return check_is_new(request, FORMULAS_CALC, err) &&
+           control_declare(request->store, &request->arena, FORMULAS_CALC, request->arguments[0],
                            &formula, err) &&
            request_done(request);
 }
@@ -45,7 +58,8 @@ static bool save_bucket(Request *request, Error *err) {
                         request_text(body, "ts"),
                         &author};
     Pipeline pipeline;
-    return control_add_bucket(request->store, &request->arena, &bucket, request->stop, &pipeline,
+    return check_is_new(request, FORMULAS_BUCKETS, err) &&
+           control_add_bucket(request->store, &request->arena, &bucket, request->stop, &pipeline,
                               err) &&
            request_reply(request, json_pack("{ss?}", "published",
                                             pipeline.is_changed ? pipeline.name : NULL));
@@ -80,7 +94,7 @@ static bool list_incidents(Request *request, Error *err) {
 
 static const Option OF_TABLE[] = {{"table", OPTION_TEXT, "NAME", NULL, "Only that table's"}, {0}};
 static const Option FORMULA[] = {
-    REQUIRED_TEXT("formula", "CEL over bare column names and other formulas"), {0}};
+    REQUIRED_TEXT("formula", "CEL over bare column names and other formulas"), IS_NEW_OPTION, {0}};
 static const Option BUCKET[] = {
     {"definition", OPTION_OBJECT, NULL, NULL, "Its ranges, counts and target", .is_required = true},
     {"type", OPTION_CHOICE, "fixed|profile", "fixed", "A profile is stored, and inert"},
@@ -88,6 +102,7 @@ static const Option BUCKET[] = {
      "For the blueprint that it publishes: the entity's column"},
     {"ts", OPTION_TEXT, "COLUMN", NULL, "The same, for a sample's time"},
     {"project", OPTION_TEXT, "ID", STORE_DEFAULT, "That blueprint's project"},
+    IS_NEW_OPTION,
     {0},
 };
 static const Option SERIES[] = {
@@ -123,6 +138,7 @@ const Route routes_of_declarations[] = {
      "{read_from:text? entity:text? entities:[text] points:[{ts:text value:number}]}", SERIES,
      .is_slow = true},
     {"GET", "/v1/incidents", ACCESS_READ, list_incidents, "listIncidents",
-     "What buckets have opened and closed, oldest first", "{items:[Incident]}", INCIDENTS},
+     "What buckets have opened and closed, oldest first", "{items:[Incident]}", INCIDENTS,
+     .is_slow = true},
     {0},
 };

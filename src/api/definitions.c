@@ -217,7 +217,7 @@ static const Option CONNECTION[] = {
     REQUIRED_TEXT("address", "With its password, which is never given back"),
     {"key", OPTION_TEXT, "JSON", NULL, "For BigQuery: the service account's key"},
     {"project", OPTION_TEXT, "ID", STORE_DEFAULT, "Whose pipelines may use it"},
-    {"is_new", OPTION_SWITCH, NULL, NULL, "Refuse if there is one of that id"},
+    IS_NEW_OPTION,
     {0},
 };
 

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-enum { MAX_QUICK = 16, MAX_SLOW = 4, QUICK_MS = 30000, SLOW_MS = 300000 };
+enum { MAX_QUICK = 8, MAX_SLOW = 4, QUICK_MS = 30000, SLOW_MS = 300000 };
 
 const Route *const api_routes[] = {routes_of_pipelines,    routes_of_definitions,
                                    routes_of_declarations, routes_of_views,
@@ -11,7 +11,8 @@ const Route *const api_routes[] = {routes_of_pipelines,    routes_of_definitions
                                    routes_of_metrics,      routes_of_openapi,
                                    routes_of_pages,        NULL};
 
-static const char QUICK_LANE[] = "";
+/* Of those who are not known yet. */
+static const char DOOR_LANE[] = "";
 
 /* Leaves the segments that the pattern takes in arguments, as they are written. */
 static bool matches(Request *request, const char *pattern) {
@@ -52,8 +53,8 @@ static const Route *find_route(Request *request, Buffer *allowed) {
     return NULL;
 }
 
-static bool enter_lane(Request *request, const char *lane, Error *err) {
-    if (site_enter(request->site, lane, lane == QUICK_LANE ? MAX_QUICK : MAX_SLOW))
+static bool enter_lane(Request *request, const char *lane, bool is_slow, Error *err) {
+    if (site_enter(request->site, lane, is_slow ? MAX_SLOW : MAX_QUICK))
         return true;
     request_add_header(request, "Retry-After", "5");
     error_set(err, ERR_TRANSIENT, "too many such requests are being answered");
@@ -68,22 +69,26 @@ static void leave_lane(Request *request, const char *lane) {
 static bool admit(Request *request, Access access, Error *err) {
     if (access == ACCESS_OPEN)
         return true;
-    if (!enter_lane(request, QUICK_LANE, err))
+    if (!enter_lane(request, DOOR_LANE, false, err))
         return false;
     bool is_admitted = access_identify(request, err) && access_check(request, access, err);
-    leave_lane(request, QUICK_LANE);
+    leave_lane(request, DOOR_LANE);
     return is_admitted;
 }
 
-/* Slow work has a lane for each organization, so that it holds up neither others' nor quick work.
- */
+/* Each organization has a lane for quick work, one for slow reads and one for slow changes, and
+ * none holds up another. */
 static bool run(Request *request, Error *err) {
     const Route *route = request->route;
     const char *organization = request->who.user.organization;
-    const char *lane = !route->is_slow ? QUICK_LANE : organization ? organization : route->path;
+    const char *lane =
+        arena_printf(&request->arena, "%s %s", organization ? organization : route->path,
+                     !route->is_slow                    ? "quick"
+                     : text_equal(route->method, "GET") ? "reads"
+                                                        : "changes");
     if (route->access == ACCESS_OPEN && !route->is_slow && strchr(route->reply, '/') != NULL)
         return route->handle(request, err);
-    if (!enter_lane(request, lane, err))
+    if (!enter_lane(request, lane, route->is_slow, err))
         return false;
     request->stop = caller_serve(request->caller, route->is_endless ? 0
                                                   : route->is_slow  ? SLOW_MS

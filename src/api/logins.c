@@ -8,31 +8,44 @@
 #include "store/audit.h"
 #include "store/organizations.h"
 
-enum { TRIES_PER_ACCOUNT = 5, TRIES_PER_CLIENT = 30 };
+/* Wrong tries in a quarter of an hour. A stranger must not be able to lock a user out cheaply, so
+ * an account's own limit on passwords is high; one on codes is reached only with the password. */
+enum { TRIES = 5, TRIES_PER_CLIENT = 30, TRIES_PER_ACCOUNT = 100 };
 
-/* A try counts against the client, and the account whether or not that exists. */
 typedef struct {
-    const char *client, *account;
+    struct {
+        const char *subject;
+        int64_t most;
+    } limits[3]; /* those that are not used have no subject */
 } Attempt;
 
-static bool begin_attempt(Request *request, const char *email, Attempt *attempt, Error *err) {
-    *attempt = (Attempt){request->client, email};
-    int64_t wait_seconds = site_attempt(request->site, attempt->client, TRIES_PER_CLIENT);
-    if (wait_seconds == 0 &&
-        (wait_seconds = site_attempt(request->site, attempt->account, TRIES_PER_ACCOUNT)) > 0)
-        site_forgive(request->site, attempt->client);
-    if (wait_seconds == 0)
-        return true;
-    request_add_header(request, "Retry-After",
-                       arena_printf(&request->arena, "%d", (int)wait_seconds));
-    error_set(err, ERR_DENIED, "there have been too many wrong tries");
-    error_hint(err, "Try again in %s.", text_duration((double)wait_seconds).text);
-    return request_refuse(request, 429, "rate_limited");
+static Attempt attempt_of(Request *request, const char *what, const User *user) {
+    return (Attempt){{{arena_printf(&request->arena, "%s %s", what, user->id), TRIES}}};
 }
 
-static void forgive(Request *request, const Attempt *attempt) {
-    site_forgive(request->site, attempt->client);
-    site_forgive(request->site, attempt->account);
+static void forgive(Request *request, const Attempt *attempt, size_t count) {
+    for (size_t i = 0; i < count && attempt->limits[i].subject != NULL; i++)
+        site_forgive(request->site, attempt->limits[i].subject);
+}
+
+static void forgive_all(Request *request, const Attempt *attempt) {
+    forgive(request, attempt, COUNT_OF(attempt->limits));
+}
+
+static bool begin_attempt(Request *request, const Attempt *attempt, Error *err) {
+    for (size_t i = 0; i < COUNT_OF(attempt->limits) && attempt->limits[i].subject != NULL; i++) {
+        int64_t wait_seconds =
+            site_attempt(request->site, attempt->limits[i].subject, attempt->limits[i].most);
+        if (wait_seconds == 0)
+            continue;
+        forgive(request, attempt, i);
+        request_add_header(request, "Retry-After",
+                           arena_printf(&request->arena, "%d", (int)wait_seconds));
+        error_set(err, ERR_DENIED, "there have been too many wrong tries");
+        error_hint(err, "Try again in %s.", text_duration((double)wait_seconds).text);
+        return request_refuse(request, 429, "rate_limited");
+    }
+    return true;
 }
 
 static void set_cookie(Request *request, const char *secret) {
@@ -61,30 +74,41 @@ static bool refuse_login(Request *request, const char *message, Error *err) {
     return request_refuse(request, 401, "unauthenticated");
 }
 
-static bool log_in(Request *request, Error *err) {
-    const char *email, *code = config_text(&request->body, "code");
-    Attempt attempt;
-    User user;
-    bool passed = false;
+/* It counts alike whether or not there is such a user. */
+static bool check_password(Request *request, User *user, Error *err) {
+    const char *email;
     if (!user_check_email(&request->arena, config_text(&request->body, "email"), &email, err) ||
-        !begin_attempt(request, email, &attempt, err))
+        !user_look_up(request->root, &request->arena, email, user, err))
         return false;
-    if (!user_look_up(request->root, &request->arena, email, &user, err)) {
-        forgive(request, &attempt);
+    Attempt attempt = {{{request->client, TRIES_PER_CLIENT},
+                        {arena_printf(&request->arena, "%s %s", request->client, email), TRIES},
+                        {email, TRIES_PER_ACCOUNT}}};
+    if (!begin_attempt(request, &attempt, err))
         return false;
-    }
-    if (!password_matches(&user, config_text(&request->body, "password")))
+    if (!password_matches(user, config_text(&request->body, "password")))
         return refuse_login(request, "the email address or the password is wrong", err);
-    bool has_totp = user.sealed_totp[0] != '\0';
-    if (has_totp && code[0] != '\0' &&
+    forgive_all(request, &attempt);
+    return true;
+}
+
+static bool log_in(Request *request, Error *err) {
+    const char *code = config_text(&request->body, "code");
+    User user;
+    bool passed;
+    if (!check_password(request, &user, err))
+        return false;
+    if (user.sealed_totp[0] == '\0')
+        return let_in(request, &user, false, "user.login", err);
+    if (code[0] == '\0')
+        return request_reply(request, json_pack("{sb sb}", "logged_in", false, "needs_code", true));
+    Attempt attempt = attempt_of(request, "code", &user);
+    if (!begin_attempt(request, &attempt, err) ||
         !factor_check(request->root, &request->arena, &user, code, &passed, err))
         return false;
-    if (has_totp && code[0] != '\0' && !passed)
+    if (!passed)
         return refuse_login(request, "that code is wrong, or has been used", err);
-    forgive(request, &attempt);
-    return has_totp && !passed ? request_reply(request, json_pack("{sb sb}", "logged_in", false,
-                                                                  "needs_code", true))
-                               : let_in(request, &user, passed, "user.login", err);
+    forgive_all(request, &attempt);
+    return let_in(request, &user, true, "user.login", err);
 }
 
 static bool get_status(Request *request, Error *err) {
@@ -141,12 +165,12 @@ static bool log_out(Request *request, Error *err) {
 
 static bool change_password(Request *request, Error *err) {
     Accounts accounts = request_accounts(request);
-    Attempt attempt;
-    if (!begin_attempt(request, request->who.user.email, &attempt, err))
+    Attempt attempt = attempt_of(request, "password", &request->who.user);
+    if (!begin_attempt(request, &attempt, err))
         return false;
     if (!password_matches(&request->who.user, config_text(&request->body, "password")))
         return error_set(err, ERR_DENIED, "the present password is wrong");
-    forgive(request, &attempt);
+    forgive_all(request, &attempt);
     return password_change(&accounts, &request->who, config_text(&request->body, "new_password"),
                            err) &&
            request_done(request);
@@ -181,14 +205,13 @@ static bool offer_factor(Request *request, Error *err) {
 
 static bool confirm_factor(Request *request, Error *err) {
     Accounts accounts = request_accounts(request);
-    Attempt attempt;
+    Attempt attempt = attempt_of(request, "key", &request->who.user);
     json_t *codes =
-        begin_attempt(request, arena_printf(&request->arena, "mfa %s", request->who.user.id),
-                      &attempt, err)
+        begin_attempt(request, &attempt, err)
             ? factor_confirm(&accounts, &request->who, config_text(&request->body, "code"), err)
             : NULL;
     if (codes != NULL)
-        forgive(request, &attempt);
+        forgive_all(request, &attempt);
     return codes != NULL && request_reply(request, json_pack("{so}", "recovery_codes", codes));
 }
 

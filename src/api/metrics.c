@@ -24,6 +24,7 @@ static const Metric METRICS[] = {
     {"retained_log_bytes", "gauge", "Log that the source keeps for a pipeline", "retained_bytes"},
     {"retained_log_limit_bytes", "gauge", "How much of that is allowed before the slot is dropped",
      "slot_limit_bytes"},
+    {"retained_log_ratio", "gauge", "Retained log as a part of its limit", "retained_ratio", true},
     {"resets_total", "counter",
      "Times that a slot or position was given up, and tables copied again", "resets"},
     {"leases", "gauge", "Leases that a live process holds", "leases"},
@@ -44,6 +45,10 @@ static bool add_statuses(Request *request, const char *organization, json_t *sta
         json_object_set_new(status, "leases",
                             json_integer(json_is_string(json_object_get(status, "owner"))));
 
+        double limit_bytes = field_number(status, "slot_limit_bytes");
+        json_object_set_new(
+            status, "retained_ratio",
+            json_real(limit_bytes > 0 ? field_number(status, "retained_bytes") / limit_bytes : 0));
         json_array_append_new(statuses, status);
     }
     arena_free(&arena);
@@ -72,7 +77,8 @@ static void add_metric(Buffer *out, const Metric *metric, const char *organizati
         double value = field_number(status, metric->member);
         if (!metric->takes_highest)
             total += value;
-        else if (value > total && !text_equal(field_text(status, "state"), "paused"))
+        else if (value > total && !(text_equal(metric->name, "lag_seconds") &&
+                                    text_equal(field_text(status, "state"), "paused")))
             total = value;
         if (organization == NULL)
             continue;
@@ -111,16 +117,19 @@ static bool get_metrics(Request *request, Error *err) {
         (*ids == NULL && !organizations_list(request->root, &request->arena, &ids, &count, err)))
         return false;
     json_t *statuses = json_array();
-    bool going = true;
-    for (size_t i = 0; going && i < count; i++)
-        going = add_statuses(request, ids[i], statuses, err);
+    size_t unread_count = 0;
+    for (size_t i = 0; i < count; i++)
+        unread_count += !add_statuses(request, ids[i], statuses, err);
+    add_heading(&request->raw, "unreachable_stores", "gauge",
+                "Organizations whose stores do not answer");
+    buffer_printf(&request->raw, "tailrace_unreachable_stores %zu\n", unread_count);
     const char *organization = count == 1 ? ids[0] : NULL;
     add_states(&request->raw, organization, statuses);
     for (size_t i = 0; i < COUNT_OF(METRICS); i++)
         add_metric(&request->raw, &METRICS[i], organization, statuses);
     json_decref(statuses);
     request->media_type = "text/plain; version=0.0.4; charset=utf-8";
-    return going;
+    return unread_count < count;
 }
 
 const Route routes_of_metrics[] = {

@@ -76,6 +76,8 @@ struct Request {
     { "limit", OPTION_INT, "N", fallback, "How many to give at most", 1, 1000 }
 #define AFTER_OPTION                                                                               \
     { "after", OPTION_TEXT, "TEXT", NULL, "The \"next\" of the page before" }
+#define IS_NEW_OPTION                                                                              \
+    { "is_new", OPTION_SWITCH, NULL, NULL, "Refuse if there is one of that name" }
 #define REQUIRED_TEXT(name, help)                                                                  \
     { name, OPTION_TEXT, "TEXT", NULL, help, .is_required = true }
 

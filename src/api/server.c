@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 #include <netdb.h>
 #include <signal.h>
+#include <strings.h>
 
 #include "api/listener.h"
 #include "api/route.h"
@@ -18,6 +19,7 @@ struct Server {
     Arena arena;
     Site site;
     Callers *callers;
+    bool trusts_proxy;
     struct MHD_Daemon *daemon;
     Thread sweeper;
 };
@@ -72,6 +74,12 @@ static Request *begin(Server *server, struct MHD_Connection *connection, const c
     request->cookie = MHD_lookup_connection_value(connection, MHD_COOKIE_KIND, SESSION_COOKIE);
     MHD_get_connection_values(connection, MHD_HEADER_KIND | MHD_GET_ARGUMENT_KIND, take_pair,
                               request);
+    for (size_t i = 0; server->trusts_proxy && i < request->header_count; i++) {
+        const char *list = request->headers[i].value, *last = strrchr(list, ',');
+        if (strcasecmp(request->headers[i].name, "X-Forwarded-For") == 0)
+            request->client = arena_printf(&request->arena, "for %.64s",
+                                           last ? last + 1 + strspn(last + 1, " ") : list);
+    }
     caller_await(request->caller);
     return request;
 }
@@ -248,6 +256,7 @@ Server *server_start(Store *root, const ServerOptions *options, Error *err) {
     Server *server = memory_zeroed(sizeof *server);
     site_init(&server->site, root);
     server->callers = callers_new();
+    server->trusts_proxy = options->trusts_proxy;
     if (start(server, options, err))
         return server;
     server_stop(server);

@@ -7,6 +7,8 @@ typedef struct {
     const char *listen; /* HOST:PORT; an IPv6 address is in brackets. Port 0 takes a free one */
     const char *cert_file, *key_file; /* in PEM; "" for plain HTTP */
     const json_t *hosts; /* a list of further names by which it may be asked; may be NULL */
+    bool trusts_proxy; /* every request comes through one, which adds its client to X-Forwarded-For
+                        */
 } ServerOptions;
 
 typedef struct Server Server;

@@ -154,8 +154,9 @@ int64_t site_attempt(Site *site, const char *subject, int64_t most) {
     pthread_mutex_lock(&site->lock);
     json_t *record = json_object_get(site->attempts, subject);
     if (record == NULL && json_object_size(site->attempts) < MAX_SUBJECTS) {
-        json_object_set_new(site->attempts, subject,
-                            json_pack("{sI}", "until_ms", (json_int_t)now_ms + ATTEMPT_WINDOW_MS));
+        json_object_set_new_nocheck(
+            site->attempts, subject,
+            json_pack("{sI}", "until_ms", (json_int_t)now_ms + ATTEMPT_WINDOW_MS));
         record = json_object_get(site->attempts, subject);
     }
     if (record == NULL || field_int(record, "count") >= most)

@@ -10,6 +10,8 @@ static const Option OPTIONS[] = {
     {"tls_key", OPTION_TEXT, "FILE", NULL, "Its private key"},
     {"host", OPTION_LIST, "NAME", NULL,
      "A name by which the server is reached, beside localhost and any IP address. May be repeated"},
+    {"trust_proxy", OPTION_SWITCH, NULL, NULL,
+     "Limit logins by the last address in X-Forwarded-For, which a proxy in front adds"},
     LEASE_TTL_OPTION,
     {"workers", OPTION_INT, "N", "4", "How many blueprints run at once", 1, 64},
     {0},
@@ -21,7 +23,8 @@ static bool run(Invocation *call, Error *err) {
         return false;
     log_use_timestamps();
     ServerOptions place = {config_text(&config, "listen"), config_text(&config, "tls_cert"),
-                           config_text(&config, "tls_key"), config_list(&config, "host")};
+                           config_text(&config, "tls_key"), config_list(&config, "host"),
+                           config_switch(&config, "trust_proxy")};
     Server *server = server_start(invocation_root(call), &place, err);
     if (server == NULL &&
         (invocation_has(call, "listen") || place.cert_file[0] || place.key_file[0]))

@@ -110,8 +110,18 @@ bool my_resolve_address(Arena *arena, const char *text, Address *address, Error 
 }
 
 bool my_resolve_guest(Arena *arena, const char *text, Address *address, Error *err) {
-    if (!my_resolve_address(arena, fence_mark(arena, text), address, err))
+    MyAddress parts;
+    text = fence_mark(arena, text);
+    if (!my_parse_address(arena, text, &parts, err) ||
+        !my_resolve_address(arena, text, address, err))
         return false;
+    /* libmariadb would have to look the name up itself, and could then connect past the fence. */
+    if (parts.tls == MY_TLS_VERIFY_IDENTITY) {
+        error_set(err, ERR_CONFIG, "ssl-mode=VERIFY_IDENTITY cannot be given over the API");
+        return error_hint(
+            err,
+            "Write REQUIRED; or the operator can save this address with tailrace connection add.");
+    }
     address->secret = fence_mark(arena, address->secret);
     return true;
 }

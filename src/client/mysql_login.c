@@ -166,8 +166,6 @@ static bool log_in(My *my, const char *host, const MyAddress *address, Error *er
     return true;
 }
 
-/* libmariadb checks a certificate against what it connects to. For that it is given the name, and
- * the address that it has found is judged afterwards. */
 static bool log_in_guest(My *my, Arena *arena, const char *host, MyAddress address, Error *err) {
     Passage passage;
     if (!fence_look_up(arena, host, &passage, err))
@@ -176,14 +174,6 @@ static bool log_in_guest(My *my, Arena *arena, const char *host, MyAddress addre
         return fence_refuse(REACH_BY_TLS, err);
     if (passage.needs_tls && address.tls < MY_TLS_REQUIRED)
         address.tls = MY_TLS_REQUIRED;
-    if (address.tls == MY_TLS_VERIFY_IDENTITY) {
-        struct sockaddr_storage peer = {0};
-        return log_in(my, host, &address, err) &&
-               ((getpeername(mysql_get_socket(my->conn), (struct sockaddr *)&peer,
-                             &(socklen_t){sizeof peer}) == 0 &&
-                 fence_reach((struct sockaddr *)&peer) != REACH_NONE) ||
-                fence_refuse(REACH_NONE, err));
-    }
     for (size_t i = 0; !log_in(my, passage.items[i], &address, err); i++)
         if (err->code != ERR_TRANSIENT || i + 1 == passage.count)
             return false;

@@ -60,7 +60,10 @@ Costs control_costs(Arena *arena, const Pipeline *pipeline) {
                                                  size);
     costs.resume =
         pipeline->keeps_slot
-            ? "It goes on where it stopped, and delivers what has changed since."
+            ? arena_printf(arena,
+                           "It goes on where it stopped, if the changes since then have been kept. "
+                           "If not, it copies every table again%s.",
+                           size)
             : arena_printf(arena, "Its slot was dropped, so it copies every table again%s.", size);
     costs.recopy = arena_printf(
         arena,

@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/session.h"
+#include "engine/vet.h"
 #include "store/migrations.h"
 #include "store/views.h"
 
@@ -155,8 +156,10 @@ static bool look_at_source(Session *session, Error *err) {
                        driver->inspect(session->source, &survey, &session->findings, err),
                    err))
         return false;
-    for (size_t i = 0; session->source_node->is_guests && i < survey.table_count; i++) {
-        if (!migrations_is_ours(survey.tables[i].name))
+    for (size_t i = 0; i < survey.table_count; i++) {
+        if (!vet_types(session->source_node, &survey.tables[i], err))
+            return false;
+        if (!session->source_node->is_guests || !migrations_is_ours(survey.tables[i].name))
             continue;
         error_set(err, ERR_CONFIG, "%s is one of Tailrace's own tables", survey.tables[i].label);
         return error_hint(err, "List the tables to carry, without that one.");

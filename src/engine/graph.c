@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "engine/vet.h"
 #include <inttypes.h>
 
 static const Table UNKNOWN_TABLE = {.label = "", .is_partial = true};
@@ -80,6 +81,11 @@ static const Table *first_table(Arena *arena, const Node *start, const Table *gi
 Graph graph_build(const GraphSetup *setup, const Node *start, const Table *table) {
     Arena *arena = setup->findings->arena;
     GraphSetup own = *setup;
+    Error err;
+    if (table != NULL && !vet_types(start, table, &err)) {
+        findings_at(setup->findings, "dsl.illegal-value", start->path, "%s", err.message);
+        findings_hint(setup->findings, "%s", err.hint);
+    }
     table = first_table(arena, start, table ? table : &UNKNOWN_TABLE);
     own.wishes = ARENA_NEW(arena, Wishes, setup->plan->node_count);
     for (size_t known = setup->findings->count, granted = 0;;) {

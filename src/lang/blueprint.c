@@ -260,7 +260,8 @@ static void take_secrets(Definition *definition, const Node *node, bool is_guest
     }
     if (json_object_size(secrets) > 0 && is_guests)
         json_object_set_new(secrets, FENCE_MEMBER, json_true());
-    if (json_object_size(secrets) > 0)
+    /* If two nodes have that id, the other's address borrows what is there. */
+    if (json_object_size(secrets) > 0 && json_object_get(definition->secrets, node->id) == NULL)
         json_object_set_new(definition->secrets, node->id,
                             json_string(json_text(&definition->arena, secrets)));
     json_decref(secrets);

@@ -118,8 +118,14 @@ void plan_build(const Driver *const *drivers, const json_t *definition, const js
         workspace_wire(plan, edges, findings);
     else
         findings_at(findings, "dsl.composition", "", "a mirror is one source, and one sink");
-    for (size_t i = 0; i < plan->node_count; i++)
+    for (size_t i = 0; i < plan->node_count; i++) {
         plan->nodes[i].is_guests = field_is(definition, "is_guests");
+        /* One would be given the other's secret. */
+        for (size_t j = 0; plan->is_blueprint && j < i; j++)
+            if (text_equal(plan->nodes[i].id, plan->nodes[j].id) &&
+                json_object_get(secrets, plan->nodes[i].id) != NULL)
+                plan->nodes[i].is_broken = plan->nodes[j].is_broken = true;
+    }
     meter_attach(plan, findings->arena);
 }
 

@@ -1,5 +1,6 @@
 #include "store/sources.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "store/audit.h"
 #include "store/organizations.h"
@@ -12,6 +13,13 @@ static bool put_one(Store *store, Arena *arena, const StoredSource *source, cons
                   PARAMS(param_text(source->id)), &former, err) ||
         (source->project != NULL && !project_check(store, arena, source->project, err)))
         return false;
+    if (former.count > 0 && source->project == NULL &&
+        !text_equal(rows_text(&former, 0, 0), STORE_DEFAULT)) {
+        log_warning(
+            "the source %s is not saved as a connection, since the project %s has one of that id",
+            source->id, rows_text(&former, 0, 0));
+        return true;
+    }
     if (former.count > 0 && source->project != NULL &&
         !text_equal(source->project, rows_text(&former, 0, 0)))
         return error_set(err, ERR_CONFLICT, "the connection %s belongs to the project %s",

@@ -8,7 +8,7 @@ typedef struct {
     const char *id, *connector;
     Address address;
     const char *settings; /* JSON, with no secret in it */
-    const char *project;  /* to put one, NULL stands for any that it has, and else the default */
+    const char *project;  /* to put one, NULL is the default, and yields to another's */
 } StoredSource;
 
 /* Stores all or none, each in place of any of its id. One of another project is refused. */

@@ -80,6 +80,7 @@ export function editBucket(former) {
       const body = {
         definition: definitionOf(data, former),
         type: former?.type,
+        is_new: !former,
         entity: entity || undefined,
         ts: ts || undefined,
       };

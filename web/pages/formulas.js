@@ -36,7 +36,7 @@ function edit(former) {
       ),
     ],
     run: ({ table: owner, name, formula }) =>
-      call("PUT", path`/v1/formulas/${owner}/${name}`, { formula }).then(
+      call("PUT", path`/v1/formulas/${owner}/${name}`, { formula, is_new: !former }).then(
         () => "Saved. It applies from the next run.",
       ),
   });

@@ -1,6 +1,6 @@
 import { ApiError, call, list, path, withQuery } from "../api.js";
 import { h, reload } from "../dom.js";
-import { plural } from "../format.js";
+import { plural, sentence } from "../format.js";
 import { ask, field, labelled, select } from "../parts/forms.js";
 import { Pager, back, empty, heading, table } from "../parts/widgets.js";
 import { pipelineLink } from "./pipelines.js";
@@ -86,6 +86,7 @@ export function viewPage(id) {
   let documents;
   /** @type {Fields[]} */
   let filters = [];
+  let unbuilt = "";
 
   /** @param {Fields[]} wanted @param {string} [after] */
   function read(wanted, after) {
@@ -136,7 +137,13 @@ export function viewPage(id) {
     async load() {
       const found = (await list("/v1/views")).find((item) => item.id === id);
       if (!found) throw new ApiError(404, "There is no such view", "");
-      [view, documents] = [found, await read(filters, pager.after)];
+      view = found;
+      unbuilt = "";
+      documents = await read(filters, pager.after).catch((error) => {
+        if (error.status !== 404) throw error;
+        unbuilt = sentence(error.message);
+        return { items: [] };
+      });
     },
     view: () => [
       back("#/views", "Views"),
@@ -166,9 +173,10 @@ export function viewPage(id) {
           documents.items.length === 0
             ? empty(
                 "No documents",
-                filters.length > 0
-                  ? "None passes these filters."
-                  : "The pipeline has written none so far.",
+                unbuilt ||
+                  (filters.length > 0
+                    ? "None passes these filters."
+                    : "The pipeline has written none so far."),
               )
             : documents.items.map((document) => drawDocument(view, document)),
         ),

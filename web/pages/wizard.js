@@ -55,10 +55,11 @@ export function wizardPage() {
   }
 
   async function listTables() {
-    if (listedSource === chosen.source) return;
-    found = await get(path`/v1/connections/${chosen.source}/tables`);
+    const { source } = chosen;
+    if (listedSource === source) return;
+    found = await get(path`/v1/connections/${source}/tables`);
     ticked = new Set(found.items.filter(({ key }) => key.length > 0).map(selectorOf));
-    listedSource = chosen.source;
+    listedSource = source;
   }
 
   async function check() {
@@ -215,7 +216,13 @@ export function wizardPage() {
         "div",
         { "data-key": "findings" },
         verdict?.diagnostics.map(({ severity, message, hint }) =>
-          notice(severity === "error" ? "bad" : "warn", message, hint.includes("--on-full-load") ? "Choose above what to do with them. Or edit as text, and give a \"prefix\"." : hint),
+          notice(
+            severity === "error" ? "bad" : "warn",
+            message,
+            hint.includes("--on-full-load")
+              ? 'Choose above what to do with them. Or edit as text, and give a "prefix".'
+              : hint,
+          ),
         ),
         verdict?.valid &&
           notice(
@@ -267,7 +274,7 @@ export function wizardPage() {
           { "aria-busy": isBusy && "true" },
           h(
             "div",
-            { "data-key": step },
+            { "data-key": step, inert: isBusy },
             step === 0 &&
               projects.length > 1 &&
               labelled(

@@ -10,7 +10,7 @@ const TOAST_MS = 5000;
 /** @param {string} text */
 export function toast(text) {
   const element = h("div.toast", null, text);
-  document.getElementById("toasts")?.append(element);
+  document.getElementById("toasts")?.replaceChildren(element);
   setTimeout(() => element.remove(), TOAST_MS);
 }
 
@@ -90,7 +90,8 @@ export function form(submit, fields, buttons) {
     try {
       await submit(/** @type {Fields} */ (Object.fromEntries(data)), data);
     } catch (error) {
-      patch(outcome, failure(error));
+      if (element.isConnected) patch(outcome, failure(error));
+      else tell("That has failed", failure(error));
     }
     element.ariaBusy = null;
   }
@@ -130,7 +131,7 @@ export function ask({ title, body, verb, isHarmful, run }) {
       },
       body,
       [
-        h("button", { type: "button", onclick: close }, "Cancel"),
+        h("button.cancel", { type: "button", onclick: close }, "Cancel"),
         h(`button.${isHarmful ? "harmful" : "primary"}`, null, verb),
       ],
     ),

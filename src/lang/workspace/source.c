@@ -225,8 +225,8 @@ static const Tree *named_connection(const Connection *connection) {
 
 /* An address that is not recalled must be a whole one, which a webhook's host is not. */
 static void recall(Loader *loader, Connection *connection, const Tree *name) {
-    const Tree *rival =
-        connection_get(connection, "url|host|path|user|username|password|database|serviceAccount");
+    const Tree *rival = connection_get(
+        connection, "url|host|path|user|username|password|database|serviceAccount|headers|secret");
     const char *text = tree_text(name);
     Address address;
     Error err;

@@ -84,8 +84,8 @@ static const Table *describe(const ReaderSetup *setup, void **state, Error *err)
     query->table.label = setup->node->id;
     bool is_guests = setup->node->is_guests;
     bool described =
-        (!is_guests || confine_begin(db, arena, err)) &&
         latest_rewrite(arena, config_text(&setup->node->config, "sql"), &query->sql, err) &&
+        (!is_guests || confine_begin(db, arena, query->sql, err)) &&
         (db->kind == DB_POSTGRES ? describe_postgres : describe_sqlite)(db, arena, query, err);
     if (is_guests)
         confine_end(db);
@@ -105,7 +105,7 @@ static bool read_rows(const ReaderSetup *setup, void *state, const Reception *re
     Db *db = setup->db;
     bool is_guests = setup->node->is_guests;
     bool was_read =
-        (!is_guests || confine_begin(db, setup->arena, err)) &&
+        (!is_guests || confine_begin(db, setup->arena, query->sql, err)) &&
         (db->kind != DB_POSTGRES ||
          db_exec(db, PG_PLAN_FREELY("on") ", set_config('enable_bitmapscan', 'on', true)",
                  NO_PARAMS, err)) &&

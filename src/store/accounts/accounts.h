@@ -42,6 +42,8 @@ MUST_USE bool user_look_up(Store *root, Arena *arena, const char *name, User *us
 MUST_USE bool user_find(const Accounts *accounts, const char *name, User *user, Error *err);
 /* The caller owns the list. */
 json_t *users_list(const Accounts *accounts, Error *err);
+/* As db_take_turn, but by a row's lock, which a guest's query cannot hold. */
+MUST_USE bool users_take_turn(Db *db, const char *organization, Error *err);
 /* Neither takes an organization's last admin. */
 MUST_USE bool user_set_rank(const Accounts *accounts, const User *user, Rank rank, Error *err);
 MUST_USE bool user_remove(const Accounts *accounts, const User *user, Error *err);

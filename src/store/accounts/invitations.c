@@ -93,6 +93,7 @@ static bool reset(Store *root, const User *user, Error *err) {
                    "WHERE id = $1",
                    PARAMS(param_text(user->id), param_text(user->password_hash)), err) &&
            db_exec(&root->db, "DELETE FROM x_recovery_codes WHERE user_id = $1", id, err) &&
+           db_exec(&root->db, "DELETE FROM x_invitations WHERE invited_by = $1", id, err) &&
            db_exec(&root->db, "DELETE FROM x_tokens WHERE user_id = $1", id, err) &&
            logins_end_others(root, user, "", err);
 }
@@ -100,7 +101,7 @@ static bool reset(Store *root, const User *user, Error *err) {
 static bool use_up(Store *root, Arena *arena, const char *secret, User *user, Error *err) {
     Db *db = &root->db;
     Rows rows;
-    if (!db_take_turn(db, "x_invitations", "", err) ||
+    if (!users_take_turn(db, user->organization, err) ||
         !db_query(db, arena, "DELETE FROM x_invitations" IS_LIVE " RETURNING " COLUMNS,
                   PARAMS(param_text(secret_digest(arena, secret)), now_ms()), &rows, err))
         return false;

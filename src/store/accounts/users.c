@@ -64,11 +64,16 @@ json_t *users_list(const Accounts *accounts, Error *err) {
                       "id email role has_mfa:b created_at:t", err);
 }
 
+bool users_take_turn(Db *db, const char *organization, Error *err) {
+    return db_exec(db, "UPDATE x_organizations SET location = location WHERE id = $1",
+                   PARAMS(param_text(organization)), err);
+}
+
 /* Part of a transaction that is about to take from the user any rank of admin. */
 static bool keep_an_admin(const Accounts *accounts, const User *user, Error *err) {
     Db *db = &accounts->root->db;
     Rows admins;
-    if (!db_take_turn(db, "x_users", user->organization, err) ||
+    if (!users_take_turn(db, user->organization, err) ||
         !db_query(db, accounts->arena,
                   "SELECT id FROM x_users WHERE organization = $1 AND role = 'admin'",
                   PARAMS(param_text(user->organization)), &admins, err))

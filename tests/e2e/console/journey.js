@@ -11,13 +11,20 @@ const EMAIL = "ops@example.com";
 const dialog = page.getByRole("dialog");
 
 const shoot = (name) => photograph(page, problems, `${given.folder}/${name}`);
-const see = (text, within = page) => within.getByText(text).filter({ visible: true }).first().waitFor();
-const press = (name, within = page) => within.getByRole("button", { name, exact: true }).first().click();
-const follow = (name) => page.getByRole("link", { name, exact: typeof name === "string" }).first().click();
+const see = (text, within = page) =>
+  within.getByText(text).filter({ visible: true }).first().waitFor();
+const press = (name, within = page) =>
+  within.getByRole("button", { name, exact: true }).first().click();
+const follow = (name) =>
+  page
+    .getByRole("link", { name, exact: typeof name === "string" })
+    .first()
+    .click();
 const stateIs = (state) => page.locator("h1 .badge", { hasText: state }).waitFor();
 
 async function fill(values, within = page) {
-  for (const [label, value] of Object.entries(values)) await within.getByLabel(label, { exact: true }).first().fill(value);
+  for (const [label, value] of Object.entries(values))
+    await within.getByLabel(label, { exact: true }).first().fill(value);
 }
 
 async function submit(verb, values = {}) {
@@ -34,8 +41,15 @@ async function makeAccount() {
   await fill({ Email: EMAIL, Password: given.password });
   await page.keyboard.press("Enter");
 
-  await page.getByRole("img", { name: "QR code" }).screenshot({ path: `${given.folder}/qr.png`, caret: "initial" });
-  const scanned = execFileSync("zbarimg", ["--quiet", "--raw", "--nodbus", `${given.folder}/qr.png`]);
+  await page
+    .getByRole("img", { name: "QR code" })
+    .screenshot({ path: `${given.folder}/qr.png`, caret: "initial" });
+  const scanned = execFileSync("zbarimg", [
+    "--quiet",
+    "--raw",
+    "--nodbus",
+    `${given.folder}/qr.png`,
+  ]);
   const key = new URL(scanned.toString().trim()).searchParams.get("secret");
   await shoot("mfa");
   const step = Math.floor(Date.now() / 30000);
@@ -104,7 +118,10 @@ async function operate() {
 async function editAsText() {
   await page.goto(new URL("/#/new/text", given.link).href);
   const editor = page.getByLabel("The definition's text");
-  const example = (await editor.inputValue()).replace("SOURCE_CONNECTION", "shop").replace("[orders]", "[items]").replace("from: orders", "from: items");
+  const example = (await editor.inputValue())
+    .replace("SOURCE_CONNECTION", "shop")
+    .replace("[orders]", "[items]")
+    .replace("from: orders", "from: items");
   await editor.fill(example.replace("status == 'open'", "id >"));
   await page.keyboard.press("Control+Enter");
   await page.locator(".lines .bad", { hasText: "expr:" }).waitFor();
@@ -162,7 +179,12 @@ async function administer() {
   await press("Close");
   await see(given.markup);
   await shoot("account");
-  for (const [name, text] of [["Team", "has no limit"], ["Audit", "pipeline.pause"], ["Connections", "warehouse"], ["Pipelines", "3 in all"]]) {
+  for (const [name, text] of [
+    ["Team", "has no limit"],
+    ["Audit", "pipeline.pause"],
+    ["Connections", "warehouse"],
+    ["Pipelines", "3 in all"],
+  ]) {
     await follow(name);
     await see(text);
     await shoot(name.toLowerCase());
@@ -193,7 +215,8 @@ async function logInAgain(nextCode) {
 
 try {
   const nextCode = await makeAccount();
-  for (const part of [startMirror, operate, editAsText, browseView, raiseIncident, administer]) await part();
+  for (const part of [startMirror, operate, editAsText, browseView, raiseIncident, administer])
+    await part();
   await logInAgain(nextCode);
   assert.deepEqual(problems, []);
 } catch (error) {

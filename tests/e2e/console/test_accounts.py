@@ -72,20 +72,31 @@ def test_a_key_counts_once_it_is_confirmed(daemon):
 
 
 @on_sqlite
-def test_logins_are_limited_by_account_and_by_client(daemon):
+def test_wrong_codes_are_limited_by_account(daemon):
     user = daemon.user(EMAIL, "editor")
-    daemon.user("other@example.com", "viewer", mfa=False)
     for _ in range(5):  # the right password between tries must not start the count again
         assert login_status(daemon) == 200
         assert login_status(daemon, code="000000") == 401
     body = {"email": EMAIL, "password": PASSWORD, "code": user.recovery_codes[0]}
     refusal = daemon.client().send("POST", "/auth/login", body)
     assert refusal.status == 429 and int(refusal.headers["Retry-After"]) > 60
-    assert login_status(daemon, "other@example.com") == 200
-
-    statuses = [login_status(daemon, f"guess{n}@example.com") for n in range(26)]
-    assert statuses == [401] * 25 + [429]
     assert user.get("/v1/session")["user"]["email"] == EMAIL
+
+
+@on_sqlite
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_wrong_passwords_are_limited_by_client(serve, is_trusted):
+    daemon = serve(*["--trust-proxy"] * is_trusted)
+    daemon.user(EMAIL, "viewer", mfa=False)
+
+    def status(client, email=EMAIL, password="a wrong guess"):
+        sender = Client(daemon, {"X-Forwarded-For": f"{email}, {client}"})
+        return sender.send("POST", "/auth/login", {"email": email, "password": password}).status
+
+    assert [status("192.0.2.1") for _ in range(6)] == [401] * 5 + [429]
+    assert status("192.0.2.1", password=PASSWORD) == 429
+    assert status("192.0.2.2", password=PASSWORD) == (200 if is_trusted else 429)
+    assert [status("192.0.2.1", f"guess{n}@example.com") for n in range(26)] == [401] * 25 + [429]
 
 
 def test_a_token_is_hashed_scoped_and_no_stronger_than_its_maker(daemon, db, program):
@@ -136,6 +147,7 @@ def test_passwords_resets_and_the_last_admin(daemon, program):
     assert elsewhere.send("GET", "/v1/session").status == 401
     assert login_status(daemon, "new@example.com") == 401
 
+    planted = admin.post("/v1/users", {"email": "planted@example.com", "role": "admin"})["path"]
     restored = daemon.client().accept(program.run("user", "reset", EMAIL).stdout.strip())
     assert admin.send("GET", "/v1/session").status == 401
     assert restored.get("/v1/session")["user"] | {"id": ""} == {
@@ -144,6 +156,7 @@ def test_passwords_resets_and_the_last_admin(daemon, program):
         "role": "admin",
         "has_mfa": False,
     }
+    assert restored.post("/auth/link", {"secret": planted.rpartition("/")[2]})["purpose"] == "none"
     restored.call("DELETE", "/v1/session")
     assert restored.send("GET", "/v1/session").status == 401
 

@@ -40,7 +40,9 @@ def test_from_the_first_link_to_a_pipeline_and_an_incident(daemon, db, program, 
     folder.mkdir(exist_ok=True)
     given = {"chromium": shutil.which("chromium"), "link": daemon.first_link, "folder": str(folder)}
     given |= {"source": source.address.replace(f":{source.password}", ""), "markup": MARKUP}
-    settings.write_text(json.dumps(given | {"password": PASSWORD, "sourcePassword": source.password}))
+    settings.write_text(
+        json.dumps(given | {"password": PASSWORD, "sourcePassword": source.password})
+    )
 
     with repeating(lambda: source.execute("INSERT INTO ticks DEFAULT VALUES"), pause=0.2):
         subprocess.run(["node", Path(__file__).with_name("journey.js"), settings], check=True)
@@ -57,7 +59,9 @@ def test_the_playground_runs_until_it_is_stopped(request, tmp_path):
     env = {"PYTHONPATH": str(ROOT / "tests"), "PATH": "/usr/bin:/bin"}
     with log.open("w") as out, subprocess.Popen(command, env=env, stdout=out, stderr=out) as run:
         try:
-            link = wait_until(lambda: re.search(r"open (http\S+)/#/welcome/", log.read_text()), "a link")
+            link = wait_until(
+                lambda: re.search(r"open (http\S+)/#/welcome/", log.read_text()), "a link"
+            )
             streaming = 'tailrace_pipelines{state="streaming"} 3'
             wait_until(
                 lambda: streaming in urlopen(f"{link[1]}/metrics").read().decode(),

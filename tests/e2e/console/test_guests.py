@@ -53,6 +53,7 @@ def test_a_query_reads_the_applications_tables_and_no_others(api, db, daemon):
     sneaky = ["SELECT hash FROM x_tokens", "SELECT count(*) AS n FROM X_TOKENS"]
     sneaky += ["WITH items AS (SELECT * FROM x_tokens) SELECT * FROM items"]
     sneaky += ["SELECT id FROM items WHERE EXISTS (SELECT 1 FROM x_users)"]
+    sneaky += ["SELECT hash FROM (SELECT '' AS hash) a FULL JOIN x_tokens USING (hash)"]
     if db.is_postgres:
         sneaky += [
             "SELECT query_to_xml('TABLE x_tokens', true, true, '')::text AS x",
@@ -63,10 +64,13 @@ def test_a_query_reads_the_applications_tables_and_no_others(api, db, daemon):
     else:
         db.execute("CREATE VIEW leak AS SELECT hash FROM x_tokens")
         sneaky += ["SELECT * FROM leak", "SELECT * FROM pragma_database_list"]
+        sneaky += ["SELECT sql FROM (SELECT 1 AS sql) a FULL JOIN sqlite_master USING (sql)"]
         sneaky += ["SELECT name FROM dbstat", "SELECT sql FROM sqlite_master"]
     for sql in sneaky:
         reply = api.send("POST", "/v1/preview", asker(sql))
-        assert any(word in reply.text for word in ("denied", "prohibited", "not auth", "failed: dbstat")), reply.text
+        assert any(
+            word in reply.text for word in ("denied", "prohibited", "not auth", "table: dbstat")
+        ), reply.text
         assert reply.status == 422 or not reply.json["valid"]
 
     db.execute("CREATE TABLE later (id integer); INSERT INTO later VALUES (2)")
@@ -147,6 +151,7 @@ def test_the_daemons_files_and_environment_are_out_of_reach(serve, program, db, 
         mirror(f"{source.address}?passfile={file}", source.address),
         mirror(f"{source.address}?service=x", source.address),
         mirror(f"postgres://postgres@/{source.name}?host={tmp_path}", source.address),
+        mirror(source.address, f"mysql://u@{HOST}:1/d?ssl-mode=VERIFY_IDENTITY"),
         viewer({"path": str(file)}, connector="csv"),
         viewer({"path": str(file)}, connector="sqlite"),
     ):
@@ -261,3 +266,48 @@ def test_a_connection_serves_only_its_own_project(daemon, source):
     admin.refused(409, "POST", "/v1/pipelines", viewer({"url": source.address}))
     admin.refused(409, "DELETE", "/v1/projects/sales")
     admin.refused(404, "POST", "/v1/pipelines?project=none", copier())
+
+    file = daemon.program.home / "other.tap.yml"
+    other = source.address.replace(HOST, "localhost")
+    file.write_text(viewer({"url": other}, "other").replace("origin", "shop"))
+    assert "not saved as a connection" in daemon.program.run("publish", str(file)).stderr
+    assert "localhost" not in admin.items("/v1/connections")[0]["address"]
+
+
+@on_postgres
+def test_a_guests_server_can_name_types_and_nothing_more(api, db, source):
+    source.execute(
+        r"""CREATE TYPE mood AS ENUM ('it''s', 'a\\b;--'); CREATE TYPE "Pair" AS (a int, "B c" text COLLATE "C");
+        CREATE DOMAIN short AS varchar(5)[] COLLATE "C"; CREATE TYPE span AS RANGE (subtype = float8);
+        CREATE EXTENSION citext;
+        CREATE TABLE items (id integer PRIMARY KEY, a mood, b "Pair", c short, d span, e citext, f json,
+            g timestamp(3) with time zone[], h interval day to second(2), i numeric(5, 2), j "char");
+        INSERT INTO items (id, a) VALUES (1, 'it''s')"""
+    )
+    api.post("/v1/pipelines", viewer({"url": source.address}))
+    api.wait_for_state("viewer", "streaming")
+    api.call("DELETE", "/v1/pipelines/viewer")
+
+    source.execute(
+        "CREATE TABLE plain (id integer PRIMARY KEY, name text); INSERT INTO plain VALUES (1, 'a');"
+        "ALTER FUNCTION format_type RENAME TO honest"
+    )
+    for lie in ("text); UPDATE x_store SET plan = ''owned''; --", "text --", "text DEFAULT user"):
+        source.execute(
+            "CREATE OR REPLACE FUNCTION pg_catalog.format_type(oid, integer) RETURNS text LANGUAGE sql"
+            f" RETURN CASE $1 WHEN 25 THEN '{lie}' ELSE honest($1, $2) END"
+        )
+        for definition in (
+            viewer({"url": source.address}, "lied-to", "plain"),
+            chain("lied-to", trigger("plain", connection=source.address), sink("copies")),
+            asker("SELECT name FROM plain", connection=source.address),
+        ):
+            assert "cannot be taken from an address" in refusal(api, definition)
+    assert db.value("SELECT plan FROM x_store") == "default"
+
+
+@on_sqlite
+def test_two_nodes_of_one_id_share_no_secret(api, source):
+    twins = asker("SELECT 1 AS n", connection=source.address)
+    twins["nodes"].append({"id": "n0"} | node("WebhookSink", url=f"http://{HOST}:1/"))
+    assert "another node" in api.send("POST", "/v1/validate", twins).text
