@@ -382,6 +382,14 @@ bool pg_copy_read(Pg *pg, Slice *message, Error *err) {
     }
 }
 
+int pg_copy_poll(Pg *pg, char **data) {
+    *data = NULL;
+    int size = PQgetCopyData(pg->conn, data, 1);
+    if (size != 0)
+        return size;
+    return PQconsumeInput(pg->conn) ? PQgetCopyData(pg->conn, data, 1) : -2;
+}
+
 bool pg_copy_write(Pg *pg, Slice data, Error *err) {
     /* In pieces, because libpq moves what is left of its buffer after each partial send. */
     enum { PIECE_BYTES = 128 * 1024 };

@@ -54,6 +54,8 @@ MUST_USE bool pg_finish(Pg *pg, Error *err);
 MUST_USE bool pg_copy_start(Pg *pg, const char *sql, Error *err);
 /* Waits for the next message, which the caller frees with PQfreemem. NULL data is the end. */
 MUST_USE bool pg_copy_read(Pg *pg, Slice *message, Error *err);
+/* As PQgetCopyData, once what has arrived is taken in. It never waits. */
+int pg_copy_poll(Pg *pg, char **data);
 MUST_USE bool pg_copy_write(Pg *pg, Slice data, Error *err);
 MUST_USE bool pg_copy_end(Pg *pg, Error *err);
 

@@ -40,7 +40,26 @@ bool destination_commit(Session *session, Destination *to, Position position, Er
     if (to->lanes != NULL)
         lanes_note_commit(to->lanes);
     to->delivered = to->driver->stores_position ? position : 0;
+    to->uncommitted = to->is_unflushed = false;
+    return true;
+}
+
+bool destination_commit_lazily(Session *session, Destination *to, Position position, Error *err) {
+    if (to->driver->commit_lazily == NULL || to->lanes != NULL)
+        return destination_commit(session, to, position, err);
+    if (!refusal_explain(session, to->driver->commit_lazily(to->sink, position, err), err))
+        return false;
+    to->delivered = position;
     to->uncommitted = false;
+    to->is_unflushed = true;
+    return true;
+}
+
+bool destinations_flush(Session *session, Error *err) {
+    EACH_DESTINATION(session, to)
+    if (to->is_unflushed && !fault_has_bug("never_flush") &&
+        !destination_commit(session, to, to->delivered, err))
+        return false;
     return true;
 }
 

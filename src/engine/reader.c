@@ -168,6 +168,7 @@ static void run(void *argument) {
     Session *session = reader->session;
     if (of_source(read_stream(reader, &err), &err))
         return;
+    session->lessons->shuns_shortcut = reader->place.shuns_shortcut;
     if (reader->place.misfit != NULL) {
         session->lessons->has_misfit = true;
         session->lessons->misfit_reason = reader->place.misfit_reason;
@@ -178,7 +179,8 @@ static void run(void *argument) {
 
 Reader *reader_start(Session *session, Error *err) {
     const Checkpoint *checkpoint = &session->state.checkpoint;
-    StreamPlace from = {checkpoint->position, checkpoint->witness, .transaction = 0};
+    StreamPlace from = {checkpoint->position, checkpoint->witness,
+                        .shuns_shortcut = session->lessons->shuns_shortcut};
     Stream *stream = session->source_driver->stream_open(
         session->source, session_stream_tables(session, from.position), session->survey.table_count,
         &from, err);

@@ -36,6 +36,7 @@ typedef struct {
     Position position;  /* as attach found it */
     Position delivered; /* of its last commit */
     bool uncommitted;
+    bool is_unflushed;     /* its last commit was lazy */
     int64_t commit_due_ms; /* when its interval has passed */
     Changes changes, part;
 } Destination;
@@ -69,6 +70,7 @@ typedef struct {
     bool has_misfit;    /* a table's changes could not be read */
     uint64_t misfit_id; /* a hash of its id */
     const char *misfit_reason;
+    bool shuns_shortcut;          /* see StreamPlace */
     atomic_bool copies_carefully; /* a copy's row was refused */
     int64_t waiting_since_ms;     /* for a snapshot; else 0 */
 } Lessons;
@@ -197,6 +199,11 @@ MUST_USE bool destinations_open_lanes(Session *session, Error *err);
 MUST_USE bool destinations_write(Session *session, const Changes *changes, bool is_repair,
                                  Error *err);
 MUST_USE bool destination_commit(Session *session, Destination *to, Position position, Error *err);
+/* Lazily where it can. Nothing may be stored that counts on that before destinations_flush. */
+MUST_USE bool destination_commit_lazily(Session *session, Destination *to, Position position,
+                                        Error *err);
+/* While none is uncommitted. */
+MUST_USE bool destinations_flush(Session *session, Error *err);
 int destination_interval_ms(const Destination *to);
 /* Before the session's thread writes to the store. */
 MUST_USE bool destinations_yield_store(Session *session, Error *err);

@@ -120,7 +120,7 @@ static bool slowest_is_due(const Session *session) {
 }
 
 /* With only_due, those whose interval has passed. */
-static bool commit(Writer *writer, bool only_due, Error *err) {
+static bool commit(Writer *writer, bool only_due, bool lazily, Error *err) {
     Session *session = writer->session;
     if (!destinations_yield_store(session, err))
         return false;
@@ -128,7 +128,8 @@ static bool commit(Writer *writer, bool only_due, Error *err) {
         if (!to->uncommitted || (only_due && ms_until_commit(to) > 0))
             continue;
         fault_point("before_commit");
-        if (!destination_commit(session, to, session->reached.position, err))
+        if (!(lazily ? destination_commit_lazily
+                     : destination_commit)(session, to, session->reached.position, err))
             return false;
         fault_point("after_commit");
         to->commit_due_ms = clock_monotonic_ms() + destination_interval_ms(to);
@@ -177,7 +178,7 @@ static bool checkpoint(Writer *writer, Error *err) {
     bool needs_journal = session->copy != NULL && leg_only_follows(session->job->leg);
     if (session->reached.position == session->state.checkpoint.position || needs_journal)
         return true;
-    if (!flush_spool(writer, err))
+    if (!destinations_flush(session, err) || !flush_spool(writer, err))
         return false;
     move_checkpoint(writer);
     if (!lease_begin(lease, err) || !store_end(lease->store, put_checkpoint(session, err), err))
@@ -259,7 +260,7 @@ static bool go_live(Writer *writer, Error *err) {
     EACH_DESTINATION(session, to)
     if (!publish(writer, to, err))
         return false;
-    if (!commit(writer, false, err))
+    if (!commit(writer, false, false, err) || !destinations_flush(session, err))
         return false;
     EACH_TABLE(session, carried) {
         if (carried->state->phase == PHASE_COPYING)
@@ -301,7 +302,8 @@ static bool serve_requests(Writer *writer, bool is_urgent, Error *err) {
     Session *session = writer->session;
     if (repair_is_ready(session, writer->session->reached.position)) {
         if (!repair_write(session, writer->session->reached.position, err) ||
-            !commit(writer, false, err) || !checkpoint(writer, err) || !repair_finish(session, err))
+            !commit(writer, false, false, err) || !checkpoint(writer, err) ||
+            !repair_finish(session, err))
             return false;
         is_urgent = true;
     }
@@ -321,7 +323,8 @@ static bool settle(Writer *writer, bool *done, Error *err) {
     bool stopping = event_is_set(session->stopping);
     bool at_goal = session->job->once && session->copy == NULL &&
                    writer->session->reached.position >= session->goal;
-    if (!commit(writer, !stopping && !at_goal && !slowest_is_due(session), err))
+    if (!commit(writer, !stopping && !at_goal && !slowest_is_due(session), !stopping && !at_goal,
+                err))
         return false;
     if (has_uncommitted(session))
         return true;

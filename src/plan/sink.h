@@ -106,6 +106,9 @@ struct SinkDriver {
     bool (*try_write)(Sink *sink, const Changes *changes, Error *err);
     /* True: all writes are durable. They end on a source commit, behind position. */
     bool (*commit)(Sink *sink, Position position, Error *err);
+    /* The same, but a crash of the destination may undo it, with its position, until a commit has
+     * followed. May be NULL. */
+    bool (*commit_lazily)(Sink *sink, Position position, Error *err);
 
     /* Reads a table's current rows. A cell that is no value of its column is unsent. May be NULL.
      */

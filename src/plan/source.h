@@ -79,6 +79,7 @@ typedef struct {
     int64_t committed_at_us;   /* of the latest transaction, by this host's clock; 0 at the head */
     const Table *misfit;       /* with ERR_SCHEMA: the table whose change could not be read, */
     const char *misfit_reason; /* and a literal that says why, or NULL */
+    bool shuns_shortcut; /* a faster way to read a backlog has failed, and is not tried again */
 } StreamPlace;
 
 struct SourceDriver {

@@ -1,6 +1,7 @@
 /* The PostgreSQL dialect: connections, the books' place, and fencing. */
 #include "sink/sql/postgres.h"
 
+#include "base/text.h"
 #include "client/pg_address.h"
 
 static void place(SqlSink *sink, SqlTable *table, const char *prefix) {
@@ -99,7 +100,8 @@ const SqlDialect sql_dialect_postgres = {
     .span_sql = pg_sink_span_sql,
     .between_sql = pg_sink_between_sql,
     .scan_sql = "SET search_path = pg_catalog",
-    .begin_sql = "BEGIN; SET CONSTRAINTS ALL DEFERRED;" PG_PLAN_FREELY("off"),
+    .begin_sql = "BEGIN; SET CONSTRAINTS ALL DEFERRED; SET LOCAL enable_seqscan = off;"
+                 " SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off",
     .differs_sql = differs_sql,
     .overriding = "OVERRIDING SYSTEM VALUE ",
     .close = forget_statements,
@@ -126,12 +128,45 @@ static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
     return NULL;
 }
 
+static bool prepare_lazy_commit(SqlSink *sink, Error *err) {
+    const char *sql =
+        arena_printf(&sink->scratch,
+                     "PREPARE put_position(int8) AS WITH put AS (UPDATE %s SET position = $1"
+                     " WHERE uid = %s AND token = %lld RETURNING 1)"
+                     " SELECT 1 / count(*), set_config('synchronous_commit', 'off', true) FROM put",
+                     sink->pipelines, sql_literal(&sink->scratch, sink->owner->uid),
+                     (long long)sink->owner->token);
+    sink->has_lazy_commit = db_exec(sink->db, sql, NO_PARAMS, err);
+    return sink->has_lazy_commit;
+}
+
+/* In one exchange: with a stale token the division fails, and the server skips the COMMIT. */
+static bool commit_lazily(Sink *base, Position position, Error *err) {
+    SqlSink *sink = (SqlSink *)base;
+    arena_reset(&sink->scratch);
+    if (!sql_begin(sink, err) || (!sink->has_lazy_commit && !prepare_lazy_commit(sink, err)))
+        return false;
+    atomic_store(&sink->in_transaction, false);
+    if (db_exec(
+            sink->db,
+            arena_printf(&sink->scratch, "EXECUTE put_position(%lld); COMMIT", (long long)position),
+            NO_PARAMS, err))
+        return true;
+    Error cause;
+    if (text_equal(sink->db->pg.sqlstate, "22012") &&
+        !(db_exec(sink->db, "ROLLBACK", NO_PARAMS, &cause) &&
+          sql_check_token(sink, sink->db, &cause)))
+        *err = cause;
+    return false;
+}
+
 const SinkDriver sink_postgres = {
     .base = {"postgres_sink", ROLE_SINK, "postgres://user:password@host:5432/database",
              sink_naming_options, pg_is_address, pg_resolve_address,
              .resolve_guest = pg_resolve_guest},
     .open = open_sink,
     .open_lane = sql_open_lane,
+    .commit_lazily = commit_lazily,
     .approximate = pg_sink_approximate,
     SQL_SINK_METHODS,
 };

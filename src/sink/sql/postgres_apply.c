@@ -59,12 +59,36 @@ static const char *keyless_delete_sql(Arena *arena, const Step *step, ColumnList
         sql_each(arena, table, columns, "mirror.@", ", "), filter, step->relation->from);
 }
 
+/* MERGE looks a key up once and takes no lock first, which saves a quarter of an upsert's time. But
+ * it fails if another writer inserts the same key meanwhile. */
+static bool can_merge(const SqlSink *sink, const Step *step) {
+    const Target *target = step->table->target;
+    return PQserverVersion(sink->db->pg.conn) >= 150000 && sink->node != NULL &&
+           step->table->table->key_count > 0 && !target->keeps_order && !target_is_shared(target);
+}
+
+static const char *merge_sql(Arena *arena, const Step *step, ColumnList columns, const char *rows) {
+    const Table *table = step->table->table;
+    ColumnList payload = sql_columns(arena, step->table, step->relation, COLUMNS_PAYLOAD);
+    ColumnList key = sql_columns(arena, step->table, step->relation, COLUMNS_KEY);
+    return arena_printf(arena,
+                        "MERGE INTO %s AS mirror USING (%s) sent ON %s WHEN MATCHED THEN %s%s"
+                        " WHEN NOT MATCHED THEN INSERT (%s) OVERRIDING SYSTEM VALUE VALUES (%s)",
+                        step->relation->from, rows,
+                        sql_each(arena, table, key, "mirror.@~ = sent.c#~", " AND "),
+                        payload.count > 0 ? "UPDATE SET " : "DO NOTHING",
+                        sql_each(arena, table, payload, "@ = sent.c#", ", "),
+                        sql_each(arena, table, columns, "@", ", "),
+                        sql_each(arena, table, columns, "sent.c#", ", "));
+}
+
 static const char *step_sql(SqlSink *sink, const Step *step, const Prepared *prepared) {
     Arena *arena = &sink->scratch;
     const Table *table = step->table->table;
     const char *rows = rows_sql(arena, step, prepared);
     if (step->kind == STEP_INSERT)
-        return sql_insert(arena, sink, step->table, step->relation, rows);
+        return can_merge(sink, step) ? merge_sql(arena, step, prepared->columns, rows)
+                                     : sql_insert(arena, sink, step->table, step->relation, rows);
     if (step->kind == STEP_UPDATE) {
         bool fixed = step->table->key_is_fixed && step->relation == &step->table->mirror;
         ColumnList set = sql_columns(arena, step->table, step->relation,

@@ -173,6 +173,7 @@ struct SqlSink {
     size_t table_count;
     atomic_bool in_transaction, is_sealing; /* SQLite has one writer, so each waits for the other */
     bool is_unsettled;                      /* a table was retired since the last commit */
+    bool has_lazy_commit;                   /* its statement is prepared */
     void *detail;                           /* the dialect's */
     Queued *queued;
     size_t queued_count, unflushed_bytes;

@@ -42,7 +42,7 @@ static Source *open_source(const Node *node, const Owner *owner, Error *err) {
     if (source->publication[0] == '\0')
         source->publication = source->slot;
     if (pg_source_connect(source, &source->pg, PG_ORDINARY, err) && check_version(source, err) &&
-        (owner->has_no_tail || pg_enlist(source, err)) &&
+        (owner->has_no_tail || pg_enlist(source, &source->pg, err)) &&
         pg_fingerprint(&source->pg, &source->arena, &source->base.fingerprint, err))
         return &source->base;
     close_source(&source->base);
@@ -57,6 +57,10 @@ static const Option OPTIONS[] = {
     SELECTION_OPTIONS,
     {"publication", OPTION_TEXT, "NAME", NULL,
      "Carry the tables of this ready-made publication, and create none", 0, 0},
+    {"backlog", OPTION_CHOICE, "pull|stream", "pull",
+     "How to read a large backlog: pull is faster, and takes a temporary slot and files in the "
+     "source",
+     0, 0},
     {0},
 };
 

@@ -1,6 +1,7 @@
 /* The PostgreSQL source: what its files share. plan/source.h has the contracts. */
 #pragma once
 
+#include "base/text.h"
 #include "client/pg.h"
 #include "plan/source.h"
 
@@ -154,9 +155,10 @@ typedef struct {
 
 const char *pg_slot_name(Arena *arena, const char *pipeline);
 Position pg_parse_lsn(const char *text);
+ShortText pg_lsn_text(Position position);
 MUST_USE bool pg_read_slot(PgSource *source, PgSlotState *state, Error *err);
 /* Marks an owner's connection, so that its successor can end it. */
-MUST_USE bool pg_enlist(PgSource *source, Error *err);
+MUST_USE bool pg_enlist(PgSource *source, Pg *pg, Error *err);
 /* Those so marked, and whoever uses the slot: we hold the lease, so they are dead or frozen. */
 MUST_USE bool pg_evict_predecessors(PgSource *source, Error *err);
 MUST_USE bool pg_drop_slot(PgSource *source, Error *err);

@@ -1,4 +1,6 @@
 /* The slot, and snapshots. */
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/text.h"
@@ -26,6 +28,12 @@ Position pg_parse_lsn(const char *text) {
     char *end;
     uint64_t high = strtoull(text, &end, 16);
     return *end == '/' ? high << 32 | strtoull(end + 1, NULL, 16) : 0;
+}
+
+ShortText pg_lsn_text(Position position) {
+    ShortText lsn;
+    snprintf(lsn.text, sizeof lsn.text, "%X/%X", (uint32_t)(position >> 32), (uint32_t)position);
+    return lsn;
 }
 
 bool pg_read_slot(PgSource *source, PgSlotState *state, Error *err) {
@@ -105,14 +113,17 @@ static bool drop_where(PgSource *source, const char *condition, bool *dropped, E
     return done;
 }
 
-#define OWNER_LOCK(owner)                                                                          \
-    PARAMS(param_int((int64_t)(hash64(slice_of((owner)->uid), 0) & INT32_MAX)),                    \
-           param_int((owner)->token))
+static int lock_class(const Owner *owner) {
+    return (int)(hash64(slice_of(owner->uid), 0) & INT32_MAX);
+}
 
-bool pg_enlist(PgSource *source, Error *err) {
+bool pg_enlist(PgSource *source, Pg *pg, Error *err) {
+    /* A replication connection takes no parameters. */
     return source->owner->token == 0 ||
-           pg_query(&source->pg, NULL, "SELECT pg_advisory_lock_shared($1::int, $2::int)",
-                    OWNER_LOCK(source->owner), NULL, err);
+           pg_exec(pg,
+                   arena_printf(&source->arena, "SELECT pg_advisory_lock_shared(%d, %lld)",
+                                lock_class(source->owner), (long long)source->owner->token),
+                   err);
 }
 
 bool pg_evict_predecessors(PgSource *source, Error *err) {
@@ -120,7 +131,8 @@ bool pg_evict_predecessors(PgSource *source, Error *err) {
     return (pg_query(&source->pg, NULL,
                      "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"
                      " AND classid = $1 AND objid < $2 AND objsubid = 2",
-                     OWNER_LOCK(source->owner), NULL, err) ||
+                     PARAMS(param_int(lock_class(source->owner)), param_int(source->owner->token)),
+                     NULL, err) ||
             text_equal(source->pg.sqlstate, "42501")) &&
            evict_where(source, "true", err);
 }
@@ -130,10 +142,9 @@ bool pg_drop_slot(PgSource *source, Error *err) {
     bool dropped;
     if (!pg_read_slot(source, &slot, err))
         return false;
-    Position seen = slot.retention.acknowledged;
     const char *unmoved =
-        arena_printf(&source->arena, "coalesce(confirmed_flush_lsn, '0/0') <= '%X/%X'",
-                     (uint32_t)(seen >> 32), (uint32_t)seen);
+        arena_printf(&source->arena, "coalesce(confirmed_flush_lsn, '0/0') <= '%s'",
+                     pg_lsn_text(slot.retention.acknowledged).text);
     return !slot.is_ours ||
            (drop_where(source, unmoved, &dropped, err) &&
             (dropped ||

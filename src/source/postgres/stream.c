@@ -1,4 +1,5 @@
-/* The replication connection: framing, keepalives and acknowledgements. */
+/* The replication connection: framing, keepalives and acknowledgements. It starts where the pull of
+ * a backlog, if there is one, ends. */
 #include <poll.h>
 
 #include "base/clock.h"
@@ -6,7 +7,7 @@
 #include "base/memory.h"
 #include "data/calendar.h"
 #include "source/postgres/pgoutput.h"
-#include "source/postgres/postgres.h"
+#include "source/postgres/pull.h"
 
 enum {
     REPORT_MS = 1000,
@@ -14,20 +15,27 @@ enum {
     MAX_SILENCE_MS = 60000,
     GOODBYE_MS = 1000,
     /* The server sends each message by itself, and pays again each time that it has to wake us.
-     * When we are behind, a nap lets messages gather. */
+     * When we are behind, a nap of a tenth of the lag lets messages gather, and over TCP fills the
+     * window, so that they share packets. After a large gulp the rest is read first. */
     BEHIND_US = 20000,
-    NAP_MS = 2,
+    LEAST_NAP_MS = 2,
+    MOST_NAP_MS = 20,
+    GULP_BYTES = 64 << 10,
 };
 
 struct Stream {
     Pg pg;
+    PgPull pull; /* while it is open, pg only moves the slot */
+    const char *slot, *options;
     PgOutput decoder;
     Position received, acknowledged;
     /* If the slot is behind the checkpoint, the stretch between them is read again, to see that it
      * ends with the same commit. Until then nothing is acknowledged. */
     bool is_proving;
     Witness expected, seen;
-    bool reply_wanted, behind;
+    bool reply_wanted, is_tcp;
+    int64_t lag_us;          /* from the latest commit to its being sent; 0 at the head */
+    size_t gulp_bytes;       /* since the last wait */
     int64_t clock_offset_us; /* ours minus the server's */
     int64_t reported_ms, report_every_ms;
     int64_t silent_ms, silence_limit_ms;
@@ -41,7 +49,7 @@ static bool all_binary(const StreamTable *tables, size_t count) {
     return true;
 }
 
-static bool start(Stream *stream, PgSource *source, bool binary, Position from, Error *err) {
+static bool open_connection(Stream *stream, PgSource *source, Error *err) {
     Arena *arena = &stream->decoder.arena;
     Rows rows;
     if (source->snapshot_name == NULL) {
@@ -62,18 +70,26 @@ static bool start(Stream *stream, PgSource *source, bool binary, Position from, 
     unsigned attempt = source->owner->attempt;
     stream->silence_limit_ms = (timeout_ms < MIN_SILENCE_MS ? MIN_SILENCE_MS : timeout_ms)
                                << (attempt < 8 ? attempt : 8);
-    const char *sql = arena_printf(arena,
-                                   "START_REPLICATION SLOT %s LOGICAL %X/%X (proto_version '1',"
-                                   " publication_names %s, binary '%s')",
-                                   source->forked_slot ? source->forked_slot : source->slot,
-                                   (uint32_t)(from >> 32), (uint32_t)from,
-                                   sql_literal(arena, sql_name(arena, source->publication)),
-                                   binary ? "true" : "false");
-    return pg_copy_start(&stream->pg, sql, err);
+    const char *host = PQhost(stream->pg.conn);
+    stream->is_tcp = host[0] != '/' && host[0] != '@';
+    return true;
+}
+
+static bool start(Stream *stream, Position from, Error *err) {
+    return pg_copy_start(&stream->pg,
+                         arena_printf(&stream->decoder.arena,
+                                      "START_REPLICATION SLOT %s LOGICAL %s (%s)", stream->slot,
+                                      pg_lsn_text(from).text, stream->options),
+                         err);
+}
+
+static bool is_pulling(const Stream *stream) {
+    return stream->pull.pg.conn != NULL;
 }
 
 static void stream_free(Stream *stream) {
     pg_close(&stream->pg);
+    pg_pull_close(&stream->pull);
     pgoutput_free(&stream->decoder);
     free(stream);
 }
@@ -95,9 +111,20 @@ Stream *pg_stream_open(Source *base, const StreamTable *tables, size_t table_cou
         stream->expected = from->witness;
     pgoutput_init(&stream->decoder, tables, table_count);
     /* The choice is for all columns, and we cannot read every type's binary form. */
-    if (start(stream, source, all_binary(tables, table_count),
-              stream->is_proving ? source->confirmed : from->position, err))
+    bool binary = all_binary(tables, table_count);
+    Arena *arena = &stream->decoder.arena;
+    stream->slot = source->forked_slot ? source->forked_slot : source->slot;
+    stream->options = arena_printf(arena, "proto_version '1', publication_names %s, binary '%s'",
+                                   sql_literal(arena, sql_name(arena, source->publication)),
+                                   binary ? "true" : "false");
+    Position first = stream->is_proving ? source->confirmed : from->position;
+    bool may_pull = !from->shuns_shortcut && first == source->confirmed;
+    if (open_connection(stream, source, err) &&
+        (!may_pull || pg_pull_open(&stream->pull, source, binary, err)) &&
+        (is_pulling(stream) ? pg_enlist(source, &stream->pg, err) : start(stream, first, err))) {
+        stream->acknowledged = is_pulling(stream) ? first : 0;
         return stream;
+    }
     stream_failed(stream, err);
     stream_free(stream);
     return NULL;
@@ -120,37 +147,25 @@ static bool prove(Stream *stream, Position position, Error *err) {
     return true;
 }
 
-static bool take_message(Stream *stream, Slice message, Changes *changes, StreamPlace *place,
-                         StreamEvent *event, Error *err) {
-    PgOutput *decoder = &stream->decoder;
-    Scanner in = scanner_of(message);
-    *event = STREAM_MORE;
-    if (scan_if(&in, 'k')) {
-        Position sent = scan_be64(&in);
-        int64_t sent_at = (int64_t)scan_be64(&in);
-        stream->reply_wanted |= scan_u8(&in) != 0;
-        if (!scanner_done(&in))
-            return error_set(err, ERR_DATA, "the source sent a malformed keepalive");
-        stream->clock_offset_us = clock_wall_us() - sent_at;
-        if (!decoder->in_transaction) {
-            if (!prove(stream, sent, err))
-                return false;
-            reach(stream, sent, event);
-            place->committed_at_us = 0;
-            stream->behind = false;
-        }
+/* All before that position has been sent. */
+static bool take_progress(Stream *stream, Position sent, StreamPlace *place, StreamEvent *event,
+                          Error *err) {
+    if (stream->decoder.in_transaction)
         return true;
-    }
-    in.failed = !scan_if(&in, 'w');
-    decoder->change_position = scan_be64(&in);
-    scan_be64(&in);
-    int64_t sent_at = (int64_t)scan_be64(&in);
-    if (in.failed)
-        return error_set(err, ERR_DATA, "the source sent a message that is not of the protocol");
-    bool was_in_transaction = decoder->in_transaction;
-    if (!pgoutput_decode(decoder, scan_bytes(&in, scanner_left(&in)), changes, err))
+    if (!prove(stream, sent, err))
         return false;
-    stream->behind = sent_at - decoder->commit_time > BEHIND_US;
+    reach(stream, sent, event);
+    place->committed_at_us = 0;
+    stream->lag_us = 0;
+    return true;
+}
+
+static bool take_output(Stream *stream, Slice output, Changes *changes, StreamPlace *place,
+                        StreamEvent *event, Error *err) {
+    PgOutput *decoder = &stream->decoder;
+    bool was_in_transaction = decoder->in_transaction;
+    if (!pgoutput_decode(decoder, output, changes, err))
+        return false;
     if (!was_in_transaction) {
         place->committed_at_us = decoder->commit_time + stream->clock_offset_us;
         return prove(stream, decoder->commit, err);
@@ -168,12 +183,34 @@ static bool take_message(Stream *stream, Slice message, Changes *changes, Stream
     return true;
 }
 
-bool pg_stream_next(Stream *stream, Changes *changes, StreamPlace *place, StreamEvent *event,
-                    Error *err) {
-    char *data = NULL;
-    int size = PQgetCopyData(stream->pg.conn, &data, 1);
-    if (size == 0)
-        size = PQconsumeInput(stream->pg.conn) ? PQgetCopyData(stream->pg.conn, &data, 1) : -2;
+static bool take_message(Stream *stream, Slice message, Changes *changes, StreamPlace *place,
+                         StreamEvent *event, Error *err) {
+    Scanner in = scanner_of(message);
+    if (scan_if(&in, 'k')) {
+        Position sent = scan_be64(&in);
+        int64_t sent_at = (int64_t)scan_be64(&in);
+        stream->reply_wanted |= scan_u8(&in) != 0;
+        if (!scanner_done(&in))
+            return error_set(err, ERR_DATA, "the source sent a malformed keepalive");
+        stream->clock_offset_us = clock_wall_us() - sent_at;
+        return take_progress(stream, sent, place, event, err);
+    }
+    in.failed = !scan_if(&in, 'w');
+    stream->decoder.change_position = scan_be64(&in);
+    scan_be64(&in);
+    int64_t sent_at = (int64_t)scan_be64(&in);
+    if (in.failed)
+        return error_set(err, ERR_DATA, "the source sent a message that is not of the protocol");
+    if (!take_output(stream, scan_bytes(&in, scanner_left(&in)), changes, place, event, err))
+        return false;
+    stream->lag_us = sent_at - stream->decoder.commit_time;
+    return true;
+}
+
+static bool next_streamed(Stream *stream, Changes *changes, StreamPlace *place, StreamEvent *event,
+                          Error *err) {
+    char *data;
+    int size = pg_copy_poll(&stream->pg, &data);
     if (size == 0) {
         *event = STREAM_DRY;
         return true;
@@ -184,19 +221,82 @@ bool pg_stream_next(Stream *stream, Changes *changes, StreamPlace *place, Stream
         return pg_finish(&stream->pg, err)
                    ? error_set(err, ERR_TRANSIENT, "the server ended the stream")
                    : stream_failed(stream, err);
-    stream->silent_ms = 0;
+    stream->gulp_bytes += (size_t)size;
     bool taken = take_message(stream, (Slice){data, (size_t)size}, changes, place, event, err);
     PQfreemem(data);
+    return taken;
+}
+
+/* Nothing has held the slot meanwhile, and the server would start from further on without a word.
+ */
+static bool hand_back(Stream *stream, Error *err) {
+    Arena *arena = &stream->decoder.arena;
+    Position from = stream->pull.position;
+    Rows rows;
+    fault_point("before_hand_back");
+    pg_pull_close(&stream->pull);
+    if (!pg_query(&stream->pg, arena,
+                  arena_printf(arena,
+                               "SELECT 1 FROM pg_replication_slots WHERE slot_name = '%s'"
+                               " AND confirmed_flush_lsn <= '%s'",
+                               stream->slot, pg_lsn_text(from).text),
+                  NO_PARAMS, &rows, err))
+        return false;
+    if (rows.count == 0)
+        return error_set(err, ERR_TRANSIENT, "the slot %s has been moved or dropped", stream->slot);
+    if (!start(stream, from, err))
+        return stream_failed(stream, err);
+    fault_point("after_hand_back");
+    return true;
+}
+
+static bool next_pulled(Stream *stream, Changes *changes, StreamPlace *place, StreamEvent *event,
+                        Error *err) {
+    PgPulled pulled;
+    if (!pg_pull_next(&stream->pull, &pulled, err)) {
+        place->shuns_shortcut = err->code != ERR_STOPPED;
+        if (place->shuns_shortcut)
+            err->code = ERR_TRANSIENT;
+        return false;
+    }
+    stream->clock_offset_us = stream->pull.clock_offset_us;
+    switch (pulled.event) {
+    case PULL_MESSAGE:
+        stream->decoder.change_position = pulled.change_position;
+        return take_output(stream, pulled.message, changes, place, event, err);
+    case PULL_REACHED:
+        return take_progress(stream, stream->pull.position, place, event, err);
+    case PULL_OVER:
+        return hand_back(stream, err);
+    default:
+        *event = STREAM_DRY;
+        return true;
+    }
+}
+
+bool pg_stream_next(Stream *stream, Changes *changes, StreamPlace *place, StreamEvent *event,
+                    Error *err) {
+    *event = STREAM_MORE;
+    bool taken = is_pulling(stream) ? next_pulled(stream, changes, place, event, err)
+                                    : next_streamed(stream, changes, place, event, err);
+    if (*event != STREAM_DRY)
+        stream->silent_ms = 0;
     place->position = stream->received;
     place->misfit = stream->decoder.misfit;
     place->in_transaction = stream->decoder.in_transaction;
     return taken;
 }
 
+static void nap(Stream *stream, const Event *wake) {
+    int64_t nap_ms = stream->is_tcp ? stream->lag_us / 10000 : LEAST_NAP_MS;
+    if (stream->lag_us > BEHIND_US && stream->gulp_bytes < GULP_BYTES)
+        event_wait(stream->pg.stop, wake, nap_ms < MOST_NAP_MS ? (int)nap_ms : MOST_NAP_MS);
+    stream->gulp_bytes = 0;
+}
+
 bool pg_stream_wait(Stream *stream, const Event *wake, int timeout_ms, Error *err) {
-    int socket = PQsocket(stream->pg.conn);
-    if (stream->behind)
-        event_wait(stream->pg.stop, wake, NAP_MS);
+    int socket = PQsocket(is_pulling(stream) ? stream->pull.pg.conn : stream->pg.conn);
+    nap(stream, wake);
     int64_t start_ms = clock_monotonic_ms();
     if (event_wait_fd(stream->pg.stop, wake, socket, POLLIN, timeout_ms)) {
         stream->silent_ms = 0;
@@ -229,13 +329,36 @@ static bool report(Stream *stream, Position durable, Error *err) {
     return sent || pg_fail(&stream->pg, NULL, err);
 }
 
+static const char *advance_sql(Stream *stream, Position durable) {
+    return arena_printf(&stream->decoder.arena, "SELECT pg_replication_slot_advance('%s', '%s')",
+                        stream->slot, pg_lsn_text(durable).text);
+}
+
+/* That reads the log once more, from the slot's restart point, so it is done seldom. */
+static bool advance(Stream *stream, Position durable, Error *err) {
+    if (stream->is_proving || durable < stream->acknowledged + PG_PULL_BYTES / 2)
+        return true;
+    stream->acknowledged = durable;
+    return pg_exec(&stream->pg, advance_sql(stream, durable), err) || stream_failed(stream, err);
+}
+
 bool pg_stream_acknowledge(Stream *stream, Position durable, Error *err) {
+    if (is_pulling(stream))
+        return advance(stream, durable, err);
     bool due = clock_monotonic_ms() - stream->reported_ms >= stream->report_every_ms;
     return !(due || stream->reply_wanted || durable > stream->acknowledged) ||
            report(stream, durable, err);
 }
 
-void pg_stream_close(Stream *stream, Position durable) {
+static void advance_at_last(Stream *stream, Position durable) {
+    PGconn *conn = stream->pg.conn;
+    pg_pull_close(&stream->pull);
+    if (!stream->is_proving && durable > stream->acknowledged &&
+        PQsendQuery(conn, advance_sql(stream, durable)) && PQflush(conn) == 0)
+        event_wait_fd(NULL, NULL, PQsocket(conn), POLLIN, GOODBYE_MS);
+}
+
+static void report_at_last(Stream *stream, Position durable) {
     PGconn *conn = stream->pg.conn;
     Error ignored;
     /* The server's answer to the end of the copy shows that it has read the report. */
@@ -250,5 +373,12 @@ void pg_stream_close(Stream *stream, Position durable) {
             event_wait_fd(NULL, NULL, PQsocket(conn), POLLIN, GOODBYE_MS / 10);
         open = size > 0 || (size == 0 && PQconsumeInput(conn));
     }
+}
+
+void pg_stream_close(Stream *stream, Position durable) {
+    if (is_pulling(stream))
+        advance_at_last(stream, durable);
+    else
+        report_at_last(stream, durable);
     stream_free(stream);
 }

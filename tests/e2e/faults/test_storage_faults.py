@@ -141,3 +141,25 @@ def test_a_destination_that_commits_asynchronously_crashes(source, destination, 
         with server.down(crash=True):
             pass
     pipeline.assert_mirrored()
+
+
+@pytest.mark.fault_points
+@into("postgres")
+@pytest.mark.parametrize("bug", ["", "never_flush"])
+def test_a_checkpoint_waits_until_lazy_commits_are_durable(source, destination, pipeline, bug):
+    pipeline.program.env["TAILRACE_BUG"] = bug
+    destination.query("CREATE EXTENSION pageinspect")
+    create_items(source)
+    with destination.server.configured("wal_writer_delay", "10s"):
+        run = pipeline.start()
+        pipeline.wait_for_state(run, "streaming")
+        verdicts = []
+        for _ in range(3):  # the server flushes by itself now and then
+            change_items(source)
+            wait_until_acknowledged(source, run)
+            [(written, flushed)] = destination.query(
+                "SELECT lsn - '0/0', pg_current_wal_flush_lsn() - '0/0'"
+                " FROM page_header(get_raw_page('items', 0))"
+            )
+            verdicts.append(written <= flushed)
+    assert all(verdicts) == (not bug)
