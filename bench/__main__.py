@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from bench import blueprints, buckets, csv_import, lua_step, memory, mysql, speed, workload
-from bench import bigquery, iceberg, workspaces
+from bench import bigquery, console, iceberg, lag, scale, workspaces
 from bench.rig import Rig, start_rig
 from support.memory import LIMIT_MIB
 from support.mysql import MARIADB
@@ -19,14 +19,17 @@ from support.paths import DEFAULT_BINARY
 Row = tuple[list[str], bool | None]  # the cells, and whether the target is met, if there is one
 
 PAIRED = speed.CASES | blueprints.CASES | buckets.CASES | csv_import.CASES | lua_step.CASES
-PAIRED |= mysql.CASES | workspaces.CASES | iceberg.CASES
-# The source of each memory case, and how it is measured.
-PEAKS = {"memory": ("PostgreSQL", memory.peak_mib), "mysql-memory": ("MariaDB", mysql.peak_mib)}
+PAIRED |= mysql.CASES | workspaces.CASES | iceberg.CASES | console.CASES | scale.CASES
+# The source of each memory case, how it is measured, and its limit.
+PEAKS = {
+    "memory": ("PostgreSQL", memory.peak_mib, memory.LIMIT_MIB),
+    "mysql-memory": ("MariaDB", mysql.peak_mib, LIMIT_MIB),
+}
 VERDICTS = {True: "yes", False: "**no**", None: "–"}
 
 
 def parse_options() -> argparse.Namespace:
-    cases = [*PAIRED, *PEAKS, "csv-memory", "nest-memory", "latency", "idle"]
+    cases = [*PAIRED, *PEAKS, "csv-memory", "nest-memory", "latency", "idle", "lag", "cpu"]
     cases += ["iceberg-footprint", "bigquery"]
     # Their peer and their stand-in's document come from conda-forge.
     usual = [c for c in cases if shutil.which("micromamba") or not re.search("iceberg|bigquery", c)]
@@ -79,6 +82,29 @@ def latency_row(rig: Rig, commits: int, repeats: int) -> Row:
     return [*cells, f"{ratio:.1f}×", f"under {target}×"], ratio < target
 
 
+def lag_rows(rig: Rig, commits: int, repeats: int) -> list[Row]:
+    runs = []
+    for repeat in range(repeats):
+        order = [lag.our_latencies, lag.peer_latencies][:: -1 if repeat % 2 else 1]
+        found = {measure: measure(rig, commits) for measure in order}
+        sides = (found[lag.our_latencies], found[lag.peer_latencies])
+        runs.append([quantiles(side, n=100, method="inclusive") for side in sides])
+    rows: list[Row] = []
+    for name, place in (("Median", 49), ("p99", 98)):
+        ratio = median(ours[place] / peer[place] for ours, peer in runs)
+        cells = [f"{median(run[side][place] for run in runs) * 1000:.2f}" for side in (0, 1)]
+        target = lag.LATENCY_TARGET
+        rows.append(([name, *cells, f"{ratio:.1f}×", f"within {target}×"], ratio <= target))
+    return rows
+
+
+def cpu_row(rig: Rig, rows: int, repeats: int) -> Row:
+    pairs = [lag.cpu_seconds(rig, rows) for _ in range(repeats)]
+    ratio = median(ours / max(theirs, 0.01) for ours, theirs in pairs)
+    cells = [f"{median(side):.2f}" for side in zip(*pairs)]
+    return [*cells, f"{ratio:.2f}×", f"under {lag.CPU_TARGET}×"], ratio < lag.CPU_TARGET
+
+
 def idle_row(rig: Rig, store: str, count: int, seconds: float) -> Row:
     use = blueprints.idle_use(rig, blueprints.STORES[store], count, seconds)
     cells = [store, f"{use.mib:.1f}", f"{use.percent:.2f}", f"{use.server_percent:.2f}"]
@@ -90,13 +116,13 @@ def idle_row(rig: Rig, store: str, count: int, seconds: float) -> Row:
 
 
 def memory_row(rig: Rig, case: str, destination: str, sizes: list[int]) -> Row:
-    _, peak_mib = PEAKS[case]
+    _, peak_mib, limit = PEAKS[case]
     peaks = []
     for rows in sizes:
         peaks.append(peak_mib(rig, destination, rows))
         print(f"{rows:,} rows to {destination}: {peaks[-1]:.1f} MiB", file=sys.stderr)
-    cells = [destination, *(f"{peak:.1f}" for peak in peaks), str(LIMIT_MIB)]
-    return cells, max(peaks) < LIMIT_MIB
+    cells = [destination, *(f"{peak:.1f}" for peak in peaks), str(limit)]
+    return cells, max(peaks) < limit
 
 
 def csv_memory_row(rig: Rig, sizes: list[int]) -> Row:
@@ -202,6 +228,20 @@ def main() -> int:
                 "From a commit to its row in `sensor-mirror`'s sink, or in a built-in"
                 f" subscription's table, in ms; {options.commits:,} commits a repeat.",
                 ["Our median", "Our p99", "Peer's median", "Peer's p99", "Medians", "Target"],
+                results[-1:],
+            )
+        if "lag" in options.cases:
+            results += lag_rows(rig, options.commits * 5, options.repeats)
+            print_table(
+                f"From an insert to its row in a mirror, at {lag.RATE} a second, in ms.",
+                ["", "Ours", "Built-in subscription", "Ratio", "Target"],
+                results[-2:],
+            )
+        if "cpu" in options.cases:
+            results.append(cpu_row(rig, options.rows, options.repeats))
+            print_table(
+                "CPU time for a backlog to ClickHouse, in seconds.",
+                ["Ours", "The source's", "Ratio", "Target"],
                 results[-1:],
             )
         if "idle" in options.cases:

@@ -7,6 +7,7 @@ from bench.rig import Rig
 from support.destinations.base import DatabaseDestination
 from support.memory import peak_mib_of_once
 
+LIMIT_MIB = 64
 DESTINATIONS: dict[str, Callable[[Rig], ContextManager[DatabaseDestination]]] = {
     "PostgreSQL": Rig.postgres,
     "ClickHouse": Rig.clickhouse,

@@ -2,9 +2,11 @@
 
 import os
 import subprocess
-from contextlib import contextmanager
+import tempfile
+from contextlib import contextmanager, suppress
 from typing import Iterator
 
+from support.clickhouse import ClickHouseError, ClickHouseServer
 from support.destinations.clickhouse import ClickHouseDestination
 from support.postgres import Database
 from support.server import HOST
@@ -21,6 +23,10 @@ def _poll(database: Database, sql: str) -> None:
             return cursor.rowcount > 0
 
         wait_until(answered, sql, timeout=3600, interval=0.005)
+
+
+def wait_for_last_order(source: Database, target: Database) -> None:
+    _poll(target, f"SELECT FROM orders WHERE id = {source.value('SELECT max(id) FROM orders')}")
 
 
 class Subscription:
@@ -73,6 +79,64 @@ def copy_by_table_function(source: Database, target: ClickHouseDestination) -> N
         f" SETTINGS max_insert_threads = {os.cpu_count()}, optimize_on_insert = 0,"
         " session_timezone = 'UTC'"
     )
+
+
+def copy_by_pgcopydb(source: Database, target: Database) -> None:
+    """With the table split over a job for each core, and its key built afterwards."""
+    cores = os.cpu_count() or 1
+    part_kb = source.value("SELECT pg_table_size('orders')") // 1024 // cores + 1
+    with tempfile.TemporaryDirectory(prefix="tailrace-bench-") as folder:
+        command = ["pgcopydb", "clone", "--source", source.address, "--target", target.address]
+        command += f"--dir {folder}/work --table-jobs {cores} --index-jobs {cores}".split()
+        command += f"--split-tables-larger-than {part_kb}kB --skip-large-objects".split()
+        done = subprocess.run([*command, "--skip-extensions"], capture_output=True, text=True)
+    if done.returncode != 0:
+        raise RuntimeError(done.stderr)
+
+
+class Materialized:
+    """ClickHouse's MaterializedPostgreSQL. It is held back by refusing it the function it polls."""
+
+    _PEEK = "EXECUTE ON FUNCTION pg_logical_slot_peek_binary_changes"
+
+    def __init__(self, source: Database, server: ClickHouseServer) -> None:
+        self._source, self._server = source, server
+
+    def _wait_for(self, last_id: int) -> None:
+        def arrived() -> bytes:
+            with suppress(ClickHouseError):  # the table appears once it is copied
+                return self._server.execute(f"SELECT 1 FROM peer.orders WHERE id = {last_id}")
+            return b""
+
+        wait_until(arrived, "MaterializedPostgreSQL", timeout=3600, interval=0.05)
+
+    def copy(self) -> None:
+        login = self._source.new_role("REPLICATION")
+        self._source.execute(
+            f"GRANT CREATE ON DATABASE {login.name} TO {login.user}",
+            f"ALTER TABLE orders OWNER TO {login.user}",
+        )
+        self._server.execute(
+            f"CREATE DATABASE peer ENGINE = MaterializedPostgreSQL('{HOST}:{login.port}',"
+            f" '{login.name}', '{login.user}', '{login.password}')"
+            " SETTINGS materialized_postgresql_tables_list = 'orders',"
+            " materialized_postgresql_backoff_min_ms = 20,"
+            " materialized_postgresql_backoff_max_ms = 20"
+        )
+        self._wait_for(self._source.value("SELECT max(id) FROM orders"))
+        self._source.execute(f"REVOKE {self._PEEK} FROM PUBLIC")
+
+    def drain(self, last_id: int) -> None:
+        self._source.execute(f"GRANT {self._PEEK} TO PUBLIC")
+        self._wait_for(last_id)
+
+
+@contextmanager
+def materialized(source: Database, server: ClickHouseServer) -> Iterator[Materialized]:
+    try:
+        yield Materialized(source, server)
+    finally:
+        server.execute("DROP DATABASE IF EXISTS peer SYNC")
 
 
 def create_slot(source: Database) -> None:

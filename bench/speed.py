@@ -16,6 +16,7 @@ from support.tables import describe
 class Side:
     work: Callable[[], object]  # timed
     check: Callable[[], None]  # raises unless the result is right
+    before: Callable[[], object] | None = None  # just before it, and not timed
 
 
 Pair = tuple[Side, Side]  # ours, then the peer's
@@ -33,6 +34,13 @@ def copy_to_postgres(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
 
 
 @contextmanager
+def copy_beside_pgcopydb(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
+    with rig.postgres() as ours, rig.postgres() as theirs, rig.pipeline(source, ours) as pipeline:
+        peer = _mirroring(lambda: peers.copy_by_pgcopydb(source, theirs.database), source, theirs)
+        yield _mirroring(pipeline.once, source, ours), peer
+
+
+@contextmanager
 def copy_to_clickhouse(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
     with rig.clickhouse() as ours, rig.clickhouse() as theirs:
         with rig.pipeline(source, ours) as pipeline:
@@ -42,7 +50,7 @@ def copy_to_clickhouse(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
 
 
 @contextmanager
-def backlog_to_postgres(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
+def backlog_to_postgres(rig: Rig, source: Database, rows: int, changes: int = 3) -> Iterator[Pair]:
     with rig.postgres() as ours, rig.postgres() as theirs, rig.pipeline(source, ours) as pipeline:
         with peers.subscription(source, theirs.database) as peer:
             pipeline.once()
@@ -50,7 +58,7 @@ def backlog_to_postgres(rig: Rig, source: Database, rows: int) -> Iterator[Pair]
             peer.pause()
             for target in (ours, theirs):
                 target.query("VACUUM (FREEZE, ANALYZE) orders")
-            workload.churn(source, rows)
+            workload.churn(source, rows, changes)
             last_id = source.value("SELECT max(id) FROM orders")
             yield _mirroring(pipeline.once, source, ours), _mirroring(
                 lambda: peer.drain(last_id), source, theirs
@@ -68,6 +76,20 @@ def backlog_to_clickhouse(rig: Rig, source: Database, rows: int) -> Iterator[Pai
             lambda: peers.receive_and_discard(source, end),
             lambda: peers.check_received(source, end),
         )
+
+
+@contextmanager
+def backlog_beside_materialized(rig: Rig, source: Database, rows: int) -> Iterator[Pair]:
+    server = rig.clickhouse_server
+    with rig.clickhouse() as ours, rig.pipeline(source, ours) as pipeline:
+        with peers.materialized(source, server) as peer:
+            peer.copy()
+            pipeline.once()
+            workload.churn(source, rows)
+            last_id = source.value("SELECT max(id) FROM orders")
+            yield _mirroring(pipeline.once, source, ours), Side(
+                lambda: peer.drain(last_id), lambda: workload.check_materialized(source, server)
+            )
 
 
 @contextmanager
@@ -100,9 +122,10 @@ class Case:
     peer: str
     target: float | None  # the peer's time over ours
     prepare: Callable[[Rig, int], ContextManager[Pair]]
+    scale: int = 1  # how many times the peer's work ours is; our time is divided by that
 
 
-def _on_orders(
+def on_orders(
     work: str,
     peer: str,
     target: float,
@@ -117,23 +140,33 @@ def _on_orders(
 
 
 CASES = {
-    "copy-postgres": _on_orders(
-        "Copy to PostgreSQL", "built-in subscription", 1.3, copy_to_postgres
+    "copy-postgres": on_orders(
+        "Copy to PostgreSQL", "built-in subscription", 1.7, copy_to_postgres
     ),
-    "copy-clickhouse": _on_orders("Copy to ClickHouse", "`postgresql()`", 1.5, copy_to_clickhouse),
-    "backlog-postgres": _on_orders(
-        "Backlog to PostgreSQL", "built-in subscription", 1.2, backlog_to_postgres
+    "copy-pgcopydb": on_orders("Copy to PostgreSQL", "pgcopydb", 1.3, copy_beside_pgcopydb),
+    "copy-clickhouse": on_orders("Copy to ClickHouse", "`postgresql()`", 2.0, copy_to_clickhouse),
+    "backlog-postgres": on_orders(
+        "Backlog to PostgreSQL", "built-in subscription", 1.7, backlog_to_postgres
     ),
-    "backlog-clickhouse": _on_orders(
-        "Backlog to ClickHouse", "`pg_recvlogical` to /dev/null", 1.0, backlog_to_clickhouse
+    "bulk-postgres": on_orders(
+        "Bulk backlog to PostgreSQL",
+        "built-in subscription",
+        1.15,
+        partial(backlog_to_postgres, changes=999),
     ),
-    "verify-postgres": _on_orders(
+    "backlog-clickhouse": on_orders(
+        "Backlog to ClickHouse", "`pg_recvlogical` to /dev/null", 2.0, backlog_to_clickhouse
+    ),
+    "backlog-materialized": on_orders(
+        "Backlog to ClickHouse", "MaterializedPostgreSQL", 2.0, backlog_beside_materialized
+    ),
+    "verify-postgres": on_orders(
         "Verify PostgreSQL", "our own copy", 1.0, partial(verify_against_copy, Rig.postgres)
     ),
-    "verify-clickhouse": _on_orders(
+    "verify-clickhouse": on_orders(
         "Verify ClickHouse", "our own copy", 1.0, partial(verify_against_copy, Rig.clickhouse)
     ),
-    "verify-sqlite": _on_orders(
+    "verify-sqlite": on_orders(
         "Verify SQLite", "our own copy", 1.0, partial(verify_against_copy, Rig.sqlite)
     ),
 }
@@ -143,7 +176,11 @@ def run_pair(rig: Rig, case: Case, rows: int, ours_first: bool) -> tuple[float, 
     """Our seconds and the peer's."""
     with case.prepare(rig, rows) as (ours, peer):
         order = (ours, peer) if ours_first else (peer, ours)
-        seconds = {side: rig.seconds(side.work) for side in order}
+        seconds = {}
+        for side in order:
+            if side.before:
+                side.before()
+            seconds[side] = rig.seconds(side.work)
         for side in order:
             side.check()
-    return seconds[ours], seconds[peer]
+    return seconds[ours] / case.scale, seconds[peer]

@@ -26,8 +26,8 @@ for group in "$@"; do
     case $group in
     build) wanted="$wanted $build" ;;
     demo) wanted="$wanted $build $postgres" ;;
-    test) wanted="$wanted $build $postgres $mariadb $npm $pytest $console pgloader" ;;
-    bench) wanted="$wanted $build $postgres $mariadb $npm time pgloader chromium" ;;
+    test) wanted="$wanted $build $postgres $mariadb $npm $pytest $console pgloader pgcopydb" ;;
+    bench) wanted="$wanted $build $postgres $mariadb $npm time pgloader pgcopydb python3-jsonschema" ;;
     format) wanted="$wanted $format $npm" ;;
     lint) wanted="$wanted $build $format $lint $npm" ;;
     *) echo "error: unknown package group \"$group\"" >&2; exit 2 ;;

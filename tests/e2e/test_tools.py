@@ -37,5 +37,5 @@ def test_the_benchmark_reports_every_case(run_tool):
     """At this size its figures mean nothing, so a missed target is no failure."""
     sizes = "--rows=1000 --memory-rows=1000 --commits=10 --idle-blueprints=3 --idle-seconds=0.3"
     bench = run_tool("-m", "bench", "--repeats=1", *sizes.split())
-    rows = 49 if shutil.which("micromamba") else 45
+    rows = 66 if shutil.which("micromamba") else 62
     assert len(re.findall(r"\| (yes|\*\*no\*\*|–) \|", bench.stdout)) == rows, bench.stderr

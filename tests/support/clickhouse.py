@@ -17,7 +17,9 @@ USER = "tester"
 _CONFIG = """\
 <clickhouse>
   <users_config>{path}</users_config>
-  <profiles><default/></profiles>
+  <profiles><default>
+    <allow_experimental_database_materialized_postgresql>1</allow_experimental_database_materialized_postgresql>
+  </default></profiles>
   <quotas><default/></quotas>
   <users>
     <default><no_password/></default>
