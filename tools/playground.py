@@ -12,11 +12,10 @@ from contextlib import ExitStack
 from datetime import datetime, timezone
 from pathlib import Path
 
-from demo import Shell, say
-
 from support.background import repeating
 from support.paths import DEFAULT_BINARY, ROOT
 from support.postgres import TEST_SETTINGS, Database, PostgresServer, find_programs
+from support.showing import Shell, say
 from support.sql import SqliteSql
 
 FREEZERS = {"dairy": 0.0, "fish": 2.1, "ice-cream": 4.2}  # where each is in its cycle
@@ -47,8 +46,8 @@ def publish(shell: Shell, shop: Database, reports: Database) -> None:
         shell.run("connection", "add", name, database.address.replace(f":{shop.password}", ""))
     shell.run("replicate", "shop", "sqlite:shop.db", "--name", "shop", "--once")
     shell.run("formula", "add", "freezers", "fahrenheit", "celsius * 1.8 + 32.0")
-    shell.run("publish", str(ROOT / "examples" / "playground"))
     shell.run("bucket", "add", "frozen", "--table", "freezers", "--definition", json.dumps(BUCKET))
+    shell.run("publish", str(ROOT / "examples" / "playground"))
 
 
 def main() -> int:
@@ -78,7 +77,8 @@ def main() -> int:
             repeating(lambda: store.execute(readings(int(time.time()), 1)), pause=1)
         )
         serve = ["serve", "--listen", options.listen, "--allow-network", "127.0.0.1"]
-        return stack.enter_context(shell.started(*serve)).wait()
+        status = stack.enter_context(shell.started(*serve)).wait()
+    return status
 
 
 if __name__ == "__main__":

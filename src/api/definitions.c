@@ -139,11 +139,11 @@ static bool list_connections(Request *request, Error *err) {
 static bool save_connection(Request *request, Error *err) {
     const Config *body = &request->body;
     Author author = {request->store, .is_guest = true, .project = config_text(body, "project")};
-    StoredSource saved;
+    StoredSource saved = {0};
     if (config_switch(body, "is_new") &&
         !sources_find(request->store, &request->arena, request->arguments[0], &saved, err))
         return false;
-    if (config_switch(body, "is_new") && saved.id != NULL)
+    if (saved.id != NULL)
         return error_set(err, ERR_CONFLICT, "there is a connection %s already", saved.id);
     return control_save_connection(&author, &request->arena, request->arguments[0],
                                    config_text(body, "address"), request_text(body, "key"), &saved,

@@ -121,7 +121,7 @@ static bool read_query(Request *request, json_t *values, Error *err) {
 /* No error quotes it, since it may hold a password. */
 static bool read_body(Request *request, Error *err) {
     Slice content = buffer_slice(&request->content);
-    json_error_t fault;
+    json_error_t fault = {0};
     json_t *body = content.size_bytes > 0 ? json_loadb(content.data, content.size_bytes,
                                                        JSON_REJECT_DUPLICATES, &fault)
                                           : json_object();

@@ -84,7 +84,8 @@ static void include(json_t *properties, json_t *required, Slice name) {
 static json_t *read_members(const char **at) {
     json_t *properties = json_object(), *required = json_array();
     do {
-        if (read_if(at, '.') && read_if(at, '.')) {
+        if (read_if(at, '.')) {
+            read_if(at, '.');
             include(properties, required, read_word(at));
             continue;
         }

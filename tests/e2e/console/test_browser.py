@@ -27,7 +27,8 @@ def test_from_the_first_link_to_a_pipeline_and_an_incident(daemon, db, program, 
     subprocess.run([ROOT / "tools" / "install-node-tools.sh"], check=True)
     source.execute(
         "CREATE TABLE items (id integer PRIMARY KEY, name text, big bigint);"
-        f"INSERT INTO items VALUES (1, 'one', 9007199254740993), (2, '{MARKUP}', 2), (3, 'three', 3);"
+        f"INSERT INTO items VALUES (1, 'one', 9007199254740993), (2, '{MARKUP}', 2),"
+        " (3, 'three', 3);"
         "CREATE TABLE ticks (id serial PRIMARY KEY); CREATE TABLE unwanted (id integer PRIMARY KEY)"
     )
     postgres.database.execute(

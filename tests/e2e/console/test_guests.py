@@ -277,11 +277,14 @@ def test_a_connection_serves_only_its_own_project(daemon, source):
 @on_postgres
 def test_a_guests_server_can_name_types_and_nothing_more(api, db, source):
     source.execute(
-        r"""CREATE TYPE mood AS ENUM ('it''s', 'a\\b;--'); CREATE TYPE "Pair" AS (a int, "B c" text COLLATE "C");
-        CREATE DOMAIN short AS varchar(5)[] COLLATE "C"; CREATE TYPE span AS RANGE (subtype = float8);
+        r"""CREATE TYPE mood AS ENUM ('it''s', 'a\\b;--');
+        CREATE TYPE "Pair" AS (a int, "B c" text COLLATE "C");
+        CREATE DOMAIN short AS varchar(5)[] COLLATE "C";
+        CREATE TYPE span AS RANGE (subtype = float8);
         CREATE EXTENSION citext;
-        CREATE TABLE items (id integer PRIMARY KEY, a mood, b "Pair", c short, d span, e citext, f json,
-            g timestamp(3) with time zone[], h interval day to second(2), i numeric(5, 2), j "char");
+        CREATE TABLE items (id integer PRIMARY KEY, a mood, b "Pair", c short, d span, e citext,
+            f json, g timestamp(3) with time zone[], h interval day to second(2),
+            i numeric(5, 2), j "char");
         INSERT INTO items (id, a) VALUES (1, 'it''s')"""
     )
     api.post("/v1/pipelines", viewer({"url": source.address}))
@@ -294,8 +297,8 @@ def test_a_guests_server_can_name_types_and_nothing_more(api, db, source):
     )
     for lie in ("text); UPDATE x_store SET plan = ''owned''; --", "text --", "text DEFAULT user"):
         source.execute(
-            "CREATE OR REPLACE FUNCTION pg_catalog.format_type(oid, integer) RETURNS text LANGUAGE sql"
-            f" RETURN CASE $1 WHEN 25 THEN '{lie}' ELSE honest($1, $2) END"
+            "CREATE OR REPLACE FUNCTION pg_catalog.format_type(oid, integer) RETURNS text"
+            f" LANGUAGE sql RETURN CASE $1 WHEN 25 THEN '{lie}' ELSE honest($1, $2) END"
         )
         for definition in (
             viewer({"url": source.address}, "lied-to", "plain"),
