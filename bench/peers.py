@@ -121,7 +121,7 @@ class Materialized:
             f" '{login.name}', '{login.user}', '{login.password}')"
             " SETTINGS materialized_postgresql_tables_list = 'orders',"
             " materialized_postgresql_backoff_min_ms = 20,"
-            " materialized_postgresql_backoff_max_ms = 20"
+            " materialized_postgresql_backoff_max_ms = 200"
         )
         self._wait_for(self._source.value("SELECT max(id) FROM orders"))
         self._source.execute(f"REVOKE {self._PEEK} FROM PUBLIC")

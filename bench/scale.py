@@ -34,8 +34,9 @@ CREATE PROCEDURE churn_spread(tables int, row_count bigint) LANGUAGE plpgsql AS 
     SET enable_seqscan = off;
     FOR n IN 0 .. row_count / 10 - 1 LOOP
         EXECUTE format('SELECT churn%s($1, $2, $3, $4)', n % tables) USING row_count + n,
-            (n / tables * 2) * 7919 % (row_count / tables) * tables + n % tables,
-            (n / tables * 2 + 1) * 7919 % (row_count / tables) * tables + n % tables, n % 2 = 1;
+            (n / tables * 2) * 7919::bigint % (row_count / tables) * tables + n % tables,
+            (n / tables * 2 + 1) * 7919::bigint % (row_count / tables) * tables + n % tables,
+            n % 2 = 1;
         COMMIT;
     END LOOP;
 END $$
