@@ -4,6 +4,7 @@ from kit import workloads
 from kit.marks import into
 from support.destinations.postgres import PostgresDestination
 from support.pipeline import Pipeline
+from support.waiting import wait_until
 
 
 @into("postgres")
@@ -45,3 +46,24 @@ def test_source_destination_and_store_may_share_a_server(source, program, rng):
             pipeline.once("--exclude", "docs")
             pipeline.once()
         pipeline.sync()
+
+
+@into("postgres")
+def test_a_table_that_was_tiny_is_still_written_by_key(source, destination, pipeline):
+    source.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (0, 0)")
+    pipeline.once()
+    database = destination.database
+    database.execute("ALTER TABLE t SET (autovacuum_enabled = off); ANALYZE t")
+    with pipeline.streaming() as run:
+        for change in (
+            "DELETE FROM t; INSERT INTO t VALUES (1, 0)",
+            "INSERT INTO t SELECT generate_series(2, 2000)",
+            "UPDATE t SET n = 1 WHERE id % 2 = 0; DELETE FROM t WHERE id % 2 = 1",
+        ):
+            source.execute(change)
+            pipeline.wait_until_mirrored(run)
+    counted = (
+        "SELECT idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 't' AND n_tup_del > 999"
+    )
+    [fetched] = wait_until(lambda: database.column(counted), "the server's statistics")
+    assert fetched <= 2001

@@ -59,23 +59,38 @@ static const char *keyless_delete_sql(Arena *arena, const Step *step, ColumnList
         sql_each(arena, table, columns, "mirror.@", ", "), filter, step->relation->from);
 }
 
-/* MERGE looks a key up once and takes no lock first, which saves a quarter of an upsert's time. But
+static bool has_plain_key(const Table *table) {
+    for (size_t i = 0; i < table->key_count; i++)
+        if (table->columns[table->key[i]].kind >= TYPE_JSON)
+            return false;
+    return table->key_count > 0;
+}
+
+/* A plan made while the table was nearly empty would read its whole index for each key. With ANY
+ * the planner has no such choice, but not every type has an array. */
+static const char *same_key_sql(Arena *arena, const Table *table, const char *prefix) {
+    const char *pattern = has_plain_key(table)
+                              ? arena_printf(arena, "mirror.@~ = ANY (ARRAY[sent.%s#~])", prefix)
+                              : arena_printf(arena, "mirror.@~ = sent.%s#~", prefix);
+    return sql_each(arena, table, (ColumnList){table->key, table->key_count}, pattern, " AND ");
+}
+
+/* MERGE looks a key up once and takes no lock first, which saves a sixth of a batch's time. But
  * it fails if another writer inserts the same key meanwhile. */
 static bool can_merge(const SqlSink *sink, const Step *step) {
     const Target *target = step->table->target;
     return PQserverVersion(sink->db->pg.conn) >= 150000 && sink->node != NULL &&
-           step->table->table->key_count > 0 && !target->keeps_order && !target_is_shared(target);
+           has_plain_key(step->table->table) && !target->keeps_order && !target_is_shared(target);
 }
 
 static const char *merge_sql(Arena *arena, const Step *step, ColumnList columns, const char *rows) {
     const Table *table = step->table->table;
     ColumnList payload = sql_columns(arena, step->table, step->relation, COLUMNS_PAYLOAD);
-    ColumnList key = sql_columns(arena, step->table, step->relation, COLUMNS_KEY);
+
     return arena_printf(arena,
                         "MERGE INTO %s AS mirror USING (%s) sent ON %s WHEN MATCHED THEN %s%s"
                         " WHEN NOT MATCHED THEN INSERT (%s) OVERRIDING SYSTEM VALUE VALUES (%s)",
-                        step->relation->from, rows,
-                        sql_each(arena, table, key, "mirror.@~ = sent.c#~", " AND "),
+                        step->relation->from, rows, same_key_sql(arena, table, "c"),
                         payload.count > 0 ? "UPDATE SET " : "DO NOTHING",
                         sql_each(arena, table, payload, "@ = sent.c#", ", "),
                         sql_each(arena, table, columns, "@", ", "),
@@ -98,13 +113,12 @@ static const char *step_sql(SqlSink *sink, const Step *step, const Prepared *pre
             sql_each(arena, table, set,
                      "@ = CASE substr(sent.gaps, #, 1) WHEN 'u' THEN mirror.@ ELSE sent.c# END",
                      ", "),
-            rows, sql_each(arena, table, prepared->old_columns, "mirror.@~ = sent.old#~", " AND "));
+            rows, same_key_sql(arena, table, "old"));
     }
     if (table->key_count == 0)
         return keyless_delete_sql(arena, step, prepared->columns, rows);
     return arena_printf(arena, "DELETE FROM %s AS mirror USING (%s) sent WHERE %s",
-                        step->relation->from, rows,
-                        sql_each(arena, table, prepared->columns, "mirror.@~ = sent.c#~", " AND "));
+                        step->relation->from, rows, same_key_sql(arena, table, "c"));
 }
 
 static bool note_sent(SqlSink *sink, int sent, const SqlTable *table, size_t expected_rows,
