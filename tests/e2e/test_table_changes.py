@@ -118,3 +118,20 @@ def test_two_tables_that_swap_names(source, destination, pipeline):
     change_items(source, "blue")
     pipeline.sync()
     assert len(destination.data_tables()) == 2
+
+
+@into("postgres")
+def test_a_partition_that_is_dropped_while_the_catalog_is_read(source, pipeline):
+    source.execute(
+        """CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id);
+        CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
+        CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2);
+        INSERT INTO t VALUES (1), (2)"""
+    )
+    waiting = "SELECT FROM pg_locks WHERE relation = 'pg_publication'::regclass AND NOT granted"
+    with source.session() as dropper:
+        dropper.execute("BEGIN; LOCK pg_publication")
+        run = pipeline.program.start("check", source.address)
+        run.wait_for(lambda: source.query(waiting), "the catalog to be half read")
+        dropper.execute("DROP TABLE t2; COMMIT")
+    run.expect_exit(0)

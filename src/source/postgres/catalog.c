@@ -42,21 +42,24 @@ static void read_unique(Arena *arena, Table *table, PgTable *detail, const Rows 
     ARENA_PUSH(arena, key->names, key->count, rows_text(rows, i, 2));
 }
 
-/* A partition may number its columns otherwise than its root, so they are matched by name. */
+/* A partition may number its columns otherwise than its root, so they are matched by name. A right
+ * is NULL for what was dropped after our snapshot, which the next look will see. */
 static const char LEAVES_SQL[] =
     "WITH RECURSIVE tree(root, member, lineage) AS ("
     " SELECT oid, oid, '' FROM unnest($1::oid[]) oid UNION ALL"
     " SELECT root, inhrelid, lineage || ' ' || h.xmin FROM tree JOIN pg_inherits h ON inhparent = "
     "member"
     " JOIN pg_class p ON p.oid = member AND p.relkind = 'p')"
-    " SELECT root, c.oid, c.relfilenode, c.oid::regclass, c.relkind, c.relpersistence,"
+    " SELECT root, c.oid, c.relfilenode, (SELECT format('%I.%I', nspname, c.relname)"
+    "  FROM pg_namespace WHERE oid = c.relnamespace), c.relkind, c.relpersistence,"
     " c.relreplident, ' ' || array_to_string(ARRAY("
     "  SELECT r.attnum FROM pg_index i JOIN pg_attribute a ON a.attrelid = c.oid"
     "  AND a.attnum = ANY (" INDEX_COLUMNS ")"
     "  JOIN pg_attribute r ON r.attrelid = root AND r.attname = a.attname"
     "  WHERE i.indrelid = c.oid AND i.indisvalid AND i.indimmediate AND CASE c.relreplident"
     "  WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END), ' ') || ' ',"
-    " has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'),"
+    " (has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'))"
+    "  IS NOT FALSE,"
     " greatest(c.reltuples, pg_stat_get_live_tuples(c.oid))::bigint, lineage"
     " FROM tree JOIN pg_class c ON c.oid = member WHERE c.relkind <> 'p' ORDER BY 1, 2";
 

@@ -10,11 +10,11 @@ static const char RELATIONS_SQL[] =
     " EXISTS (SELECT FROM pg_depend WHERE deptype = 'e' AND (classid, objid) IN"
     "  (('pg_class'::regclass, c.oid), ('pg_namespace'::regclass, n.oid))),"
     " EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'x_re_leases'),"
-    " has_schema_privilege(n.oid, 'USAGE'), pg_has_role(c.relowner, 'USAGE'),"
+    " has_schema_privilege(n.oid, 'USAGE') IS NOT FALSE, pg_has_role(c.relowner, 'USAGE'),"
     " row_security_active(c.oid), format('%I.%I', n.nspname, c.relname),"
     " quote_ident(n.nspname), quote_ident(current_user), (SELECT quote_ident(rolname) FROM pg_roles"
     " WHERE oid = c.relowner AND NOT rolsuper), c.relnatts,"
-    " has_table_privilege(c.oid, 'SELECT'), pg_is_in_recovery()"
+    " has_table_privilege(c.oid, 'SELECT') IS NOT FALSE, pg_is_in_recovery()"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_'"
     " AND n.nspname <> 'information_schema' ORDER BY c.oid";

@@ -36,7 +36,8 @@ static const Slice ROWS = BYTES("\1\0\0\0\0\0\0\0\2\0\x08\xff\xff" SCALARS "\x21
                                 "\2\6$.a[0]");
 
 static MyDecoder *open_decoder(void) {
-    MyDecoder *decoder = my_decoder_open(&(My){0}, NULL, 0, NULL, NULL);
+    Error err;
+    MyDecoder *decoder = my_decoder_open(&(My){0}, NULL, 0, NULL, &err);
     static MyCollation collations[2];
     collations[0] = (MyCollation){46, &my_charset_utf8};
     collations[1] = (MyCollation){54, my_charset_built_in("utf16")};
