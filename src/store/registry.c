@@ -139,8 +139,12 @@ static bool is_same_json(const char *a, const char *b) {
     return same;
 }
 
+static const char *project_of(const Pipeline *pipeline) {
+    return pipeline->project ? pipeline->project : STORE_DEFAULT;
+}
+
 static bool check_terms(const Pipeline *pipeline, const char *project, int version, Error *err) {
-    if (pipeline->is_guests && !text_equal(project, pipeline->project))
+    if (pipeline->is_guests && !text_equal(project, project_of(pipeline)))
         return error_set(err, ERR_CONFLICT, "the pipeline %s belongs to the project %s",
                          pipeline->name, project);
     if (!pipeline->has_expectation || pipeline->expected_version == version)
@@ -155,7 +159,7 @@ static bool check_terms(const Pipeline *pipeline, const char *project, int versi
 /* Locks its row, which it adds if need be, and takes its uid and version. */
 static bool enter(Store *store, Arena *arena, Pipeline *pipeline, Error *err) {
     enum { UID, VERSION, KIND, PROJECT, DELETING };
-    const char *project = pipeline->project ? pipeline->project : STORE_DEFAULT;
+    const char *project = project_of(pipeline);
     Rows row;
     if ((pipeline->is_guests && !project_check(store, arena, project, err)) ||
         !db_query(&store->db, arena,
