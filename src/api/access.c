@@ -1,6 +1,5 @@
 /* Who has sent a request, from which page, and whether they may. */
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <sodium.h>
 #include <strings.h>
 
@@ -18,8 +17,7 @@ static bool is_known_host(Request *request, const char *host) {
     char *name = arena_text(&request->arena,
                             (Slice){host + bracket, strcspn(host + bracket, bracket ? "]" : ":")});
     struct in6_addr ignored;
-    for (char *c = name; *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_make_lower(name);
     return inet_pton(bracket ? AF_INET6 : AF_INET, name, &ignored) == 1 ||
            json_object_get(request->site->hosts, name) != NULL;
 }

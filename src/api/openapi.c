@@ -1,6 +1,4 @@
 /* The OpenAPI 3.1 document, made from the routes. */
-#include <ctype.h>
-
 #include "api/route.h"
 #include "api/shapes.h"
 #include "base/text.h"
@@ -80,8 +78,7 @@ static void add_route(Arena *arena, const Route *route, json_t *paths) {
     json_t *parameters = json_array();
     const char *path = add_path_parameters(arena, route->path, parameters);
     char *method = arena_strdup(arena, route->method);
-    for (char *c = method; *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_make_lower(method);
     add_query_parameters(route, parameters);
     if (json_object_get(paths, path) == NULL)
         json_object_set_new(paths, path, json_object());

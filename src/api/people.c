@@ -93,10 +93,9 @@ static bool remove_project(Request *request, Error *err) {
 }
 
 static bool list_audit(Request *request, Error *err) {
-    const char *after = request_text(&request->query, "after");
     int64_t before = INT64_MAX;
-    if (after != NULL && !text_to_int(slice_of(after), &before))
-        return error_set(err, ERR_USAGE, "\"after\" takes the \"next\" of a page");
+    if (!request_read_after(request, &before, err))
+        return false;
     return request_reply_page(
         request, audit_list(request->store, before, config_int(&request->query, "limit") + 1, err),
         "id");

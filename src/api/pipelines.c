@@ -98,10 +98,7 @@ static bool list_letters(Request *request, Error *err) {
     Letter *letters;
     size_t count;
     int64_t after = 0;
-    const char *given = request_text(&request->query, "after");
-    if (given != NULL && !text_to_int(slice_of(given), &after))
-        return error_set(err, ERR_USAGE, "\"after\" takes the \"next\" of a page");
-    if (!find(request, &pipeline, err) ||
+    if (!request_read_after(request, &after, err) || !find(request, &pipeline, err) ||
         !letters_page(request->store, &request->arena, pipeline.name, after, &letters, &count, err))
         return false;
     json_t *items = json_array();

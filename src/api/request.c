@@ -57,6 +57,12 @@ const char *request_text(const Config *config, const char *name) {
     return json_string_value(json_object_get(config->values, name));
 }
 
+bool request_read_after(const Request *request, int64_t *number, Error *err) {
+    const char *after = request_text(&request->query, "after");
+    return after == NULL || text_to_int(slice_of(after), number) ||
+           error_set(err, ERR_USAGE, "\"after\" takes the \"next\" of a page");
+}
+
 Accounts request_accounts(Request *request) {
     return (Accounts){request->root, request->store, &request->arena};
 }

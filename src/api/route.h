@@ -111,6 +111,8 @@ MUST_USE bool request_reply_page(Request *request, json_t *items, const char *me
 MUST_USE bool request_done(Request *request);
 /* NULL if it was not given. */
 const char *request_text(const Config *config, const char *name);
+/* For a list in order of numbers. Leaves *number as it is if "after" was not given. */
+MUST_USE bool request_read_after(const Request *request, int64_t *number, Error *err);
 Accounts request_accounts(Request *request);
 /* Sets store. */
 MUST_USE bool request_enter(Request *request, const char *organization, const char *actor,

@@ -1,6 +1,5 @@
 #include "api/server.h"
 
-#include <ctype.h>
 #include <microhttpd.h>
 #include <netdb.h>
 #include <signal.h>
@@ -207,8 +206,7 @@ static bool start_daemon(Server *server, int fd, const char *cert, const char *k
 
 static void add_host(Server *server, const char *name) {
     char *lower = arena_text(&server->arena, (Slice){name, strcspn(name, ":")});
-    for (char *c = lower; *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_make_lower(lower);
     if (lower[0] != '\0')
         json_object_set_new(server->site.hosts, lower, json_true());
 }

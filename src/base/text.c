@@ -12,6 +12,11 @@ const char *text_after(const char *text, const char *prefix) {
     return strncmp(text, prefix, size) == 0 ? text + size : NULL;
 }
 
+void text_make_lower(char *text) {
+    for (char *c = text; *c != '\0'; c++)
+        *c = (char)tolower((unsigned char)*c);
+}
+
 void text_copy(char *out, size_t capacity_bytes, const char *text) {
     size_t size = strnlen(text, capacity_bytes - 1);
     memcpy(out, text, size);

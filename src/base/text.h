@@ -15,6 +15,8 @@ bool text_is_utf8(Slice text);
 /* Replaces line breaks and tabs by a space, and other control characters and bytes that are not
  * UTF-8 by '?', so that the text cannot forge a log line or steer a terminal. */
 void text_make_printable(char *text);
+/* Of ASCII letters. */
+void text_make_lower(char *text);
 /* Whether it is 1 to most_bytes long, and printable as it is. */
 bool text_is_name(const char *text, size_t most_bytes);
 /* The pattern's '*' stands for any run of characters. */

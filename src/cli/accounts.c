@@ -19,12 +19,6 @@ static const char *setting(const Invocation *call, const char *name) {
     return config_text(&(Config){call->options, call->values}, name);
 }
 
-static bool print(Invocation *call, json_t *list, const char *const *members) {
-    if (list != NULL)
-        cli_print_list(call, list, members);
-    return list != NULL;
-}
-
 static bool invite(Invocation *call, const Accounts *accounts, const Invitation *invitation,
                    Error *err) {
     char password[2048] = "";
@@ -62,7 +56,7 @@ static bool run_user(Invocation *call, Error *err) {
         return false;
     Rank rank = rank_of_name(setting(call, "role"));
     if (lists)
-        return print(call, users_list(&accounts, err), MEMBERS);
+        return cli_print_list(call, users_list(&accounts, err), MEMBERS);
     if (adds)
         return invite(call, &accounts, &(Invitation){.email = call->operands[1], .rank = rank},
                       err);
@@ -107,7 +101,7 @@ static bool run_org(Invocation *call, Error *err) {
         return false;
     Store *root = invocation_root(call);
     if (lists)
-        return print(call, list_organizations(call, root, err), MEMBERS);
+        return cli_print_list(call, list_organizations(call, root, err), MEMBERS);
     const char *id = call->operands[1];
     Store *store =
         !adds || organization_add(root, id, err) ? organization_open(root, id, err) : NULL;
@@ -149,7 +143,7 @@ static bool run_token(Invocation *call, Error *err) {
                          "token create needs --scope " SCOPE_READ " or " SCOPE_WRITE);
     return open_accounts(call, &accounts, err) &&
            (creates ? create_token(call, &accounts, err)
-            : lists ? print(call, tokens_list(&accounts, NULL, err), MEMBERS)
+            : lists ? cli_print_list(call, tokens_list(&accounts, NULL, err), MEMBERS)
                     : token_revoke(&accounts, NULL, call->operands[1], err));
 }
 

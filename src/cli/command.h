@@ -102,8 +102,8 @@ const char *cli_format_key(Arena *arena, json_t *key);
 const char *cli_table_name(Arena *arena, const json_t *table);
 const char *cli_describe_publish(Arena *arena, const Pipeline *pipeline);
 /* Prints a list of objects, and releases it: as JSON if that was asked for, and else as a table of
- * those members, which end with NULL. */
-void cli_print_list(Invocation *call, json_t *list, const char *const *members);
+ * those members, which end with NULL. False if list is NULL. */
+MUST_USE bool cli_print_list(Invocation *call, json_t *list, const char *const *members);
 
 /* blueprints.c: releases the list. */
 void cli_log_diagnostics(json_t *diagnostics);

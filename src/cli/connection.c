@@ -24,10 +24,7 @@ static bool run(Invocation *call, Error *err) {
                  saved.id, saved.project);
         return true;
     }
-    json_t *list = sources_list(call->store, err);
-    if (list != NULL)
-        cli_print_list(call, list, MEMBERS);
-    return list != NULL;
+    return cli_print_list(call, sources_list(call->store, err), MEMBERS);
 }
 
 static const Option OPTIONS[] = {

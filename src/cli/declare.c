@@ -13,9 +13,7 @@ static bool list(Invocation *call, FormulaSort sort, const char *table, Error *e
     json_t *items = invocation_open_store(call, err)
                         ? control_declared(call->store, &call->arena, sort, table, NULL, err)
                         : NULL;
-    if (items != NULL)
-        cli_print_list(call, items, sort == FORMULAS_CALC ? OF_FORMULAS : OF_BUCKETS);
-    return items != NULL;
+    return cli_print_list(call, items, sort == FORMULAS_CALC ? OF_FORMULAS : OF_BUCKETS);
 }
 
 static bool remove_one(Invocation *call, FormulaSort sort, const char *table, const char *name,

@@ -50,10 +50,12 @@ static const char *cell_of(Arena *arena, const json_t *value) {
                                     : "-";
 }
 
-void cli_print_list(Invocation *call, json_t *list, const char *const *members) {
+bool cli_print_list(Invocation *call, json_t *list, const char *const *members) {
+    if (list == NULL)
+        return false;
     if (invocation_has(call, "json")) {
         cli_print_json(list);
-        return;
+        return true;
     }
     Grid grid = {&call->arena};
     while (members[grid.column_count] != NULL)
@@ -74,4 +76,5 @@ void cli_print_list(Invocation *call, json_t *list, const char *const *members) 
     }
     grid_print(&grid);
     json_decref(list);
+    return true;
 }

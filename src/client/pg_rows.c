@@ -36,7 +36,19 @@ static bool refuse_row(Error *err) {
     return error_set(err, ERR_SCHEMA, "a row is not of the table's types");
 }
 
-/* The server sends each row as one message. */
+bool pg_rows_split(Slice message, bool is_first, Slice *fields, size_t count, bool *is_row) {
+    Scanner in = scanner_of(message);
+    if (is_first && !skip_header(&in))
+        return false;
+    uint16_t field_count = scan_be16(&in);
+    *is_row = field_count != UINT16_MAX;
+    for (size_t i = 0; *is_row && i < count; i++) {
+        uint32_t size_bytes = scan_be32(&in);
+        fields[i] = size_bytes == UINT32_MAX ? (Slice){NULL, 0} : scan_bytes(&in, size_bytes);
+    }
+    return (!*is_row || field_count == count) && scanner_done(&in);
+}
+
 bool pg_rows_next(PgRows *rows, Slice *fields, size_t count, bool *done, Error *err) {
     for (;;) {
         pg_rows_release(rows);
@@ -45,18 +57,12 @@ bool pg_rows_next(PgRows *rows, Slice *fields, size_t count, bool *done, Error *
         *done = rows->message.data == NULL;
         if (*done)
             return true;
-        Scanner in = scanner_of(rows->message);
-        if (!rows->header_read && !skip_header(&in))
+        bool is_row;
+        if (!pg_rows_split(rows->message, !rows->header_read, fields, count, &is_row))
             return refuse_row(err);
         rows->header_read = true;
-        uint16_t field_count = scan_be16(&in);
-        if (field_count == UINT16_MAX && scanner_done(&in))
-            continue;
-        for (size_t i = 0; i < count; i++) {
-            uint32_t size_bytes = scan_be32(&in);
-            fields[i] = size_bytes == UINT32_MAX ? (Slice){NULL, 0} : scan_bytes(&in, size_bytes);
-        }
-        return (field_count == count && scanner_done(&in)) || refuse_row(err);
+        if (is_row)
+            return true;
     }
 }
 

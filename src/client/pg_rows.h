@@ -15,6 +15,10 @@ const char *pg_select_item(Arena *arena, const char *name, TypeKind kind);
 MUST_USE bool pg_rows_start(PgRows *rows, Pg *pg, Arena *arena, const char *select, Error *err);
 /* Gives the next row's fields, which last until the next call, or *done. NULL has no data. */
 MUST_USE bool pg_rows_next(PgRows *rows, Slice *fields, size_t count, bool *done, Error *err);
+/* For a caller that reads the messages itself. Each is one row, but for the last; the first starts
+ * with a header. False if it is malformed. */
+MUST_USE bool pg_rows_split(Slice message, bool is_first, Slice *fields, size_t count,
+                            bool *is_row);
 /* Frees those fields. */
 void pg_rows_release(PgRows *rows);
 /* Adds rows until the batch is full, or *done. */

@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "store/secret.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #define OF_PIPELINE "TEXT NOT NULL REFERENCES x_blueprints (name) ON DELETE CASCADE"
@@ -201,8 +200,7 @@ bool migrations_is_ours(const char *name) {
     static const char *const PREFIXES[] = {"x_rev_", "x_seq_", "_zb_", "pg_", "sqlite_"};
     char lower[160];
     text_copy(lower, sizeof lower, name);
-    for (char *c = lower; *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_make_lower(lower);
     bool is_ours = migrations_own_table(lower);
     for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
         is_ours |= text_after(lower, PREFIXES[i]) != NULL;

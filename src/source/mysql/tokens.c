@@ -209,8 +209,7 @@ const char *tokens_take_lowered(Tokens *tokens) {
     if (tokens->kind == TOKEN_END || tokens->kind == TOKEN_MARK)
         return NULL;
     char *text = arena_strdup(tokens->arena, take_text(tokens));
-    for (char *c = text; *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_make_lower(text);
     return text;
 }
 

@@ -1,6 +1,5 @@
 /* Any session may log its statements in place of their rows. */
-#include <ctype.h>
-
+#include "base/text.h"
 #include "source/mysql/stream.h"
 
 static const char INDIRECT_SQL[] =
@@ -10,8 +9,7 @@ static const char INDIRECT_SQL[] =
 
 static const char *key_of(Arena *arena, MyName name) {
     char *key = arena_printf(arena, "%s.%s", name.schema, name.name);
-    for (char *c = key; *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_make_lower(key);
     return key;
 }
 

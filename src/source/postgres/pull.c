@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/text.h"
+#include "client/pg_rows.h"
 #include "store/secret.h"
 
 enum {
@@ -10,7 +11,6 @@ enum {
     /* Each answer is decoded from the slot's restart point, and holds only transactions that begin
      * after it. So this bounds both the work that is repeated and the answer's size. */
     MOST_REREAD_BYTES = 2 * PG_PULL_BYTES,
-    COPY_HEADER_BYTES = 19,
 };
 
 #define LEFT_SQL "pg_current_wal_flush_lsn() - confirmed_flush_lsn"
@@ -82,7 +82,7 @@ static bool look_ahead(PgPull *pull, bool may_ask, Error *err) {
         pull->clock_offset_us = clock_wall_us() - rows_int(&rows, 0, 3);
     }
     pull->is_asking = going && may_ask && pays(left_bytes, rows_int(&rows, 0, 2));
-    pull->is_copying = pull->has_header = false;
+    pull->is_copying = false;
     pull->row_count = 0;
     if (pull->is_asking) {
         /* The first answers are short, so that the destination has work soon. */
@@ -116,20 +116,17 @@ static bool end_answer(PgPull *pull, PgPulled *pulled, Error *err) {
 }
 
 static bool read_packet(PgPull *pull, Slice packet, PgPulled *pulled, bool *is_row, Error *err) {
-    Scanner in = scanner_of(packet);
-    if (!pull->has_header)
-        scan_bytes(&in, COPY_HEADER_BYTES);
-    pull->has_header = true;
-    uint16_t field_count = scan_be16(&in);
-    *is_row = field_count != UINT16_MAX;
+    enum { LSN, DATA, FIELD_COUNT };
+    Slice fields[FIELD_COUNT];
+    if (!pg_rows_split(packet, pull->row_count == 0, fields, FIELD_COUNT, is_row) ||
+        (*is_row && (fields[LSN].size_bytes != sizeof(Position) || fields[DATA].data == NULL)))
+        return error_set(err, ERR_DATA, "the source sent a malformed change");
     if (*is_row) {
-        in.failed |= field_count != 2 || scan_be32(&in) != sizeof(Position);
-        pulled->event = PULL_MESSAGE;
-        pulled->change_position = scan_be64(&in);
-        pulled->message = scan_bytes(&in, scan_be32(&in));
+        Scanner lsn = scanner_of(fields[LSN]);
+        *pulled = (PgPulled){PULL_MESSAGE, scan_be64(&lsn), fields[DATA]};
         pull->row_count++;
     }
-    return scanner_done(&in) || error_set(err, ERR_DATA, "the source sent a malformed change");
+    return true;
 }
 
 static bool read_answer(PgPull *pull, PgPulled *pulled, Error *err) {

@@ -16,7 +16,7 @@ typedef struct {
     const char *slot, *options;
     Position position;       /* all before it has been given */
     int64_t clock_offset_us; /* ours minus the server's, which counts from 2000 */
-    bool is_asking, is_copying, has_header;
+    bool is_asking, is_copying;
     int64_t span_bytes; /* these two are of the answer */
     size_t row_count;
     char *packet; /* holds the last message */

@@ -1,5 +1,3 @@
-#include <ctype.h>
-
 #include "base/text.h"
 #include "store/accounts/accounts.h"
 #include "store/audit.h"
@@ -20,8 +18,7 @@ Rank rank_of_name(const char *name) {
 
 static const char *lowered(Arena *arena, const char *text) {
     char *lower = arena_strdup(arena, text);
-    for (char *c = lower; *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
+    text_make_lower(lower);
     return lower;
 }
 
