@@ -317,26 +317,34 @@ bool pg_exec(Pg *pg, const char *sql, Error *err) {
     return pg_query(pg, NULL, sql, NO_PARAMS, NULL, err);
 }
 
-enum { OWNER_LOCK_CLASS = 0x7a62, EVICT_LIMIT_MS = 15000 };
+enum { OWNER_LOCK_MARK = 0x7a62, EVICT_LIMIT_MS = 15000 };
 
-static int owner_lock_key(const char *uid) {
+static int owner_lock_class(int64_t token) {
+    return OWNER_LOCK_MARK << 16 | (int)(token & 0xffff);
+}
+
+int pg_lock_key(const char *uid) {
     return (int)(hash64(slice_of(uid), 0) & INT32_MAX);
 }
 
-const char *pg_owner_lock(Arena *arena, const char *uid) {
-    return arena_printf(arena, "%d, %d", OWNER_LOCK_CLASS, owner_lock_key(uid));
+const char *pg_owner_lock(Arena *arena, const char *uid, int64_t token) {
+    return arena_printf(arena, "%d, %d", owner_lock_class(token), pg_lock_key(uid));
 }
 
-bool pg_evict_owner(Pg *pg, const char *uid, Error *err) {
+bool pg_evict_owner(Pg *pg, const char *uid, int64_t spared_token, Error *err) {
+    int spared_class = spared_token != 0 ? owner_lock_class(spared_token) : 0;
     for (int64_t deadline = clock_monotonic_ms() + EVICT_LIMIT_MS;;) {
         Arena arena = {0};
         Rows rows;
         bool asked = pg_query(
             pg, &arena,
             "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"
-            " AND classid = $1 AND objid = $2 AND objsubid = 2 AND pid <> pg_backend_pid()"
+            " AND classid::int8 >> 16 = $1 AND classid <> $2 AND objid = $3 AND objsubid = 2"
+            " AND pid <> pg_backend_pid()"
             " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
-            PARAMS(param_int(OWNER_LOCK_CLASS), param_int(owner_lock_key(uid))), &rows, err);
+            PARAMS(param_int(OWNER_LOCK_MARK), param_int(spared_class),
+                   param_int(pg_lock_key(uid))),
+            &rows, err);
         arena_free(&arena);
         if (!asked)
             return error_wrap(err, "ending the connections of the pipeline's last owner");

@@ -30,11 +30,13 @@ MUST_USE bool pg_exec(Pg *pg, const char *sql, Error *err);
 /* From now on, statements with parameters are prepared once, up to PG_MAX_PLANS of them. */
 enum { PG_MAX_PLANS = 256 };
 void pg_keep_plans(Pg *pg);
+/* Stands for a pipeline in an advisory lock. */
+int pg_lock_key(const char *uid);
 /* An owner's connections hold a shared advisory lock, by which the next owner finds them. These are
  * the arguments of the pg_advisory_* function that takes it. */
-const char *pg_owner_lock(Arena *arena, const char *uid);
-/* Ends the other connections that hold it. */
-MUST_USE bool pg_evict_owner(Pg *pg, const char *uid, Error *err);
+const char *pg_owner_lock(Arena *arena, const char *uid, int64_t token);
+/* Ends the other connections that hold it, except those with the token, if that is not 0. */
+MUST_USE bool pg_evict_owner(Pg *pg, const char *uid, int64_t spared_token, Error *err);
 /* Equal for two connections to one database of one running server, whatever their addresses. */
 MUST_USE bool pg_fingerprint(Pg *pg, Arena *arena, const char **fingerprint, Error *err);
 

@@ -32,7 +32,7 @@ static bool release_blueprint(Store *store, Arena *arena, const Pipeline *pipeli
     bool released;
     Db *home = links_get(&links, &store->address, LINK_WRITER, err);
     bool going = home != NULL &&
-                 (home->kind != DB_POSTGRES || pg_evict_owner(&home->pg, pipeline->uid, err));
+                 (home->kind != DB_POSTGRES || pg_evict_owner(&home->pg, pipeline->uid, 0, err));
     int64_t deadline = clock_monotonic_ms() + OWNER_PATIENCE_MS;
     while (!(released = going && tracks_drop_feeds(store, &links, pipeline->name, err)) && going &&
            err->code == ERR_TRANSIENT && clock_monotonic_ms() < deadline)

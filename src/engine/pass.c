@@ -87,7 +87,8 @@ bool pass_set_aside(Pass *pass, const char *policy, Letter *letter, Error *err) 
     return skips || letters_put(pass->home, pass->track->plan->name, letter, err);
 }
 
-/* A frozen predecessor may hold locks on the rows that we are about to write. */
+/* A frozen predecessor may hold locks on the rows that we are about to write. Our other tracks
+ * may be at work already. */
 static bool take_over(Pass *pass, Error *err) {
     const Job *job = pass->job;
     Db *ends[] = {pass->home, pass->reader, pass->writer};
@@ -95,7 +96,8 @@ static bool take_over(Pass *pass, Error *err) {
         return false;
     for (size_t i = 0;
          job->lease->token > 1 && track_role(pass->track) != ROLE_HOOK && i < COUNT_OF(ends); i++)
-        if (ends[i]->kind == DB_POSTGRES && !pg_evict_owner(&ends[i]->pg, job->uid, err))
+        if (ends[i]->kind == DB_POSTGRES &&
+            !pg_evict_owner(&ends[i]->pg, job->uid, job->lease->token, err))
             return false;
     pass->memory->has_taken_over =
         track_is_local(pass->track) ||
@@ -200,8 +202,9 @@ static void cue_error(Pass *pass, const Error *err) {
 
 bool pass_run(Pass *pass, Error *err) {
     pass->standing.arena = pass->events.arena = &pass->arena;
-    pass->lock_sql = arena_printf(&pass->arena, "SELECT pg_advisory_xact_lock_shared(%s)",
-                                  pg_owner_lock(&pass->arena, pass->job->uid));
+    pass->lock_sql =
+        arena_printf(&pass->arena, "SELECT pg_advisory_xact_lock_shared(%s)",
+                     pg_owner_lock(&pass->arena, pass->job->uid, pass->job->lease->token));
     for (int tries = 1;; tries++) {
         bool succeeded = run_try(pass, err);
         links_roll_back(pass->links);

@@ -94,7 +94,7 @@ bool track_release(const Track *track, Links *links, const char *uid, Error *err
     Books books = {db, is_local, track->plan->name,
                    track_writer_name(&arena, track->store, track->plan->name)};
     bool released =
-        db != NULL && (db->kind != DB_POSTGRES || pg_evict_owner(&db->pg, uid, err)) &&
+        db != NULL && (db->kind != DB_POSTGRES || pg_evict_owner(&db->pg, uid, 0, err)) &&
         (is_local || has_books(db, &arena, &has, err)) &&
         (!has || (db_begin(db, err) && table_sinks_release(db, is_local, books.writer, err) &&
                   memos_release(&books, err) &&

@@ -43,14 +43,14 @@ static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
 }
 
 static bool evict(SqlSink *sink, Error *err) {
-    return pg_evict_owner(&sink->db->pg, sink->owner->uid, err);
+    return pg_evict_owner(&sink->db->pg, sink->owner->uid, 0, err);
 }
 
 static bool enlist(SqlSink *sink, Db *db, Error *err) {
     Arena arena = {0};
     bool locked = db_exec(db,
                           arena_printf(&arena, "SELECT pg_advisory_lock_shared(%s)",
-                                       pg_owner_lock(&arena, sink->owner->uid)),
+                                       pg_owner_lock(&arena, sink->owner->uid, sink->owner->token)),
                           NO_PARAMS, err);
     arena_free(&arena);
     if (!locked)

@@ -113,26 +113,23 @@ static bool drop_where(PgSource *source, const char *condition, bool *dropped, E
     return done;
 }
 
-static int lock_class(const Owner *owner) {
-    return (int)(hash64(slice_of(owner->uid), 0) & INT32_MAX);
-}
-
 bool pg_enlist(PgSource *source, Pg *pg, Error *err) {
     /* A replication connection takes no parameters. */
     return source->owner->token == 0 ||
            pg_exec(pg,
                    arena_printf(&source->arena, "SELECT pg_advisory_lock_shared(%d, %lld)",
-                                lock_class(source->owner), (long long)source->owner->token),
+                                pg_lock_key(source->owner->uid), (long long)source->owner->token),
                    err);
 }
 
 bool pg_evict_predecessors(PgSource *source, Error *err) {
     /* One that used another role may be out of our reach. */
-    return (pg_query(&source->pg, NULL,
-                     "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"
-                     " AND classid = $1 AND objid < $2 AND objsubid = 2",
-                     PARAMS(param_int(lock_class(source->owner)), param_int(source->owner->token)),
-                     NULL, err) ||
+    return (pg_query(
+                &source->pg, NULL,
+                "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"
+                " AND classid = $1 AND objid < $2 AND objsubid = 2",
+                PARAMS(param_int(pg_lock_key(source->owner->uid)), param_int(source->owner->token)),
+                NULL, err) ||
             text_equal(source->pg.sqlstate, "42501")) &&
            evict_where(source, "true", err);
 }

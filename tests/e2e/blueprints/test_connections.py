@@ -13,14 +13,16 @@ from blueprints.kit import (
     feeds,
     insert_items,
     ledger,
+    on_postgres,
     span,
     wait_until_holds,
     waiting_entries,
 )
 from kit.faults import unreachable
 from kit.reports import listed
-from support.blueprints import chain, graph, sink, trigger
+from support.blueprints import chain, graph, node, sink, trigger
 from support.proxy import Proxy
+from support.receiver import receiving
 from support.server import PASSWORD_MARK
 
 
@@ -99,6 +101,33 @@ def test_a_password_is_sealed_at_the_publish_and_never_shown(
         assert b"far/n0@" in dump and PASSWORD_MARK.encode() not in dump
     program.run("delete", "far")
     assert feeds(there) == []
+
+
+@on_postgres
+def test_a_sink_that_starts_late_makes_no_webhook_repeat_itself(site, db, items, other_postgres):
+    gate = """
+        CREATE TABLE gate ();
+        CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            WHILE NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.02); END LOOP;
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER linger BEFORE DELETE ON x_outbox EXECUTE FUNCTION linger()"""
+    waiting = """
+        SELECT pid FROM pg_locks JOIN pg_database d ON d.oid = database
+        WHERE relation = 'gate'::regclass AND datname = current_database()"""
+    with Proxy(other_postgres.database.port) as proxy, receiving() as receiver:
+        far = sink("far", connection=proxy.reroute(other_postgres.address))
+        nodes = {"in": trigger("items"), "hook": node("WebhookSink", url=receiver.url), "far": far}
+        site.once(graph("both", nodes, "in hook", "in far"))
+        db.execute(gate, insert_items(11))
+        with unreachable(proxy):
+            daemon = site.serve()
+            daemon.wait_for(lambda: db.column(waiting), "a sent message to be taken out")
+        wait_until_holds(daemon, other_postgres, "far", source=db)
+        db.execute("INSERT INTO gate DEFAULT VALUES", insert_items(12))
+        daemon.wait_for(lambda: 12 in receiver.ids(), "the next message")
+        daemon.stop()
+        assert receiver.ids() == span(1, 12)
 
 
 def test_an_unreachable_sink_holds_back_only_its_own_cursor(site, db, items, other_postgres):
