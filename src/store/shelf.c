@@ -97,14 +97,22 @@ static Batch *batch_of(Arena *arena, const ShelfRow *rows, size_t count, size_t 
 
 bool shelf_put(Db *db, Arena *arena, const Shelf *shelf, const ShelfRow *rows, size_t count,
                bool replaces, Error *err) {
-    Buffer tail = {0};
-    buffer_printf(&tail, "WHERE true ON CONFLICT (origin, number) DO %s",
-                  replaces ? "UPDATE SET data = excluded.data" : "NOTHING");
-    for (size_t link = 1; replaces && link <= shelf->link_count; link++)
-        buffer_printf(&tail, ", link%zu = excluded.link%zu", link, link);
-    return bulk_run(db, arena_printf(arena, "INSERT INTO %s", shelf->name),
-                    batch_of(arena, rows, count, shelf->link_count + 1),
-                    buffer_finish(&tail, arena), NULL, err);
+    static const char conflict[] = "WHERE true ON CONFLICT (origin, number) DO";
+    const char *head = arena_printf(arena, "INSERT INTO %s", shelf->name);
+    const Batch *batch = batch_of(arena, rows, count, shelf->link_count + 1);
+    if (!replaces)
+        return bulk_run(db, head, batch, arena_printf(arena, "%s NOTHING", conflict), NULL, err);
+    const char *update = arena_printf(arena, "%s UPDATE SET data = excluded.data", conflict);
+    const char *relink = update, *moves = "false";
+    for (size_t link = 1; link <= shelf->link_count; link++) {
+        relink = arena_printf(arena, "%s, link%zu = excluded.link%zu", relink, link, link);
+        moves = arena_printf(arena, "%s OR link%zu IS NOT excluded.link%zu", moves, link, link);
+    }
+    if (db->kind != DB_SQLITE || shelf->link_count == 0)
+        return bulk_run(db, head, batch, relink, NULL, err);
+    /* SQLite writes the index of a column that is set, even to the value that it had. */
+    return bulk_run(db, head, batch, update, NULL, err) &&
+           bulk_run(db, head, batch, arena_printf(arena, "%s WHERE %s", relink, moves), NULL, err);
 }
 
 bool shelf_cut(Db *db, Arena *arena, const Shelf *shelf, const ShelfRow *from, size_t count,

@@ -2,7 +2,7 @@
 #include "engine/pool/intake.h"
 #include <stdlib.h>
 
-enum { PAGE_ROWS = 4096, PAGE_BYTES = 4 << 20 };
+enum { PAGE_ROWS = 4096, PAGE_BYTES = 4 << 20, SQLITE_FATES_AT_ONCE = 256 };
 
 static Link origin_link(const Layout *layout) {
     return (Link){layout->table->key, layout->table->key_count};
@@ -238,6 +238,13 @@ bool rows_take(Intake *intake, Input *input, const Batch *batch, size_t first_ro
          !shelf_empty(intake->tap.db, &taking.shelf, err)))
         return false;
     const Fate *fates = list_fates(&taking, batch, from, &count);
-    return mark_former(&taking, batch, fates, count, err) &&
-           take_fates(&taking, batch, fates, count, err) && intake_flush(intake, false, err);
+    /* The pages that are read for some rows are then still in SQLite's cache for the writing. */
+    size_t most = intake->tap.db->kind == DB_SQLITE ? SQLITE_FATES_AT_ONCE : count;
+    for (size_t done = 0; done < count; done += most) {
+        size_t some = count - done < most ? count - done : most;
+        if (!mark_former(&taking, batch, fates + done, some, err) ||
+            !take_fates(&taking, batch, fates + done, some, err))
+            return false;
+    }
+    return intake_flush(intake, false, err);
 }
