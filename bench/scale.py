@@ -52,7 +52,15 @@ def _side(rig: Rig, into: Destination, is_backlog: bool, rows: int, tables: int)
             if is_backlog:
                 pipeline.once()
             names = [f"t{number}" for number in range(tables)]
-            churn = partial(source.execute, f"CALL churn_spread({tables}, {rows})")
+
+            def churn() -> None:
+                # A slot reads the log of its whole server, and the other side's is no work of ours.
+                for _ in range(2):
+                    source.value("SELECT txid_current()")
+                    source.execute("CHECKPOINT")
+                    pipeline.once()
+                source.execute(f"CALL churn_spread({tables}, {rows})")
+
             yield Side(
                 pipeline.once,
                 lambda: workload.check_equal(source, target, names),

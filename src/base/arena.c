@@ -15,15 +15,17 @@ enum { BLOCK_BYTES = 64 * 1024 };
 /* Most arenas hold little, and a daemon has thousands. */
 enum { SMALL_BLOCK_BYTES = BLOCK_BYTES / 32, SMALL_ARENA_BYTES = BLOCK_BYTES / 4 };
 
+typedef enum { BLOCK_SMALL, BLOCK_ORDINARY, BLOCK_OF_ONE_ALLOCATION } BlockKind;
+
 struct ArenaBlock {
     ArenaBlock *next;
-    size_t is_ordinary; /* of BLOCK_BYTES; a whole word, which aligns the data */
-    char data[];
+    BlockKind kind;
+    _Alignas(8) char data[];
 };
 
-static ArenaBlock *block_new(size_t size_bytes, bool is_ordinary) {
+static ArenaBlock *block_new(size_t size_bytes, BlockKind kind) {
     ArenaBlock *block = memory_resize(NULL, sizeof *block + size_bytes);
-    block->is_ordinary = is_ordinary;
+    block->kind = kind;
     return block;
 }
 
@@ -32,13 +34,13 @@ void *arena_alloc_slow(Arena *arena, size_t size_bytes) {
     size_t block_bytes = is_small ? SMALL_BLOCK_BYTES : BLOCK_BYTES;
     ArenaBlock *block;
     if (size_bytes >= block_bytes / 8 + 1) {
-        block = block_new(size_bytes, false);
+        block = block_new(size_bytes, BLOCK_OF_ONE_ALLOCATION);
     } else {
         block = arena->spare;
         if (block != NULL)
             arena->spare = block->next;
         else
-            block = block_new(block_bytes, !is_small);
+            block = block_new(block_bytes, is_small ? BLOCK_SMALL : BLOCK_ORDINARY);
         arena->at = block->data + size_bytes;
         arena->end = block->data + block_bytes;
     }
@@ -49,6 +51,19 @@ void *arena_alloc_slow(Arena *arena, size_t size_bytes) {
 
 void *arena_zeroed(Arena *arena, size_t size_bytes) {
     return memset(arena_alloc(arena, size_bytes), 0, size_bytes);
+}
+
+void *arena_enlarge(Arena *arena, void *items, size_t old_bytes, size_t new_bytes) {
+    enum { WORTH_A_SEARCH_BYTES = 8 * 1024 };
+    for (ArenaBlock **link = &arena->blocks; old_bytes > WORTH_A_SEARCH_BYTES && *link != NULL;
+         link = &(*link)->next) {
+        if ((*link)->data != items || (*link)->kind != BLOCK_OF_ONE_ALLOCATION)
+            continue;
+        arena->used_bytes += new_bytes - old_bytes;
+        *link = memory_resize(*link, sizeof **link + new_bytes);
+        return (*link)->data;
+    }
+    return memcpy(arena_alloc(arena, new_bytes), items, old_bytes);
 }
 
 void *arena_grow(Arena *arena, void *items, size_t count, size_t item_bytes) {
@@ -94,7 +109,7 @@ void arena_reset(Arena *arena) {
     ArenaBlock *spare = arena->spare;
     for (ArenaBlock *block = arena->blocks, *next; block != NULL; block = next) {
         next = block->next;
-        if (block->is_ordinary) {
+        if (block->kind == BLOCK_ORDINARY) {
             block->next = spare;
             spare = block;
         } else {

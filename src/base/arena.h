@@ -30,6 +30,9 @@ static inline void *arena_alloc(Arena *arena, size_t size_bytes) {
 void *arena_zeroed(Arena *arena, size_t size_bytes) __attribute__((returns_nonnull));
 #define ARENA_NEW(arena, type, count) ((type *)arena_zeroed((arena), sizeof(type) * (count)))
 
+/* Gives a larger allocation with the same bytes. The old one may be freed at once. */
+void *arena_enlarge(Arena *arena, void *items, size_t old_bytes, size_t new_bytes)
+    __attribute__((returns_nonnull));
 /* Makes room for one more item in an array that only this function has allocated. */
 void *arena_grow(Arena *arena, void *items, size_t count, size_t item_bytes)
     __attribute__((returns_nonnull));

@@ -151,7 +151,8 @@ void pg_close(Pg *pg) {
 }
 
 void pg_keep_plans(Pg *pg) {
-    pg->plans = memory_zeroed(PG_MAX_PLANS * sizeof *pg->plans);
+    if (pg->plans == NULL)
+        pg->plans = memory_zeroed(PG_MAX_PLANS * sizeof *pg->plans);
 }
 
 static ErrorCode classify(const char *sqlstate) {

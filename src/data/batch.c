@@ -15,7 +15,10 @@ Batch *batch_new(Arena *arena, const Table *table) {
     return batch;
 }
 
-static void *resized(const Batch *batch, const void *items, size_t item_bytes) {
+static void *resized(const Batch *batch, void *items, size_t item_bytes) {
+    if (items != NULL && batch->grows_in_place)
+        return arena_enlarge(batch->arena, items, batch->row_count * item_bytes,
+                             batch->capacity * item_bytes);
     void *grown = arena_alloc(batch->arena, batch->capacity * item_bytes);
     return items ? memcpy(grown, items, batch->row_count * item_bytes) : grown;
 }

@@ -28,6 +28,7 @@ typedef struct {
     int64_t time_ms;        /* for the rows that are added next */
     Vector *after;          /* by column: the new row */
     Vector *before;         /* the old row, as far as it was sent; NULL until a row has one */
+    bool grows_in_place;    /* nothing shares its arrays while rows are added */
 } Batch;
 
 /* The old or the new image of one row. */

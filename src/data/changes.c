@@ -16,6 +16,7 @@ Batch *changes_next(Changes *changes, const Table *table) {
     Batch *batch = changes->by_table[table->index];
     if (batch == NULL) {
         batch = changes->by_table[table->index] = batch_new(arena, table);
+        batch->grows_in_place = true;
         ARENA_PUSH(arena, changes->batches, changes->batch_count, batch);
     }
     if (changes->run_count == 0 || changes->runs[changes->run_count - 1].batch != batch)

@@ -8,8 +8,8 @@
 
 enum {
     PARCEL_COUNT = 3,
-    FULL_BYTES = 4 << 20, /* a parcel ends with the transaction that fills it, */
-    MOST_BYTES = 8 << 20, /* or inside one that is too large */
+    FULL_BYTES = 5 << 20, /* a parcel ends with the transaction that fills it, */
+    MOST_BYTES = 6 << 20, /* or inside one that is too large */
     TICK_MS = 100,
     MESSAGES_PER_TICK = 512,
     BYTES_PER_TICK = 256 << 10,

@@ -119,17 +119,19 @@ static bool slowest_is_due(const Session *session) {
     return slowest == NULL || ms_until_commit(slowest) == 0;
 }
 
-/* With only_due, those whose interval has passed. */
-static bool commit(Writer *writer, bool only_due, bool lazily, Error *err) {
+/* The last two may be lazy. */
+typedef enum { COMMIT_DURABLY, COMMIT_ALL, COMMIT_DUE } CommitKind;
+
+static bool commit(Writer *writer, CommitKind kind, Error *err) {
     Session *session = writer->session;
     if (!destinations_yield_store(session, err))
         return false;
     EACH_DESTINATION(session, to) {
-        if (!to->uncommitted || (only_due && ms_until_commit(to) > 0))
+        if (!to->uncommitted || (kind == COMMIT_DUE && ms_until_commit(to) > 0))
             continue;
         fault_point("before_commit");
-        if (!(lazily ? destination_commit_lazily
-                     : destination_commit)(session, to, session->reached.position, err))
+        if (!(kind == COMMIT_DURABLY ? destination_commit : destination_commit_lazily)(
+                session, to, session->reached.position, err))
             return false;
         fault_point("after_commit");
         to->commit_due_ms = clock_monotonic_ms() + destination_interval_ms(to);
@@ -260,7 +262,7 @@ static bool go_live(Writer *writer, Error *err) {
     EACH_DESTINATION(session, to)
     if (!publish(writer, to, err))
         return false;
-    if (!commit(writer, false, false, err) || !destinations_flush(session, err))
+    if (!commit(writer, COMMIT_DURABLY, err) || !destinations_flush(session, err))
         return false;
     EACH_TABLE(session, carried) {
         if (carried->state->phase == PHASE_COPYING)
@@ -302,7 +304,7 @@ static bool serve_requests(Writer *writer, bool is_urgent, Error *err) {
     Session *session = writer->session;
     if (repair_is_ready(session, writer->session->reached.position)) {
         if (!repair_write(session, writer->session->reached.position, err) ||
-            !commit(writer, false, false, err) || !checkpoint(writer, err) ||
+            !commit(writer, COMMIT_DURABLY, err) || !checkpoint(writer, err) ||
             !repair_finish(session, err))
             return false;
         is_urgent = true;
@@ -323,8 +325,10 @@ static bool settle(Writer *writer, bool *done, Error *err) {
     bool stopping = event_is_set(session->stopping);
     bool at_goal = session->job->once && session->copy == NULL &&
                    writer->session->reached.position >= session->goal;
-    if (!commit(writer, !stopping && !at_goal && !slowest_is_due(session), !stopping && !at_goal,
-                err))
+    CommitKind kind = stopping || at_goal       ? COMMIT_DURABLY
+                      : slowest_is_due(session) ? COMMIT_ALL
+                                                : COMMIT_DUE;
+    if (!commit(writer, kind, err))
         return false;
     if (has_uncommitted(session))
         return true;

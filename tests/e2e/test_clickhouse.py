@@ -29,6 +29,27 @@ def test_engine_key_and_prefix(source, destination, pipeline):
     assert "fsync_after_insert = 1" in engine and "fsync_part_directory = 1" in engine
 
 
+@pytest.mark.threads
+@pytest.mark.sanitized
+def test_many_tables_are_written_side_by_side_and_a_failure_loses_nothing(source, pipeline):
+    tables = [f"t{number}" for number in range(16)]
+    for number, table in enumerate(tables):
+        key = "PRIMARY KEY" if number % 2 else ""
+        source.execute(
+            f"CREATE TABLE {table} (id int {key}, n int); ALTER TABLE {table} REPLICA IDENTITY FULL;"
+            f" INSERT INTO {table} SELECT g, {number} FROM generate_series(1, 20) g"
+        )
+    with Proxy(pipeline.destination.server.port) as proxy:
+        pipeline.destination_address = proxy.reroute(pipeline.destination.address)
+        pipeline.sync()
+        source.execute(
+            "; ".join(f"UPDATE {t} SET n = n + id; DELETE FROM {t} WHERE id < 5" for t in tables)
+        )
+        lost = proxy.swallow_reply(b"public_t10")
+        pipeline.sync()
+        assert lost.sprung.is_set()
+
+
 def test_each_row_says_what_happened_and_when(source, destination, pipeline):
     def latest():
         return destination.query(

@@ -2,8 +2,11 @@
  * repeated and late inserts do no harm. A delete, a truncate and a re-copy all write tombstones. */
 #pragma once
 
+#include "base/team.h"
 #include "plan/sink.h"
 #include "sink/clickhouse/connection.h"
+
+enum { CH_MOST_HELPERS = 3 };
 
 typedef struct {
     int64_t lowest, highest; /* in the units of data/value.h */
@@ -36,6 +39,9 @@ typedef struct {
     const Owner *owner;
     Arena arena, scratch;
     ChConnection connection;
+    ChConnection helpers[CH_MOST_HELPERS]; /* for the further threads of the team */
+    size_t helper_count;
+    Team *team;
     Span dates, timestamps; /* what this server handles */
     ChTable *tables;
     size_t table_count;

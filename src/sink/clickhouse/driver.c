@@ -27,6 +27,9 @@ void ch_close_sink(Sink *base) {
         buffer_free(&sink->tables[i].body);
         buffer_free(&sink->tables[i].removals);
     }
+    team_close(sink->team);
+    for (size_t i = 0; i < sink->helper_count; i++)
+        ch_close(&sink->helpers[i]);
     ch_close(&sink->connection);
     arena_free(&sink->scratch);
     arena_free(&sink->arena);

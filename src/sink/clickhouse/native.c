@@ -3,7 +3,8 @@
 #include "base/clock.h"
 #include "sink/clickhouse/clickhouse.h"
 
-enum { ZSTD_LEVEL = -10 };
+/* Small blocks come from many tables, and the more of them fit in memory, the fewer inserts. */
+enum { FAST_LEVEL = -10, SMALL_BLOCK_LEVEL = 1, SMALL_BLOCK_BYTES = 64 << 10 };
 
 static void add_string(Buffer *out, Slice text) {
     buffer_add_leb128(out, text.size_bytes);
@@ -163,8 +164,9 @@ bool ch_add_block(const ChSink *sink, ChConnection *connection, const ChTable *t
     add_own_columns(block, keyless, rows, count);
 
     size_t room = ZSTD_compressBound(block->size_bytes);
-    size_t size_bytes = ZSTD_compressCCtx(connection->compressor, buffer_reserve(body, room), room,
-                                          block->data, block->size_bytes, ZSTD_LEVEL);
+    size_t size_bytes = ZSTD_compressCCtx(
+        connection->compressor, buffer_reserve(body, room), room, block->data, block->size_bytes,
+        block->size_bytes < SMALL_BLOCK_BYTES ? SMALL_BLOCK_LEVEL : FAST_LEVEL);
     if (ZSTD_isError(size_bytes))
         return error_set(err, ERR_TRANSIENT, "zstd: %s", ZSTD_getErrorName(size_bytes));
     body->size_bytes += size_bytes;

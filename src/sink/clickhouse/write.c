@@ -3,7 +3,7 @@
 #include "data/keys.h"
 #include "sink/clickhouse/clickhouse.h"
 
-enum { MAX_PENDING_BYTES = 8 << 20, REMOVALS_PER_QUERY = 1000 };
+enum { MAX_PENDING_BYTES = 8 << 20, REMOVALS_PER_QUERY = 1000, TABLES_PER_HELPER = 4 };
 
 const char *ch_version_sql(Arena *arena, Version version) {
     Buffer digits = {0};
@@ -36,8 +36,9 @@ static int compare_removals(const void *a, const void *b) {
 /* A keyless table's key is the row's hash and an id that rises with its arrival. Of equal rows the
  * oldest is always the one removed. So the nth removal of a hash here takes the nth row that is
  * either live or was removed by one of these, and a replay makes the same choices. */
-static bool find_removed(ChSink *sink, Arena *arena, const ChTable *table, Removal *removals,
-                         size_t count, ChRow *tombstones, size_t *found, Error *err) {
+static bool find_removed(ChConnection *connection, Arena *arena, const ChTable *table,
+                         Removal *removals, size_t count, ChRow *tombstones, size_t *found,
+                         Error *err) {
     const char *first = ch_version_sql(arena, removals[0].version);
     const char *last = ch_version_sql(arena, removals[count - 1].version);
     qsort(removals, count, sizeof *removals, compare_removals);
@@ -56,7 +57,7 @@ static bool find_removed(ChSink *sink, Arena *arena, const ChTable *table, Remov
         " ORDER BY _zb_row_hash, _zb_row_id LIMIT %zu BY _zb_row_hash",
         table->sql_name, buffer_finish(&hashes, arena), first, last, most_copies);
     Rows rows;
-    if (!ch_query(&sink->connection, arena, sql, 1, &rows, err))
+    if (!ch_query(connection, arena, sql, 1, &rows, err))
         return false;
     *found = 0;
     for (size_t row = 0, next = 0; row < rows.count; row++) {
@@ -76,42 +77,69 @@ static bool find_removed(ChSink *sink, Arena *arena, const ChTable *table, Remov
     return true;
 }
 
-static bool remove_keyless(ChSink *sink, ChTable *table, Removal *removals, size_t count,
-                           Error *err) {
+static bool remove_keyless(const ChSink *sink, ChConnection *connection, ChTable *table,
+                           Removal *removals, size_t count, Error *err) {
     Arena arena = {0};
     ChRow *tombstones = ARENA_NEW(&arena, ChRow, count);
     size_t found = 0;
     bool removed =
-        find_removed(sink, &arena, table, removals, count, tombstones, &found, err) &&
-        ch_add_block(sink, &sink->connection, table, tombstones, found, &table->body, err) &&
-        ch_insert(&sink->connection, table->insert_sql, &table->body, err);
+        find_removed(connection, &arena, table, removals, count, tombstones, &found, err) &&
+        ch_add_block(sink, connection, table, tombstones, found, &table->body, err) &&
+        ch_insert(connection, table->insert_sql, &table->body, err);
     if (removed)
         target_count_missing(table->target, count - found);
     arena_free(&arena);
     return removed;
 }
 
-static bool flush_table(ChSink *sink, ChTable *table, Error *err) {
-    bool flushed = ch_insert(&sink->connection, table->insert_sql, &table->body, err);
+static bool flush_table(const ChSink *sink, ChConnection *connection, ChTable *table, Error *err) {
+    bool flushed = ch_insert(connection, table->insert_sql, &table->body, err);
     Removal *removals = (Removal *)(void *)table->removals.data;
     size_t count = table->removals.size_bytes / sizeof(Removal);
     for (size_t done = 0; flushed && done < count; done += REMOVALS_PER_QUERY)
         flushed = remove_keyless(
-            sink, table, removals + done,
+            sink, connection, table, removals + done,
             count - done < REMOVALS_PER_QUERY ? count - done : REMOVALS_PER_QUERY, err);
     buffer_free(&table->removals);
     return flushed || error_wrap(err, "writing to %s", table->name);
 }
 
-static bool flush_all(ChSink *sink, Error *err) {
-    sink->pending_bytes = 0;
-    for (size_t i = 0, sent_count = 0; i < sink->table_count; i++) {
-        if (sink->tables[i].body.size_bytes > 0 && sent_count++ > 0)
+typedef struct {
+    ChSink *sink;
+    atomic_size_t next_table, sent_count;
+    atomic_bool has_failed;
+    Error *err; /* for the first that fails */
+} Flush;
+
+static void flush_some(void *context, size_t part) {
+    Flush *flush = context;
+    ChSink *sink = flush->sink;
+    ChConnection *connection = part == 0 ? &sink->connection : &sink->helpers[part - 1];
+    Error err;
+    for (size_t i; !flush->has_failed && (i = flush->next_table++) < sink->table_count;) {
+        if (sink->tables[i].body.size_bytes > 0 && flush->sent_count++ > 0)
             fault_point("between_tables");
-        if (!flush_table(sink, &sink->tables[i], err))
-            return false;
+        if (!flush_table(sink, connection, &sink->tables[i], &err) &&
+            !atomic_exchange(&flush->has_failed, true))
+            *flush->err = err;
     }
-    return true;
+}
+
+/* An insert takes some milliseconds however small it is, so many go side by side. */
+static bool flush_all(ChSink *sink, Error *err) {
+    size_t waiting_count = 0;
+    for (size_t i = 0; i < sink->table_count; i++)
+        waiting_count += sink->tables[i].body.size_bytes > 0;
+    size_t helper_count = waiting_count / TABLES_PER_HELPER;
+    helper_count = helper_count < CH_MOST_HELPERS ? helper_count : CH_MOST_HELPERS;
+    while (sink->helper_count < helper_count)
+        if (!ch_open(&sink->helpers[sink->helper_count++], sink->node->address.secret, sink->owner,
+                     err))
+            return false;
+    sink->pending_bytes = 0;
+    Flush flush = {sink, .err = err};
+    team_run(&sink->team, "inserter", helper_count + 1, flush_some, &flush);
+    return !flush.has_failed;
 }
 
 /* Gives the rows that one change comes to: none, one or two. */
@@ -146,7 +174,7 @@ static size_t rows_of_change(ChSink *sink, ChTable *table, const Batch *batch, s
 /* Rows before a truncate are written all the same. An insert of them that was given up on may still
  * land, and only their tombstones can hide it. */
 static bool truncate_table(ChSink *sink, ChTable *table, Version version, Error *err) {
-    if (!flush_table(sink, table, err))
+    if (!flush_table(sink, &sink->connection, table, err))
         return false;
     fault_point("before_truncate");
     bool swept = ch_sweep(&sink->connection, table, version, OP_TRUNCATE, err);

@@ -119,8 +119,10 @@ static bool find_default_schema(SqlSink *sink, Error *err) {
 
 static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
     SqlSink *sink = sql_open(&sql_dialect_postgres, node, owner);
-    if (db_open(sink->db, DB_POSTGRES, node->address.secret, owner->stop, err) &&
-        db_exec(sink->db, "SET plan_cache_mode = force_generic_plan", NO_PARAMS, err) &&
+    bool is_open = db_open(sink->db, DB_POSTGRES, node->address.secret, owner->stop, err);
+    if (is_open)
+        pg_keep_plans(&sink->db->pg); /* the same questions are asked about each table */
+    if (is_open && db_exec(sink->db, "SET plan_cache_mode = force_generic_plan", NO_PARAMS, err) &&
         find_default_schema(sink, err) &&
         pg_fingerprint(&sink->db->pg, &sink->arena, &sink->base.fingerprint, err))
         return &sink->base;

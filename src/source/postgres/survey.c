@@ -314,14 +314,25 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
     return true;
 }
 
+#define BEGIN_SQL "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+
 bool pg_survey(Source *base, Survey *survey, Findings *findings, Error *err) {
+    enum { FEW_TABLES = 50 };
     PgSource *source = pg_source(base);
     Choice choice = {.findings = findings,
                      .selection.is_of_workspace = source->node->use != NULL,
                      .is_settled = source->owner->is_settled,
                      .has_no_tail = source->owner->has_no_tail};
-    return selection_parse(findings->arena, &source->node->config, source->owner, &choice.selection,
-                           err) &&
-           pg_exec(&source->pg, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err) &&
-           survey_catalog(source, &choice, survey, err) && pg_exec(&source->pg, "COMMIT", err);
+    const char *begin = source->pg.plans != NULL ? BEGIN_SQL
+                            "; SET LOCAL plan_cache_mode = force_generic_plan"
+                                                 : BEGIN_SQL;
+    if (!selection_parse(findings->arena, &source->node->config, source->owner, &choice.selection,
+                         err) ||
+        !pg_exec(&source->pg, begin, err) || !survey_catalog(source, &choice, survey, err))
+        return false;
+    /* This is repeated each second while changes wait, and for few tables it is mostly planning.
+     * The server makes a lasting plan as for ten. */
+    if (survey->table_count <= FEW_TABLES && !source->owner->has_no_tail)
+        pg_keep_plans(&source->pg);
+    return pg_exec(&source->pg, "COMMIT", err);
 }
