@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(tailrace VERSION 0.1.0 LANGUAGES C)
 
-set(TAILRACE_SANITIZE "" CACHE STRING "address (with undefined behaviour), thread, or empty")
+set(TAILRACE_SANITIZE "" CACHE STRING "address (with undefined behaviour), fuzzer (the same, for libFuzzer), thread, or empty")
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
@@ -10,7 +10,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-g -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
                     -Wvla -Wno-missing-field-initializers -Werror -fstack-protector-strong)
-if(TAILRACE_SANITIZE STREQUAL "address")
+if(TAILRACE_SANITIZE STREQUAL "fuzzer")
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_compile_definitions(__SANITIZE_ADDRESS__) # as gcc does
+endif()
+if(TAILRACE_SANITIZE MATCHES "^(address|fuzzer)$")
   add_compile_options(-O1 -fno-omit-frame-pointer -fsanitize=address,undefined
                       -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
@@ -22,7 +26,7 @@ elseif(TAILRACE_SANITIZE STREQUAL "")
   # The codecs are small functions, called once per value from other files.
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
 else()
-  message(FATAL_ERROR "TAILRACE_SANITIZE is address, thread or empty")
+  message(FATAL_ERROR "TAILRACE_SANITIZE is address, fuzzer, thread or empty")
 endif()
 
 if(TAILRACE_SANITIZE)
@@ -50,7 +54,6 @@ add_executable(tailrace src/cli/main.c)
 target_compile_definitions(tailrace PRIVATE TAILRACE_VERSION="${PROJECT_VERSION}")
 # From the whole archive, so that a name which two files define is an error.
 target_link_libraries(tailrace PRIVATE -Wl,--whole-archive engine -Wl,--no-whole-archive)
-install(TARGETS tailrace)
 
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 if(CMOCKA_FOUND)
@@ -62,4 +65,17 @@ if(CMOCKA_FOUND)
     target_link_libraries(${name} PRIVATE engine PkgConfig::CMOCKA)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
   endforeach()
+
+  file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.c)
+  if(TAILRACE_SANITIZE STREQUAL "fuzzer")
+    list(FILTER fuzz_sources EXCLUDE REGEX "mutate\\.c$")
+    set(libfuzzer -fsanitize=fuzzer)
+  endif()
+  add_executable(fuzzer EXCLUDE_FROM_ALL ${fuzz_sources})
+  target_include_directories(fuzzer PRIVATE tests/unit)
+  target_link_libraries(fuzzer PRIVATE engine PkgConfig::CMOCKA ${libfuzzer}
+                        -Wl,--wrap=my_read_packet)
+  if(TAILRACE_SANITIZE STREQUAL "address")
+    set_target_properties(fuzzer PROPERTIES EXCLUDE_FROM_ALL OFF)
+  endif()
 endif()

@@ -6,7 +6,7 @@ PREFIX ?= /usr/local
 PYTHON = PYTHONPATH=tests /usr/bin/python3
 NEED = tools/install-packages.sh
 
-.PHONY: all demo playground test test-all soak lint format bench install clean
+.PHONY: all demo playground test test-all soak fuzz lint format reference bench install package clean
 .NOTPARALLEL:
 
 all:
@@ -34,24 +34,41 @@ soak:
 	@$(NEED) test
 	@$(PYTHON) tools/run_tests.py --soak $(ARGS)
 
+FUZZ_SECONDS ?= 300
+fuzz:
+	@$(NEED) test fuzz
+	@tools/build.sh fuzz tailrace fuzzer
+	@setarch --addr-no-randomize env $(PYTHON) -m pytest tests/e2e/test_fuzzing.py -n 2 -rP --timeout=0 \
+		--binary=build/fuzz/tailrace --fuzz-seconds=$(FUZZ_SECONDS) $(ARGS)
+
 lint:
 	@$(NEED) lint
 	@tools/lint.sh
 
 format:
 	@$(NEED) format
-	find src tests/unit -name '*.[ch]' -exec clang-format -i {} +
+	find src tests -name '*.[ch]' -exec clang-format -i {} +
 	black --quiet bench tests tools
 	@tools/install-node-tools.sh
 	node_modules/.bin/prettier --log-level=warn --write web 'tests/**/*.*js'
+
+reference: all
+	build/tailrace manual markdown >docs/commands.md
 
 bench:
 	@$(NEED) bench
 	@tools/build.sh optimised tailrace >&2
 	@$(PYTHON) -m bench $(ARGS)
 
-install: all
-	cmake --install build --prefix "$(PREFIX)"
+install:
+	@$(NEED) build
+	@tools/build.sh optimised tailrace
+	tools/install.sh build/tailrace "$(PREFIX)" "$(DESTDIR)"
+
+package:
+	@$(NEED) build
+	@tools/build.sh optimised tailrace
+	@tools/package.sh build/tailrace build
 
 clean:
 	rm -rf build

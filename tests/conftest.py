@@ -30,6 +30,7 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="use full sizes, and run the long tests")
     parser.addoption("--seed", type=int, default=1, help="varies workloads and kill moments")
     parser.addoption("--kills", type=int, help="how many kills the soak tests share")
+    parser.addoption("--fuzz-seconds", type=int, help="for each target, in a build with libFuzzer")
 
 
 @pytest.hookimpl(tryfirst=True)  # so that -m sees the markers added here

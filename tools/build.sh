@@ -1,6 +1,6 @@
 #!/bin/sh
-# Configures one of the three builds if that is still to do, and builds it or the given targets.
-# Usage: build.sh optimised|asan|tsan [TARGET...]
+# Configures one of the builds if that is still to do, and builds it or the given targets.
+# Usage: build.sh optimised|asan|tsan|fuzz [TARGET...]
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -8,6 +8,7 @@ case $1 in
 optimised) folder=build sanitize="" ;;
 asan) folder=build/asan sanitize=address ;;
 tsan) folder=build/tsan sanitize=thread ;;
+fuzz) folder=build/fuzz sanitize=fuzzer; export CC=clang ;;
 lint) folder=build/lint sanitize="" ;; # only configured, for its list of commands
 *) echo "error: unknown build \"$1\"" >&2; exit 2 ;;
 esac

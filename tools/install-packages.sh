@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that are missing from the named groups; silent when none is.
-# Usage: install-packages.sh build|demo|test|lint|format|bench ...
+# Usage: install-packages.sh build|demo|test|lint|format|bench|fuzz ...
 set -eu
 
 build="build-essential cmake ninja-build pkg-config libpq-dev libsqlite3-dev
@@ -14,6 +14,8 @@ pytest="python3-pytest python3-pytest-xdist python3-pytest-timeout openssl time 
 mariadb="mariadb-server-core mariadb-client python3-cryptography"
 # The console's tests drive a browser, read its QR code, and have promtool judge the metrics.
 console="chromium fonts-inter zbar-tools prometheus"
+# The package's tests read its man page, press Tab in zsh, and have systemd judge the unit.
+shipping="groff-base systemd zsh"
 format="clang-format black"
 lint="clang-tidy flake8 mypy python3-typeshed shellcheck"
 
@@ -26,8 +28,9 @@ for group in "$@"; do
     case $group in
     build) wanted="$wanted $build" ;;
     demo) wanted="$wanted $build $postgres" ;;
-    test) wanted="$wanted $build $postgres $mariadb $npm $pytest $console pgloader pgcopydb" ;;
+    test) wanted="$wanted $build $postgres $mariadb $npm $pytest $console $shipping pgloader pgcopydb" ;;
     bench) wanted="$wanted $build $postgres $mariadb $npm time pgloader pgcopydb python3-jsonschema" ;;
+    fuzz) wanted="$wanted clang libclang-rt-dev" ;;
     format) wanted="$wanted $format $npm" ;;
     lint) wanted="$wanted $build $format $lint $npm" ;;
     *) echo "error: unknown package group \"$group\"" >&2; exit 2 ;;

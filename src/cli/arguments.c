@@ -8,35 +8,16 @@
 #include "store/organizations.h"
 
 const Command *const cli_commands[] = {
-    &command_replicate,
-    &command_check,
-    &command_validate,
-    &command_preview,
-    &command_publish,
-    &command_run,
-    &command_serve,
-    &command_status,
-    &command_verify,
-    &command_pause,
-    &command_resume,
-    &command_recopy,
-    &command_dead_letters,
-    &command_history,
-    &command_rollback,
-    &command_delete,
-    &command_import,
-    &command_formula,
-    &command_bucket,
-    &command_incidents,
-    &command_view,
-    &command_discover,
-    &command_eval,
-    &command_schema,
-    &command_connection,
-    &command_user,
-    &command_org,
-    &command_token,
-    NULL,
+    &command_replicate,    &command_check,     &command_validate,
+    &command_preview,      &command_publish,   &command_run,
+    &command_serve,        &command_status,    &command_verify,
+    &command_pause,        &command_resume,    &command_recopy,
+    &command_dead_letters, &command_history,   &command_rollback,
+    &command_delete,       &command_import,    &command_formula,
+    &command_bucket,       &command_incidents, &command_view,
+    &command_discover,     &command_eval,      &command_schema,
+    &command_connection,   &command_user,      &command_org,
+    &command_token,        &command_manual,    NULL,
 };
 
 const Option cli_global_options[] = {
@@ -67,6 +48,17 @@ static const char *take_word(Arena *arena, char *word) {
     return copy;
 }
 
+const Option *command_options(Arena *arena, const Command *command) {
+    Option *options = NULL;
+    size_t count = 0;
+    for (const Option *option = command->options; option->name != NULL; option++)
+        ARENA_PUSH(arena, options, count, *option);
+    if (command->takes_pipeline_options)
+        replicate_list_options(arena, &options, &count);
+    ARENA_PUSH(arena, options, count, (Option){0});
+    return options;
+}
+
 static bool choose_command(Invocation *call, const char *name, Error *err) {
     const Command *const *command = cli_commands;
     while (*command != NULL && !text_equal((*command)->name, name) &&
@@ -75,15 +67,8 @@ static bool choose_command(Invocation *call, const char *name, Error *err) {
     if (*command == NULL)
         return error_set(err, ERR_USAGE, "there is no command \"%s\"",
                          may_hold_secret(name) ? "(an address)" : name);
-    Option *options = NULL;
-    size_t count = 0;
-    for (const Option *option = (*command)->options; option->name != NULL; option++)
-        ARENA_PUSH(&call->arena, options, count, *option);
-    if ((*command)->takes_pipeline_options)
-        replicate_list_options(&call->arena, &options, &count);
-    ARENA_PUSH(&call->arena, options, count, (Option){0});
     call->command = *command;
-    call->options = options;
+    call->options = command_options(&call->arena, *command);
     return true;
 }
 

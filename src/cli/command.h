@@ -41,7 +41,7 @@ extern const Command command_replicate, command_check, command_status, command_v
     command_eval, command_validate, command_publish, command_run, command_preview, command_serve,
     command_import, command_formula, command_bucket, command_incidents, command_history,
     command_rollback, command_view, command_discover, command_schema, command_connection,
-    command_user, command_org, command_token;
+    command_user, command_org, command_token, command_manual;
 /* Ends with NULL. */
 extern const Command *const cli_commands[];
 extern const Option cli_global_options[];
@@ -61,7 +61,9 @@ extern const Option cli_global_options[];
             "The pipeline's id (default: derived from both addresses)", 0, 0                       \
     }
 
-/* arguments.c: invocation_free must follow. Overwrites addresses in argv, which ps shows. */
+/* arguments.c: all that it takes but the global ones. */
+const Option *command_options(Arena *arena, const Command *command);
+/* invocation_free must follow. Overwrites addresses in argv, which ps shows. */
 MUST_USE bool invocation_parse(Invocation *call, int argc, char **argv, Error *err);
 void invocation_free(Invocation *call);
 bool invocation_has(const Invocation *call, const char *option);
@@ -109,4 +111,15 @@ MUST_USE bool cli_print_list(Invocation *call, json_t *list, const char *const *
 void cli_log_diagnostics(json_t *diagnostics);
 
 /* help.c */
+#define HELP_SUMMARY "copies tables, follows their changes, and keeps a destination current"
 void help_print(Invocation *call);
+/* --on-full-load */
+const char *help_flag(Arena *arena, const Option *option);
+/* The same, with a word for its value. */
+const char *help_term(Arena *arena, const Option *option);
+/* What it is for, with its default. */
+const char *help_meaning(Arena *arena, const Option *option);
+
+/* completion.c */
+void completion_print_bash(Arena *arena);
+void completion_print_zsh(Arena *arena);

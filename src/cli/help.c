@@ -19,15 +19,27 @@ static void print_entry(const char *term, const char *text) {
     printf("\n");
 }
 
+const char *help_flag(Arena *arena, const Option *option) {
+    char *flag = arena_printf(arena, "--%s", option->name);
+    for (char *c = flag; (c = strchr(c, '_')) != NULL;)
+        *c = '-';
+    return flag;
+}
+
+const char *help_term(Arena *arena, const Option *option) {
+    const char *flag = help_flag(arena, option);
+    return option->form ? arena_printf(arena, "%s %s", flag, option->form) : flag;
+}
+
+const char *help_meaning(Arena *arena, const Option *option) {
+    return option->fallback
+               ? arena_printf(arena, "%s (default: %s)", option->help, option->fallback)
+               : option->help;
+}
+
 static void print_options(Arena *arena, const Option *options) {
-    for (const Option *option = options; option->name != NULL; option++) {
-        char *flag = arena_printf(arena, "--%s %s", option->name, option->form ? option->form : "");
-        for (char *c = flag; *c != ' '; c++)
-            *c = (char)(*c == '_' ? '-' : *c);
-        print_entry(flag, option->fallback ? arena_printf(arena, "%s (default: %s)", option->help,
-                                                          option->fallback)
-                                           : option->help);
-    }
+    for (const Option *option = options; option->name != NULL; option++)
+        print_entry(help_term(arena, option), help_meaning(arena, option));
 }
 
 static void print_addresses(void) {
@@ -40,7 +52,7 @@ static void print_addresses(void) {
 }
 
 static void print_overview(Arena *arena) {
-    printf("Tailrace copies tables, follows their changes, and keeps a destination current.\n\n"
+    printf("Tailrace " HELP_SUMMARY ".\n\n"
            "Usage: tailrace [--db ADDRESS] COMMAND ...\n\nCommands:\n");
     for (const Command *const *command = cli_commands; *command != NULL; command++)
         print_entry(arena_printf(arena, "%s %s", (*command)->name, (*command)->operands),

@@ -66,7 +66,7 @@ bool pg_rows_next(PgRows *rows, Slice *fields, size_t count, bool *done, Error *
     }
 }
 
-static bool add_row(const Slice *fields, Batch *batch, Version version) {
+bool pg_rows_add(const Slice *fields, Batch *batch, Version version) {
     size_t row = batch_add_row(batch, OP_SNAPSHOT, version, 0);
     for (size_t i = 0; i < batch->table->column_count; i++) {
         Vector *vector = &batch->after[i];
@@ -84,7 +84,7 @@ bool pg_rows_read(PgRows *rows, Batch *batch, Version version, bool *done, Error
     bool going;
     do
         going = pg_rows_next(rows, fields, count, done, err) &&
-                (*done || add_row(fields, batch, version) || refuse_row(err));
+                (*done || pg_rows_add(fields, batch, version) || refuse_row(err));
     while (going && !*done && !batch_is_full(batch));
     pg_rows_release(rows);
     return going;

@@ -19,7 +19,9 @@ MUST_USE bool pg_rows_next(PgRows *rows, Slice *fields, size_t count, bool *done
  * with a header. False if it is malformed. */
 MUST_USE bool pg_rows_split(Slice message, bool is_first, Slice *fields, size_t count,
                             bool *is_row);
-/* Frees those fields. */
+/* Adds them as a row of a copy. False if one is malformed. */
+MUST_USE bool pg_rows_add(const Slice *fields, Batch *batch, Version version);
+/* Frees the fields that pg_rows_next gave. */
 void pg_rows_release(PgRows *rows);
 /* Adds rows until the batch is full, or *done. */
 MUST_USE bool pg_rows_read(PgRows *rows, Batch *batch, Version version, bool *done, Error *err);

@@ -77,7 +77,8 @@ void loader_check_config(Loader *loader, const Driver *driver, const json_t *con
     config_check(&(Config){driver->options, config}, "", &found);
     if (found.count == 0 && driver->check != NULL)
         driver->check(&(Config){driver->options, config}, "", &found);
-    for (Finding *finding = found.items; finding < found.items + found.count; finding++) {
+    for (size_t i = 0; i < found.count; i++) {
+        Finding *finding = &found.items[i];
         if (code != NULL && finding->code != NULL && text_equal(finding->code, "dsl.illegal-value"))
             finding->code = code;
         loader_take(loader, tree_follow(map, finding->path ? finding->path : ""), finding);
