@@ -54,6 +54,7 @@ format:
 
 reference: all
 	build/tailrace manual markdown >docs/commands.md
+	build/tailrace manual settings >docs/settings.md
 
 bench:
 	@$(NEED) bench

@@ -30,6 +30,8 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="use full sizes, and run the long tests")
     parser.addoption("--seed", type=int, default=1, help="varies workloads and kill moments")
     parser.addoption("--kills", type=int, help="how many kills the soak tests share")
+    parser.addoption("--minutes", type=float, default=0, help="how long the three daemons run")
+    parser.addoption("--keep-store", action="store_true", help="renew the file in tests/stores")
     parser.addoption("--fuzz-seconds", type=int, help="for each target, in a build with libFuzzer")
 
 
@@ -53,6 +55,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.sanitized)
         if config.getoption("kills") and item.get_closest_marker("soak"):
             item.add_marker(pytest.mark.timeout(300 + 20 * config.getoption("kills")))
+        elif config.getoption("minutes") and item.get_closest_marker("endurance"):
+            item.add_marker(pytest.mark.timeout(600 + 60 * config.getoption("minutes")))
         elif config.getoption("full"):
             item.add_marker(pytest.mark.timeout(1800))
 

@@ -122,9 +122,15 @@ def run_all(full: bool, postgres_versions: list[str], mysql_versions: list[str])
 
 
 def run_soak(options: list[str]) -> Tally:
-    if subprocess.call([ROOT / "tools" / "build.sh", ASAN.name, "tailrace"]) != 0:
-        return Tally(failed=1)
-    return run_end_to_end_tests(replace(ASAN, markers="soak"), "soak", ["--kills=500", *options])
+    """The three daemons run optimised, since a sanitizer's own memory would hide a leak."""
+    total = Tally()
+    for build, marker in ((OPTIMISED, "endurance"), (ASAN, "soak")):
+        heading(f"{build.name}: {marker}")
+        if subprocess.call([ROOT / "tools" / "build.sh", build.name, "tailrace"]) != 0:
+            return total + Tally(failed=1)
+        length = ["--minutes=30", "--kills=500", "-rP"]
+        total += run_end_to_end_tests(replace(build, markers=marker), marker, length + options)
+    return total
 
 
 def main() -> int:

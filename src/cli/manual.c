@@ -1,7 +1,8 @@
-/* The reference of all commands, as a man page and as Markdown, from their declarations. */
+/* The references of commands and of settings, from their declarations. */
 #include <stdio.h>
 
 #include "cli/command.h"
+#include "lang/glossary.h"
 
 typedef struct {
     void (*heading)(int level, const char *text);
@@ -124,6 +125,20 @@ static void print_reference(const Markup *markup, Arena *arena) {
         markup->entry(VARIABLES[i][0], VARIABLES[i][1]);
 }
 
+static void print_settings(Arena *arena) {
+    puts("# Settings\n\nThis page is the output of `tailrace manual settings`. "
+         "[Blueprints](blueprints.md) and [workspaces](workspaces.md) explain them.");
+    size_t count;
+    const Section *sections = glossary_make(arena, &count);
+    for (size_t i = 0; i < count; i++) {
+        markdown_heading(sections[i].level, sections[i].title);
+        if (sections[i].count > 0)
+            fputs(MARKDOWN.before_entries, stdout);
+        for (size_t j = 0; j < sections[i].count; j++)
+            markdown_entry(sections[i].entries[j].name, sections[i].entries[j].meaning);
+    }
+}
+
 static bool run(Invocation *call, Error *err) {
     if (invocation_verb_is(call, "man", 0, 0)) {
         puts(".TH TAILRACE 1\n.ad l\n.nh\n.SH NAME\ntailrace \\- " HELP_SUMMARY);
@@ -134,6 +149,8 @@ static bool run(Invocation *call, Error *err) {
     } else if (invocation_verb_is(call, "markdown", 0, 0)) {
         puts("# Commands\n\nThis page is the output of `tailrace manual markdown`.");
         print_reference(&MARKDOWN, &call->arena);
+    } else if (invocation_verb_is(call, "settings", 0, 0)) {
+        print_settings(&call->arena);
     } else if (invocation_verb_is(call, "bash", 0, 0)) {
         completion_print_bash(&call->arena);
     } else if (invocation_verb_is(call, "zsh", 0, 0)) {
@@ -148,10 +165,10 @@ static const Option OPTIONS[] = {{0}};
 
 const Command command_manual = {
     .name = "manual",
-    .operands = "man | markdown | bash | zsh",
+    .operands = "man | markdown | settings | bash | zsh",
     .fewest_operands = 1,
     .most_operands = 1,
-    .summary = "Print the reference of all commands, or a shell's completion for them",
+    .summary = "Print the reference of commands or of settings, or a shell's completion",
     .details = "Examples:\n"
                "  tailrace manual man | man -l -\n"
                "  source <(tailrace manual bash)\n",

@@ -81,6 +81,8 @@ def test_the_man_page_and_the_reference_have_every_flag(root, program):
     assert rendered.stderr == ""
     reference = (ROOT / "docs/commands.md").read_text()
     assert reference == program.run("manual", "markdown").stdout, "run: make reference"
+    settings = (ROOT / "docs/settings.md").read_text()
+    assert settings == program.run("manual", "settings").stdout, "run: make reference"
     commands = re.search(r"Commands:\n(.*?)\n\n", program.run("--help").stdout, re.S)[1]
     names = re.findall(r"^  ([a-z-]+)", commands, re.M)
     assert "dead-letters" in names

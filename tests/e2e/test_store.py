@@ -41,7 +41,18 @@ def test_the_store_is_migrated_and_a_newer_one_refused(request, program, pipelin
     assert sorted(versions) == list(range(1, len(versions) + 1))
 
     store.query("UPDATE x_migrations SET version = 9999 WHERE version = 1")
-    assert_explained(program.run("status", status=1), "newer")
+    before = contents(program)
+    for command in ("status", "serve", "token create --scope pipelines:read", "delete mirror"):
+        assert_explained(program.run(*command.split(), status=1), "newer")
+    assert_explained(pipeline.once(status=1), "newer")
+    assert contents(program) == before
+
+
+def contents(program):
+    command = ["sqlite3", program.state / "tailrace.db", ".dump"]
+    if program.store:
+        command = ["pg_dump", program.store]
+    return [line for line in subprocess.check_output(command).splitlines() if b"restrict " not in line]
 
 
 @into("sqlite")

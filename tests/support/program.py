@@ -120,7 +120,7 @@ class Program:
         }
         self._logs = folder / "logs"
         self._logs.mkdir(parents=True)
-        self.home.mkdir()
+        self.home.mkdir(exist_ok=True)
 
     def __enter__(self) -> "Program":
         return self

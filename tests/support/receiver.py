@@ -23,8 +23,8 @@ class Request(NamedTuple):
 
 
 class Receiver(ThreadingHTTPServer):
-    def __init__(self, tls: ssl.SSLContext | None) -> None:
-        super().__init__((HOST, 0), Handler)
+    def __init__(self, tls: ssl.SSLContext | None, port: int) -> None:
+        super().__init__((HOST, port), Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://{HOST}:{self.server_port}{PATH}"
@@ -62,8 +62,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def receiving(tls: ssl.SSLContext | None = None) -> Iterator[Receiver]:
-    with Receiver(tls) as server:
+def receiving(tls: ssl.SSLContext | None = None, port: int = 0) -> Iterator[Receiver]:
+    with Receiver(tls, port) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         try:
             yield server

@@ -9,7 +9,7 @@ import pytest
 
 from support.blueprints import chain, graph, sink, trigger
 from support.sql import series
-from support.waiting import TIMEOUT_SECONDS
+from support.waiting import TIMEOUT_SECONDS, wait_until
 
 
 def on(*stores):
@@ -171,3 +171,16 @@ def add_bucket(site, name, table, definition, kind="fixed"):
         " INSERT INTO x_buckets (name, table_name, type, definition)"
         f" VALUES ('{name}', '{table}', '{kind}', '{text}')"
     )
+
+
+def wait_until_shared(site, count, *daemons):
+    """Until these daemons own that many pipelines, and none has two more than another."""
+
+    def even():
+        for daemon in daemons:
+            daemon.expect_alive()
+        owned = Counter(site.owners().values())
+        shares = [owned[daemon.process.pid] for daemon in daemons]
+        return sum(shares) == count and max(shares) - min(shares) <= 1
+
+    wait_until(even, f"{len(daemons)} daemons to share {count} pipelines", interval=0.05)

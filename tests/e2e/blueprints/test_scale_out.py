@@ -28,6 +28,7 @@ from blueprints.kit import (
     owned_by,
     span,
     wait_until_holds,
+    wait_until_shared,
 )
 from faults.probes import CAUSES, UPDATE, in_full, wait_until_released
 from support.background import repeating
@@ -43,19 +44,6 @@ NAMES = [f"log{i}" for i in range(7)]
 
 def publish_logs(site):
     site.publish(*(chain(name, trigger("items"), sink(name, mode="append")) for name in NAMES))
-
-
-def wait_until_shared(site, count, *daemons):
-    """Until these daemons own that many pipelines, and none has two more than another."""
-
-    def even():
-        for daemon in daemons:
-            daemon.expect_alive()
-        owned = Counter(site.owners().values())
-        shares = [owned[daemon.process.pid] for daemon in daemons]
-        return sum(shares) == count and max(shares) - min(shares) <= 1
-
-    wait_until(even, f"{len(daemons)} daemons to share {count} pipelines", interval=0.05)
 
 
 def write_and_check_logs(site, daemon, id):
@@ -183,111 +171,3 @@ def test_a_frozen_owner_of_a_replication_writes_nothing(site, program, destinati
         assert_holds(target, "bag", "TABLE bag", source=origin)
         assert [table["generation"] for table in site.status("mirror")["tables"]] == copies
         assert origin.database.slots() == ["zb_pipeline_mirror"]
-
-
-class Fleet:
-    """Three daemons. Each fault hits one that owns something, and leaves three running."""
-
-    def __init__(self, site, rng):
-        self.site, self.rng = site, rng
-        self.daemons = [site.serve(*SHORT_LEASE) for _ in range(3)]
-
-    def _victim(self):
-        busy = wait_until(
-            lambda: [daemon for daemon in self.daemons if owned_by(self.site, daemon)], "an owner"
-        )
-        time.sleep(self.rng.uniform(0, 0.5))  # only chooses the moment
-        return self.rng.choice(busy)
-
-    def _replace(self, end):
-        victim = self._victim()
-        end(victim)
-        self.daemons[self.daemons.index(victim)] = self.site.serve(*SHORT_LEASE)
-
-    def kill(self):
-        self._replace(Run.kill)
-
-    def stop(self):
-        self._replace(Run.stop)
-
-    def freeze(self):
-        victim = self._victim()
-        victim.process.send_signal(signal.SIGSTOP)
-        victim.wait_for(lambda: victim.frozen, "the daemon to freeze")
-        victim.wait_for(lambda: not owned_by(self.site, victim), "others to take its pipelines")
-        time.sleep(self.rng.uniform(0, 0.5))
-        victim.process.send_signal(signal.SIGCONT)
-
-
-@pytest.mark.sanitized
-@pytest.mark.threads
-def test_three_daemons_are_killed_and_frozen_under_load(
-    site, db, program, other_postgres, destination_server, rng, size
-):
-    """Counters only rise and every entry is appended once, so no later write can hide a fault."""
-    far = {"connection": other_postgres.address}
-    db.execute(
-        f"CREATE TABLE counters {ITEMS}; {insert_items(1, 20, 'counters')}",
-        "CREATE TABLE entries (id int PRIMARY KEY)",
-    )
-    log = {"mode": "append", "columns": named("id")}
-    mirrors = [(db, "near"), (db, "keyed"), (db, "chained"), (other_postgres, "far")]
-    ledgers = [(db, "ledger"), (db, "relayed"), (other_postgres, "ledger")]
-    both = {"in": trigger("entries"), "a": sink("ledger", **log), "b": sink("ledger", **log, **far)}
-    for blueprint in (
-        chain("near", trigger("counters"), sink("near")),
-        chain("keyed", trigger("counters"), sink("keyed", key="label")),
-        chain("chained", trigger("near"), sink("chained")),
-        chain("far", trigger("counters"), sink("far", **far)),
-        graph("ledgers", both, "in a", "in b"),
-        chain("relayed", trigger("ledger", **far), sink("relayed", **log)),
-    ):
-        site.once(blueprint)
-    numbers, highest = itertools.count(1), {}
-
-    def writer(cursor, rng):
-        def write():
-            id = rng.randint(1, 20)
-            cursor.execute(f"BEGIN; INSERT INTO entries VALUES ({next(numbers)})")
-            cursor.execute(f"UPDATE counters SET n = n + 1, id = -id WHERE label = 'item {id}'")
-            time.sleep(rng.choice([0, 0, 0, 0.03]))  # so that commits overtake each other
-            cursor.execute("ROLLBACK" if rng.random() < 0.1 else "COMMIT")
-
-        return write
-
-    def watch():
-        for place, (database, table) in enumerate(mirrors):
-            for label, n in database.query(f"SELECT label, n FROM {table}"):
-                assert n >= highest.get((place, label), 0), f"{label} fell in {table}"
-                highest[place, label] = n
-        time.sleep(0.2)
-
-    def generations():
-        return {s["id"]: [t["generation"] for t in s["tables"]] for s in site.report("status")}
-
-    with destination_server.database() as database, db.session() as a, db.session() as b:
-        replica = PostgresSql(database)
-        mirrors.append((replica, "counters"))
-        ledgers.append((replica, "entries"))
-        program.run("replicate", db.address, replica.address, "--tables=counters,entries", "--once")
-        copies = generations()
-
-        fleet = Fleet(site, rng)
-        writers = [writer(cursor, random.Random(rng.random())) for cursor in (a, b)]
-        with repeating(*writers, watch, pause=0.005):
-            faults = [Fleet.kill, Fleet.freeze, Fleet.kill, Fleet.freeze, Fleet.stop] * size(1, 20)
-            rng.shuffle(faults)
-            for fault in faults:
-                print("fault:", fault.__name__)
-                fault(fleet)
-
-        for database, table in mirrors:
-            wait_until_holds(fleet.daemons[0], database, table, "TABLE counters", source=db)
-        for database, table in ledgers:
-            wait_until_holds(fleet.daemons[0], database, table, "TABLE entries", source=db)
-        wait_until_shared(site, len(copies), *fleet.daemons)
-        for daemon in fleet.daemons:
-            daemon.stop()
-        assert generations() == copies, "a copy would hide a loss"
-        for database, table in ledgers:
-            assert_holds(database, table, "TABLE entries", source=db)

@@ -12,6 +12,7 @@ from faults.probes import (
     assert_no_leftovers,
     default_store,
     generations,
+    is_clickhouse,
     slot_position,
 )
 from kit import workloads
@@ -82,7 +83,9 @@ class Audit:
     def restart(self, server, crash):
         """No inspection runs meanwhile, so none has to tell a lost answer from a wrong one."""
         with self._lock, server.down(crash):
-            pass
+            # PostgreSQL may lose commits that no checkpoint has waited for. Those come again.
+            if crash and server is getattr(self.destination, "server", None) and not is_clickhouse(self.pipeline):
+                self._counters, self._deleted, self._entries_held = {}, set(), 0
 
     def barrier(self, run):
         """Waits until the destination has a ledger entry that is made now."""
