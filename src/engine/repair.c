@@ -123,10 +123,15 @@ bool repair_concerns(const Session *session, const Table *table) {
     return session->repair != NULL && session->repair->carried->table == table;
 }
 
+/* Several requests may be for one key, since a step can rename its columns. */
 static void note_key(Repair *repair, Image image) {
     Key wanted = {.hash = key_hash(repair->rows->table, image)};
     Key *key = bsearch(&wanted, repair->keys, repair->key_count, sizeof(Key), compare_keys);
-    if (key != NULL)
+    if (key == NULL)
+        return;
+    while (key > repair->keys && key[-1].hash == wanted.hash)
+        key--;
+    for (; key < repair->keys + repair->key_count && key->hash == wanted.hash; key++)
         key->has_changed = true;
 }
 
