@@ -137,12 +137,13 @@ bool refusal_of_text(void *context, const Table *table, const char *place, Slice
     if (session_setting_is(session, "error_policy", "fail"))
         return false;
     Arena arena = {0};
-    char *printable = arena_text(&arena, text);
+    char *printable = arena_text(&arena, text), *printable_place = arena_strdup(&arena, place);
     text_make_printable(printable);
+    text_make_printable(printable_place);
     Letter letter = {.table = table->label,
                      .op = op_name(OP_SNAPSHOT),
                      .lsn = "0",
-                     .key = json_finish(&arena, json_pack("{ss?}", "place", place)),
+                     .key = json_finish(&arena, json_pack("{ss}", "place", printable_place)),
                      .row = json_finish(&arena, json_pack("{ss}", "text", printable)),
                      .old_key = "",
                      .reason = arena_strdup(&arena, err->message)};
@@ -186,7 +187,7 @@ static bool search_rows(Hunt *search, size_t first, size_t count, Error *err) {
 
 bool refusal_isolate(Session *session, const Destination *to, const Changes *changes,
                      RefusableWrite *write, void *context, Error *err) {
-    Hunt search = {{session, to}, changes, write, context, .part.table_count = 0};
+    Hunt search = {{session, to}, changes, write, context};
     bool written = search_rows(&search, 0, changes_row_count(changes), err);
     changes_free(&search.part);
     return written;
