@@ -33,9 +33,8 @@ bool session_wants_table(void *context, const char *schema, const char *name,
     const char *src = workspace_src(&arena, job->leg->head, schema, name, in_default_schema);
     for (const Way *way = job->leg->ways; way < job->leg->ways + job->leg->way_count && !is_wanted;
          way++)
-        is_wanted =
-            way_takes(job->plan, job->leg, way, src, schema, name) &&
-            (!is_ours || (way->first->tables != NULL && !workspace_is_pattern(way->first->tables)));
+        is_wanted = way_takes(job->plan, job->leg, way, src, schema, name) &&
+                    (!is_ours || edge_names_table(way->first));
     arena_free(&arena);
     return is_wanted;
 }
@@ -175,11 +174,10 @@ static void list_way(Listing *listing, const Way *way) {
     if (!has_any && !job->leg->is_pool &&
         (!session->owner.is_settled ||
          field_is(job->plan->nodes[way->first->to].config.values, "is_strict")) &&
-        way->first->tables != NULL && !way->first->is_optional &&
-        !workspace_is_pattern(way->first->tables))
+        !way->first->is_optional && edge_names_table(way->first))
         refuse_missing(session, way);
     if (job->commons != NULL && !job->leg->is_pool && way->first->is_optional &&
-        way->first->tables != NULL && !workspace_is_pattern(way->first->tables) &&
+        edge_names_table(way->first) &&
         all_sources_lack(session, way->first, !has_any && !session->owner.is_settled))
         findings_at(&session->findings, "dsl.missing-reference", way->first->path,
                     "no source has a table %s to carry", way->first->tables);

@@ -90,8 +90,7 @@ static bool check_apart(Session *session, const Destination *to, Error *err) {
 
 void carried_refuse_rival(Session *session, const Carried *carried, const char *name) {
     const Edge *first = carried->way->first;
-    if (first != NULL && first->is_optional && first->tables != NULL &&
-        !workspace_is_pattern(first->tables)) {
+    if (first != NULL && first->is_optional && edge_names_table(first)) {
         findings_at(&session->findings, "actuation.source-table-ambiguous", first->path,
                     "more than one source has the table %s", first->tables);
         findings_hint(&session->findings, "Say whose is meant, as in %s.%s",

@@ -4,11 +4,10 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/log.h"
-#include "engine/throttle.h"
-
 #include "base/text.h"
 #include "base/thread.h"
 #include "engine/session.h"
+#include "engine/throttle.h"
 #include "plan/meter.h"
 
 /* Ranges are made durable a few at a time, since for some destinations larger writes are better. */

@@ -9,9 +9,9 @@ typedef struct Charge Charge;
 
 /* With once, a blueprint runs only until it has caught up. news is set as for a Job. */
 Crew *crew_start(Store *store, size_t worker_count, bool once, Event *news);
-/* It has no charges left. */
 /* How many pipelines the store has. */
 void crew_expect(Crew *crew, size_t count);
+/* It has no charges left. */
 void crew_stop(Crew *crew);
 /* Whether the store has announced a change since the last call. */
 bool crew_take_announcement(Crew *crew);

@@ -1,7 +1,6 @@
 /* Writing to a session's destinations. */
 #include "base/fault.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "engine/session.h"
 
 static size_t width_of(const Session *session, const Carried *carried) {

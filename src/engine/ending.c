@@ -13,7 +13,7 @@ typedef struct {
     Route *route;
     const Level *level;
     Link identity;
-    bool spreads; /* a step makes any number of rows of one, and passes no delete on */
+    bool spreads; /* one of its steps does; see node_spreads */
 } End;
 
 static bool covers(Link link, Link part) {
@@ -230,10 +230,9 @@ static void end_in_level(const End *end) {
 
 void route_end(const RouteSetup *setup, Route *route, Link identity) {
     const Node *node = route->way->end;
-    End end = {
-        setup,    setup->findings->arena,
-        route,    &setup->levels[setup->level],
-        identity, way_passes(route->way, "LuaTransform") || way_passes(route->way, "unwind")};
+    End end = {setup, setup->findings->arena, route, &setup->levels[setup->level], identity};
+    for (size_t i = 0; i < route->way->step_count; i++)
+        end.spreads |= node_spreads(route->way->steps[i]);
     if (node_is_output(node)) {
         end_in_output(&end);
     } else if (operator_driver_of(node)->is_gate) {

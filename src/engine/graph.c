@@ -1,9 +1,10 @@
 #include "engine/graph.h"
 
+#include <inttypes.h>
+
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/vet.h"
-#include <inttypes.h>
 
 static const Table UNKNOWN_TABLE = {.label = "", .is_partial = true};
 

@@ -35,6 +35,11 @@ bool node_appends(const Node *node) {
     return text_equal(field_text(node->use, "write_mode"), "append");
 }
 
+bool node_spreads(const Node *step) {
+    return text_equal(step->driver->name, "LuaTransform") ||
+           text_equal(step->driver->name, "unwind");
+}
+
 const Naming *node_naming(Arena *arena, const Node *output, const char *src) {
     const json_t *rename = json_object_get(output->use, "rename");
     if (output->use == NULL)
@@ -149,8 +154,7 @@ static void list_after_inputs(Arena *arena, const Plan *plan, size_t node, bool 
     if (edge->to == node)
         list_after_inputs(arena, plan, edge->from, is_seen, legs, count);
     const Node *head = &plan->nodes[node];
-    if (head->driver->role != ROLE_SOURCE &&
-        (!ends_ways(head) || (!plan->is_workspace && plan->node_count == 2)))
+    if (head->driver->role != ROLE_SOURCE && (!ends_ways(head) || plan_is_plain(plan)))
         return;
     ARENA_PUSH(arena, *legs, *count, leg_of(arena, plan, head));
     Leg *leg = &(*legs)[*count - 1];
@@ -180,6 +184,10 @@ static bool source_selects(const Node *source, const char *src, const char *sche
         if (workspace_selects(field_text(table, "name"), src, schema, name))
             return true;
     return tables == NULL;
+}
+
+bool edge_names_table(const Edge *edge) {
+    return edge->tables != NULL && !workspace_is_pattern(edge->tables);
 }
 
 bool way_takes(const Plan *plan, const Leg *leg, const Way *way, const char *src,
@@ -251,7 +259,7 @@ static void count_tables(Census *census, const Node *node) {
             continue;
         if (from->driver->role != ROLE_SOURCE)
             count_tables(census, from);
-        else if (edge->tables != NULL && !workspace_is_pattern(edge->tables))
+        else if (edge_names_table(edge))
             count_table(census, from, edge->tables);
         else
             json_array_foreach(json_object_get(from->use, "tables"), i, table)

@@ -29,6 +29,11 @@ typedef struct {
     int64_t max_wait_ms;
 } Leg;
 
+/* A mirror without steps, whose tables are written as they were surveyed. */
+static inline bool plan_is_plain(const Plan *plan) {
+    return !plan->is_workspace && plan->node_count == 2;
+}
+
 /* Each comes after those that feed it. That of an output is of use only if it is given a pool. */
 Leg *legs_of(Arena *arena, const Plan *plan, size_t *count);
 /* Whether it is a pool's whose journal has what no copy would give. */
@@ -40,6 +45,8 @@ static inline bool leg_only_follows(const Leg *leg) {
 bool leg_has_slot(const Leg *leg);
 bool leg_feeds(const Leg *leg, const Leg *other);
 
+/* Whether it takes one table by name, and not all or those of a pattern. */
+bool edge_names_table(const Edge *edge);
 /* Whether the leg's table takes that way. */
 bool way_takes(const Plan *plan, const Leg *leg, const Way *way, const char *src,
                const char *schema, const char *name);
@@ -57,5 +64,7 @@ static inline bool node_is_output(const Node *node) {
 }
 bool node_is_view(const Node *node);
 bool node_appends(const Node *node);
+/* Whether the step makes any number of rows of one, and passes no delete on. */
+bool node_spreads(const Node *step);
 /* The name in an output of a table that expressions know as src; see Naming. */
 const Naming *node_naming(Arena *arena, const Node *output, const char *src);

@@ -1,5 +1,4 @@
 /* Puts what a route's steps have given back into the source's order, as changes to its output. */
-#include "data/keys.h"
 #include "engine/route.h"
 
 /* A row of some columns; or with none, no row. */
@@ -12,7 +11,6 @@ typedef struct {
 
 typedef struct {
     const Route *route;
-    const Batch *batch;
     const Outflow *outflow;
     Batch *out;
     Pick *afters, *befores; /* by row of out */
@@ -133,10 +131,7 @@ Batch *outflow_gather(const Route *route, const Batch *batch, const Outflow *out
     size_t most = firsts[events->row_count];
     for (size_t event = 0; event < events->row_count; event++)
         most += events->ops[event] == OP_TRUNCATE || route->has_origin;
-    Assembly assembly = {route,
-                         batch,
-                         outflow,
-                         batch_new(arena, route->output),
+    Assembly assembly = {route, outflow, batch_new(arena, route->output),
                          arena_alloc(arena, most * sizeof(Pick)),
                          arena_alloc(arena, most * sizeof(Pick))};
     Batch *out = assembly.out;

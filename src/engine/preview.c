@@ -25,14 +25,18 @@ static bool is_missing_file(const Address *address) {
     return db_kind_of(address->identity) == DB_SQLITE && access(address->secret, F_OK) != 0;
 }
 
+static Links *fresh_links(const Look *look) {
+    if (links_are_worn(look->links))
+        links_close(look->links);
+    return look->links;
+}
+
 static bool describe(Look *look, const Node *trigger, Db **db, Feed *feed, Error *err) {
     const Address *address = track_address_of(look->store, trigger);
     *feed = (Feed){0};
     if (is_missing_file(address))
         return true;
-    if (links_are_worn(look->links))
-        links_close(look->links);
-    *db = links_get(look->links, address, LINK_READER, err);
+    *db = links_get(fresh_links(look), address, LINK_READER, err);
     return *db != NULL && feed_describe(*db, look->arena, trigger, 0, feed, err);
 }
 
@@ -41,9 +45,7 @@ static bool load_formulas(Look *look, Error *err) {
     look->formulas = ARENA_NEW(look->arena, Formulas, look->plan->node_count);
     if (look->store->id == NULL)
         return true;
-    if (links_are_worn(look->links))
-        links_close(look->links);
-    Db *db = links_get(look->links, &look->store->address, LINK_READER, err);
+    Db *db = links_get(fresh_links(look), &look->store->address, LINK_READER, err);
     return db != NULL &&
            graph_load_formulas(db, look->arena, look->plan, &look->formulas, &hash, err);
 }
@@ -90,9 +92,7 @@ static const Table *describe_reader(Look *look, const Node *node, ReaderSetup *s
             error_set(err, ERR_CONFIG, "%s does not exist", address->shown);
             return NULL;
         }
-        if (links_are_worn(look->links))
-            links_close(look->links);
-        setup->db = track_reader_of(look->store, node, look->links, err);
+        setup->db = track_reader_of(look->store, node, fresh_links(look), err);
         if (setup->db == NULL || !feed_begin(setup->db, NULL, "", err))
             return NULL;
     }

@@ -1,12 +1,11 @@
-
 #include "engine/report.h"
-#include "base/json.h"
-#include "base/text.h"
 
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "engine/reader.h"
 #include "plan/meter.h"
 

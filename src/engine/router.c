@@ -4,7 +4,6 @@
 
 #include "base/memory.h"
 #include "base/team.h"
-#include "base/text.h"
 #include "data/keys.h"
 #include "engine/route.h"
 #include "engine/steps.h"
@@ -67,16 +66,11 @@ void router_close(Router *router) {
     free(router);
 }
 
-static bool spreads(const Node *step) {
-    return text_equal(step->driver->name, "LuaTransform") ||
-           text_equal(step->driver->name, "unwind");
-}
-
 /* An event that a filter drops leaves what its origin has given. Past a step that spreads rows,
  * giving none can no longer be told from that. */
 static void note_dropped(const Router *router, const Graph *graph, const View *views) {
     size_t last = 0;
-    while (last + 1 < graph->count && !spreads(graph->stages[last + 1]->node))
+    while (last + 1 < graph->count && !node_spreads(graph->stages[last + 1]->node))
         last++;
     for (size_t i = 0; i < views[0].row_count; i++)
         router->is_ignored[views[0].rows[i]] = true;

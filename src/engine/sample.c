@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "engine/session.h"
 #include "engine/sheets.h"
@@ -162,7 +163,7 @@ static void check_rivals(Sample *sample, Session *session, const Carried *carrie
     const Table *table = carried->target->table;
     Arena *arena = &session->arena;
     if (first != NULL && !take(sample, session, selector_name(arena, first)) &&
-        first->is_optional && first->tables != NULL && !workspace_is_pattern(first->tables))
+        first->is_optional && edge_names_table(first))
         carried_refuse_rival(session, carried, table->label);
     else if (!carried->destination->is_pool && !carried->destination->driver->keeps_history &&
              !take(sample, session,
@@ -318,20 +319,18 @@ json_t *sample_workspace(const Plan *plan, const Store *store, size_t row_count,
                      .row_count = row_count,
                      .stop = stop,
                      .findings = findings,
-
                      .taken = json_object()};
-    const char *parent = getenv("TMPDIR");
-    char *folder =
-        arena_printf(findings->arena, "%s/tailrace-XXXXXX", parent && parent[0] ? parent : "/tmp");
+    char *folder = arena_printf(findings->arena, "%s/tailrace-XXXXXX", path_temporary_folder());
     Error err;
     sheets_open(&sample.sheets, plan, row_count);
     if (mkdtemp(folder) == NULL) {
         findings_at(findings, "dsl.illegal-value", "", "cannot make the folder %s: %m", folder);
         findings_hint(findings, "Set TMPDIR to a folder that you can write to.");
-    } else if (!sample_in(&sample, folder, &err)) {
-        findings_at(findings, "dsl.illegal-value", "", "%s", err.message);
+    } else {
+        if (!sample_in(&sample, folder, &err))
+            findings_at(findings, "dsl.illegal-value", "", "%s", err.message);
+        nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     }
-    nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     json_decref(sample.taken);
     return sheets_close(&sample.sheets);
 }

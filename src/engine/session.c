@@ -1,10 +1,10 @@
 #include "engine/session.h"
-#include "base/clock.h"
-#include "base/text.h"
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "engine/pool/pool.h"
 #include "engine/reader.h"
 #include "engine/report.h"
@@ -15,7 +15,7 @@ void session_init(Session *session) {
         session->lessons = ARENA_NEW(&session->arena, Lessons, 1);
     const Stint *job = session->job;
     const Node *head = job->leg->head;
-    session->is_plain = !job->plan->is_workspace && job->plan->node_count == 2;
+    session->is_plain = plan_is_plain(job->plan);
     session->source_node = job->leg->is_pool ? pool_source_node(&session->arena, job) : head;
     session->source_driver = source_driver_of(session->source_node);
     session->owner.context = session;

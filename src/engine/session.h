@@ -96,8 +96,8 @@ typedef struct {
     Buffer bookmark, deliveries; /* the checkpoint's, once it has moved */
     Carried *tables;             /* by Table.index; those of a destination are together */
     size_t table_count;
-    Carried **firsts; /* by the index of a surveyed table */
-    bool is_plain;    /* a mirror without steps, whose tables are written as they were surveyed */
+    Carried **firsts;        /* by the index of a surveyed table */
+    bool is_plain;           /* see plan_is_plain */
     const char **view_names; /* the store's, if it is the source */
     size_t view_count;
     json_t *step_lessons; /* by Carried.lesson_name */

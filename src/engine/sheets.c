@@ -1,7 +1,6 @@
 #include "engine/sheets.h"
 
 #include "base/json.h"
-#include "base/text.h"
 #include "data/row_json.h"
 #include "engine/leg.h"
 

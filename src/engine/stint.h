@@ -69,7 +69,7 @@ MUST_USE bool leg_request_copies(Store *store, Arena *arena, const char *pipelin
                                  Error *err);
 /* Marks a leg's tables as no longer carried. */
 MUST_USE bool leg_drop_tables(const Lease *lease, uint32_t number, Error *err);
-/* Does both to each stored leg that the plan no longer has. It only warns of a source that fails.
- */
+/* Drops the tables and releases the source of each stored leg that the plan no longer has. It only
+ * warns of a source that fails. */
 MUST_USE bool legs_retire(const Plan *plan, const char *uid, const Lease *lease, const Event *stop,
                           Error *err);

@@ -92,7 +92,7 @@ static bool write_parcel(Writer *writer, Parcel *parcel, Error *err) {
         return false;
     writer->in_transaction = parcel->place.in_transaction;
     if (!writer->in_transaction) {
-        writer->session->reached = parcel->place;
+        session->reached = parcel->place;
         buffer_clear(&writer->bookmark);
         buffer_add_slice(&writer->bookmark, buffer_slice(&parcel->bookmark));
     }
@@ -302,8 +302,8 @@ static bool look_around(Writer *writer, Error *err) {
 
 static bool serve_requests(Writer *writer, bool is_urgent, Error *err) {
     Session *session = writer->session;
-    if (repair_is_ready(session, writer->session->reached.position)) {
-        if (!repair_write(session, writer->session->reached.position, err) ||
+    if (repair_is_ready(session, session->reached.position)) {
+        if (!repair_write(session, session->reached.position, err) ||
             !commit(writer, COMMIT_DURABLY, err) || !checkpoint(writer, err) ||
             !repair_finish(session, err))
             return false;
@@ -312,19 +312,19 @@ static bool serve_requests(Writer *writer, bool is_urgent, Error *err) {
     if (session->repair != NULL || (!is_urgent && clock_monotonic_ms() < writer->requests_due_ms))
         return true;
     writer->requests_due_ms = clock_monotonic_ms() + REQUESTS_MS;
-    return repair_begin(session, writer->session->reached.transaction, err);
+    return repair_begin(session, session->reached.transaction, err);
 }
 
 /* All that can be done only between the source's transactions. */
 static bool settle(Writer *writer, bool *done, Error *err) {
     Session *session = writer->session;
     bool is_ready;
-    if (!copy_is_ready(session, writer->session->reached.position, &is_ready, err) ||
+    if (!copy_is_ready(session, session->reached.position, &is_ready, err) ||
         (is_ready && !go_live(writer, err)))
         return false;
     bool stopping = event_is_set(session->stopping);
-    bool at_goal = session->job->once && session->copy == NULL &&
-                   writer->session->reached.position >= session->goal;
+    bool at_goal =
+        session->job->once && session->copy == NULL && session->reached.position >= session->goal;
     CommitKind kind = stopping || at_goal       ? COMMIT_DURABLY
                       : slowest_is_due(session) ? COMMIT_ALL
                                                 : COMMIT_DUE;

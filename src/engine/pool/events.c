@@ -107,12 +107,14 @@ ShelfRow *events_to_shelve(Arena *arena, Buffer *scratch, Input *input, const Ba
 }
 
 static Turn turn_of(Intake *intake, Input *input, RowSort sort) {
+    Findings *warnings = ARENA_NEW(&intake->scratch, Findings, 1);
+    warnings->arena = &intake->scratch;
     return (Turn){&intake->scratch,
                   intake->owner->stop,
                   sort,
                   .books = &input->books,
                   .epoch = input->target->state->generation,
-                  .warnings = ARENA_NEW(&intake->scratch, Findings, 1)};
+                  .warnings = warnings};
 }
 
 static const Uint128 *origins_of(Intake *intake, const Batch *events) {
@@ -144,7 +146,6 @@ static bool pass(Intake *intake, Input *input, Batch *batch, RowSort sort, Error
     }
     view.rows = rows;
     Turn turn = turn_of(intake, input, sort);
-    turn.warnings->arena = arena;
     turn.batch = events;
     turn.origins = input->gate ? origins_of(intake, events) : NULL;
     if (input->gate != NULL && !gate_of(intake)->apply(input->gate, &turn, &view, err))

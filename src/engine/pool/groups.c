@@ -147,7 +147,7 @@ static void put_field(const Inputs *inputs, Group *group, Tree *tree, Column col
     size_t index = found < 0 ? table_put_column(inputs->arena, table, column) : (size_t)found;
     while (tree->field_count <= index)
         ARENA_PUSH(inputs->arena, tree->fields, tree->field_count, (Field){0});
-    bool is_shared = found >= 0 && index < table->column_count && tree != group->trees;
+    bool is_shared = found >= 0 && tree != group->trees;
     const char *held = is_shared ? table->columns[index].sql_type : "";
     if (is_shared && !widen(&table->columns[index], &column)) {
         findings_at(inputs->findings, "dsl.composition", inputs->node->path,
@@ -215,9 +215,7 @@ static void add_columns(const Inputs *inputs, Group *group, Tree *tree) {
 
 static Link key_of_tree(const Inputs *inputs, const Tree *tree) {
     const Layout *layout = tree->branches->layout;
-    Link own = inputs->is_of_events ? (Link){layout->table->key, layout->table->key_count}
-                                    : layout->up,
-         key = {0};
+    Link own = inputs->is_of_events ? layout_origin(layout) : layout->up, key = {0};
     for (size_t part = 0; own.count > 0 && part <= own.count; part++)
         for (size_t i = 0; i < tree->field_count; i++)
             if (part < own.count

@@ -4,10 +4,6 @@
 #include "data/table_json.h"
 #include "engine/pool/levels.h"
 
-static Link origin_of(const Layout *layout) {
-    return (Link){layout->table->key, layout->table->key_count};
-}
-
 static json_t *link_to_json(Link link) {
     json_t *list = json_array();
     for (size_t i = 0; i < link.count; i++)
@@ -19,13 +15,13 @@ const char *layout_text(Arena *arena, const Layout *layout) {
     json_t *links = json_array();
     for (size_t i = 0; i < layout->link_count; i++)
         json_array_append_new(links, link_to_json(layout->links[i]));
-    return json_finish(arena, json_pack("{so sI sI ss ss ss sb so so so}", "table",
-                                        table_to_json(layout->table), "recipe",
-                                        (json_int_t)layout->table->recipe, "own_count",
-                                        (json_int_t)layout->own_count, "level", layout->level,
-                                        "group", layout->group, "mark", layout->mark, "is_root",
-                                        layout->is_root, "origin", link_to_json(origin_of(layout)),
-                                        "up", link_to_json(layout->up), "links", links));
+    return json_finish(
+        arena, json_pack("{so sI sI ss ss ss sb so so so}", "table", table_to_json(layout->table),
+                         "recipe", (json_int_t)layout->table->recipe, "own_count",
+                         (json_int_t)layout->own_count, "level", layout->level, "group",
+                         layout->group, "mark", layout->mark, "is_root", layout->is_root, "origin",
+                         link_to_json(layout_origin(layout)), "up", link_to_json(layout->up),
+                         "links", links));
 }
 
 static Link link_from_json(Arena *arena, const Table *table, const json_t *list, bool *is_sound) {
@@ -64,7 +60,7 @@ Layout *layout_read(Arena *arena, const char *text) {
 
 int layout_find_link(const Layout *layout, Link link) {
     for (size_t i = 0; i <= layout->link_count; i++)
-        if (links_are_equal(link, i == SHELF_ORIGIN ? origin_of(layout) : layout->links[i - 1]))
+        if (links_are_equal(link, i == SHELF_ORIGIN ? layout_origin(layout) : layout->links[i - 1]))
             return (int)i;
     return -1;
 }

@@ -29,6 +29,10 @@ void layout_add_link(Arena *arena, Layout *layout, Link link);
 int layout_find_link(const Layout *layout, Link link);
 Shelf layout_shelf(const Layout *layout, const char *name);
 
+static inline Link layout_origin(const Layout *layout) {
+    return (Link){layout->table->key, layout->table->key_count};
+}
+
 static inline bool layout_has_origin(const Layout *layout) {
     return layout->own_count < layout->table->column_count;
 }

@@ -1,17 +1,14 @@
 /* Keeps an input's rows on its shelf, and marks in the journal the links that have changed. */
-#include "engine/pool/intake.h"
 #include <stdlib.h>
 
-enum { PAGE_ROWS = 4096, PAGE_BYTES = 4 << 20, SQLITE_FATES_AT_ONCE = 256 };
+#include "engine/pool/intake.h"
 
-static Link origin_link(const Layout *layout) {
-    return (Link){layout->table->key, layout->table->key_count};
-}
+enum { PAGE_ROWS = 4096, PAGE_BYTES = 4 << 20, SQLITE_FATES_AT_ONCE = 256 };
 
 static Slice origin_of(Arena *arena, Buffer *scratch, const Layout *layout, Image image) {
     if (layout_has_origin(layout))
         return value_bytes(TYPE_BYTES, image_value(image, layout->own_count));
-    return link_value(arena, scratch, layout->table, origin_link(layout), image, true);
+    return link_value(arena, scratch, layout->table, layout_origin(layout), image, true);
 }
 
 static int32_t number_of(const Layout *layout, Image image) {
