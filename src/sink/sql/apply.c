@@ -25,13 +25,17 @@ static bool apply(const Applier *to, StepKind kind, const Image *images, const I
     return count == 0 || to->sink->dialect->apply(to->sink, &step, err);
 }
 
+static bool passes_over_truncates(const Applier *to) {
+    return to->relation == &to->table->mirror && target_is_shared(to->table->target);
+}
+
 static bool empty_tables(SqlSink *sink, const Run *runs, size_t count, Error *err) {
     const char **statements = ARENA_NEW(&sink->scratch, const char *, count);
     /* Not TRUNCATE, after which a reader with an older snapshot sees an empty table. */
     size_t statement_count = 0;
     for (size_t i = 0; i < count; i++) {
         Applier to = applier_of(sink, runs[i].batch);
-        if (to.relation == &to.table->mirror && target_is_shared(to.table->target))
+        if (passes_over_truncates(&to))
             target_count_truncate(to.table->target);
         else
             statements[statement_count++] =
@@ -85,9 +89,9 @@ static bool apply_keyless(const Applier *to, const Batch *batch, size_t first_ro
     Image *removed = arena_alloc(arena, batch->row_count * sizeof(Image));
     size_t added_count = 0, removed_count = 0;
     for (size_t row = first_row; row < batch->row_count; row++) {
-        if (batch->ops[row] != OP_DELETE)
+        if (op_has_new_image(batch->ops[row]))
             added[added_count++] = batch_new_image(batch, row);
-        if (batch->ops[row] > OP_INSERT)
+        if (batch->ops[row] == OP_UPDATE || batch->ops[row] == OP_DELETE)
             removed[removed_count++] = batch_old_image(batch, row);
     }
     return apply(to, STEP_INSERT, added, NULL, added_count, err) &&
@@ -101,6 +105,8 @@ static bool apply_as_sets(SqlSink *sink, Batch *batch, Error *err) {
         first_row--;
     if (first_row > 0 && !empty_tables(sink, &(Run){batch, 0, 0}, 1, err))
         return false;
+    if (passes_over_truncates(&to))
+        first_row = 0;
     return batch->table->key_count > 0 ? apply_merged(&to, batch, first_row, err)
                                        : apply_keyless(&to, batch, first_row, err);
 }
