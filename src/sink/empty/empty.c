@@ -93,16 +93,20 @@ static bool describe(Move *move, const Config *config, Error *err) {
     if (!catalog_describe(move->db, arena, config_text(config, "table"), &move->table, err))
         return false;
     const Table *table = &move->table.table;
-    if (!move->table.exists)
-        return error_set(err, ERR_CONFIG, "there is no such table");
+    if (!move->table.exists) {
+        error_set(err, ERR_CONFIG, "there is no such table");
+        return error_hint(err, "Create it, or correct the node's \"table\".");
+    }
     if (snapshot[0] == '\0')
         snapshot =
             sql_qualified(arena, table->schema, arena_printf(arena, "%s_snapshot", table->name));
     if (!catalog_describe(move->db, arena, snapshot, &move->snapshot, err))
         return false;
-    return (!text_equal(move->snapshot.sql_name, move->table.sql_name) &&
-            !migrations_own_table(move->snapshot.table.name)) ||
-           error_set(err, ERR_CONFIG, "%s cannot be its snapshot", snapshot);
+    if (!text_equal(move->snapshot.sql_name, move->table.sql_name) &&
+        !migrations_own_table(move->snapshot.table.name))
+        return true;
+    error_set(err, ERR_CONFIG, "%s cannot be its snapshot", snapshot);
+    return error_hint(err, "Give the node another \"snapshot\".");
 }
 
 /* The tables whose rows change when one of $1 is deleted. */
@@ -120,10 +124,11 @@ static bool check_references(Move *move, Error *err) {
     if (!db_query(move->db, &move->arena, is_postgres ? POSTGRES_CASCADES : SQLITE_CASCADES,
                   PARAMS(param_text(is_postgres ? table->id : table->name)), &others, err))
         return false;
-    return others.count == 0 ||
-           error_set(err, ERR_CONFIG,
-                     "a foreign key would carry that on to %s, which has no snapshot",
-                     rows_text(&others, 0, 0));
+    if (others.count == 0)
+        return true;
+    error_set(err, ERR_CONFIG, "a foreign key would carry that on to %s, which has no snapshot",
+              rows_text(&others, 0, 0));
+    return error_hint(err, "Drop that foreign key, or make it ON DELETE NO ACTION.");
 }
 
 bool empty_table(Db *db, Db *witness, const Node *node, Error *err) {
