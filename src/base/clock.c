@@ -15,3 +15,7 @@ int64_t clock_monotonic_ms(void) {
 int64_t clock_wall_us(void) {
     return read_us(CLOCK_REALTIME);
 }
+
+int64_t clock_wall_ms(void) {
+    return clock_wall_us() / 1000;
+}

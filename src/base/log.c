@@ -61,7 +61,7 @@ static void show_with_panel(Buffer *out) {
 
 static void add_line(Buffer *out, const char *level, const char *text) {
     if (timestamps)
-        buffer_printf(out, "%s ", text_time(clock_wall_us() / 1000).text);
+        buffer_printf(out, "%s ", text_time(clock_wall_ms()).text);
     if (subject.organization != NULL)
         buffer_printf(out, "%s: ", subject.organization);
     if (subject.pipeline != NULL)
@@ -73,10 +73,9 @@ static void add_line(Buffer *out, const char *level, const char *text) {
 
 static void add_object(Buffer *out, const char *level, const char *text, const char *hint) {
     Arena arena = {0};
-    json_t *line =
-        json_pack("{ss ss ss* ss* ss ss*}", "time", text_time(clock_wall_us() / 1000).text, "level",
-                  level, "organization", subject.organization, "pipeline", subject.pipeline,
-                  "message", text, "hint", hint[0] ? hint : NULL);
+    json_t *line = json_pack("{ss ss ss* ss* ss ss*}", "time", text_time(clock_wall_ms()).text,
+                             "level", level, "organization", subject.organization, "pipeline",
+                             subject.pipeline, "message", text, "hint", hint[0] ? hint : NULL);
     if (line != NULL)
         buffer_printf(out, "%s\n", json_finish(&arena, line));
     arena_free(&arena);

@@ -6,7 +6,8 @@
 typedef struct Team Team;
 
 /* Calls work for each part below count, the first on this thread and each other on its own, and
- * returns when all have. *kept is NULL at first, and threads are started as they are needed. */
+ * returns when all have. count is 1 or more. *kept is NULL at first, and threads are started as
+ * they are needed. */
 void team_run(Team **kept, const char *name, size_t count, void (*work)(void *context, size_t part),
               void *context);
 /* Does nothing to NULL. */

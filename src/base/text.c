@@ -1,11 +1,12 @@
 #include "base/text.h"
-#include "base/memory.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+
+#include "base/memory.h"
 
 const char *text_after(const char *text, const char *prefix) {
     size_t size = strlen(prefix);

@@ -62,22 +62,12 @@ static bool run_postgres(Db *db, const char *sql, const Batch *batch, Rows *answ
     return db_query(db, arena, sql, (Params){params, count}, answer, err);
 }
 
-static void keep_answer(Arena *arena, sqlite3_stmt *statement, Rows *answer) {
-    answer->column_count = (size_t)sqlite3_column_count(statement);
-    size_t count = answer->count++ * answer->column_count;
-    for (int i = 0; i < (int)answer->column_count; i++) {
-        Slice cell = {(const char *)sqlite3_column_text(statement, i),
-                      (size_t)sqlite3_column_bytes(statement, i)};
-        cell.data = cell.data ? arena_text(arena, cell) : NULL;
-        ARENA_PUSH(arena, answer->cells, count, cell);
-    }
-}
-
 static bool run_sqlite(Sqlite *sqlite, const char *sql, const Batch *batch, Rows *answer,
                        Error *err) {
     sqlite3_stmt *statement;
     if (sqlite3_prepare_v2(sqlite->db, sql, -1, &statement, NULL) != SQLITE_OK)
         return sqlite_fail(sqlite, err);
+    answer->column_count = (size_t)sqlite3_column_count(statement);
     Buffer text = {0};
     bool going = true;
     for (size_t row = 0; going && row < batch->row_count; row++) {
@@ -86,7 +76,7 @@ static bool run_sqlite(Sqlite *sqlite, const char *sql, const Batch *batch, Rows
                              batch_new_image(batch, row), i, &text);
         int status;
         while ((status = sqlite3_step(statement)) == SQLITE_ROW)
-            keep_answer(batch->arena, statement, answer);
+            sqlite_copy_row(batch->arena, statement, answer);
         going = status == SQLITE_DONE || sqlite_fail(sqlite, err);
         sqlite3_reset(statement);
     }

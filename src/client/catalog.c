@@ -102,7 +102,7 @@ static const char PG_TABLE_SQL[] =
 
 static const char PG_COLUMNS_SQL[] =
     "SELECT attnum, attname, format_type(atttypid, atttypmod), base.type, base.modifier,"
-    " base.typtype = 'e', attgenerated, attnotnull, atthasdef OR attidentity <> '',"
+    " base.typtype = 'e', attgenerated, attnotnull,"
     " format_type(base.type, -1) FROM pg_attribute a, " PG_BASE_TYPE
     " WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
@@ -127,9 +127,8 @@ static void read_pg_columns(Arena *arena, const Rows *rows, TableFacts *facts) {
         /* A virtual column has no value in the row that a trigger sees. */
         if (rows_text(rows, i, 6)[0] == 'v')
             continue;
-        facts->columns[facts->table.column_count] =
-            (ColumnFacts){rows_bool(rows, i, 7), rows_text(rows, i, 6)[0] != '\0',
-                          rows_bool(rows, i, 8), rows_text(rows, i, 9)};
+        facts->columns[facts->table.column_count] = (ColumnFacts){
+            rows_bool(rows, i, 7), rows_text(rows, i, 6)[0] != '\0', rows_text(rows, i, 8)};
         table_add_column(arena, &facts->table, column);
     }
 }
@@ -225,15 +224,13 @@ static bool describe_sqlite(Db *db, Arena *arena, TableFacts *facts, Error *err)
         return true;
     facts->table.name = rows_text(&found, 0, 0);
     if (!db_query(db, arena,
-                  "SELECT name, type, \"notnull\", hidden > 1, dflt_value IS NOT NULL"
-                  " OR pk AND upper(type) = 'INTEGER' FROM pragma_table_xinfo($1)",
-                  name, &columns, err) ||
+                  "SELECT name, type, \"notnull\", hidden > 1 FROM pragma_table_xinfo($1)", name,
+                  &columns, err) ||
         !db_query(db, arena, SQLITE_UNIQUES_SQL, name, &uniques, err))
         return false;
     facts->columns = ARENA_NEW(arena, ColumnFacts, columns.count);
     for (size_t i = 0; i < columns.count; i++) {
-        facts->columns[i] = (ColumnFacts){rows_bool(&columns, i, 2), rows_bool(&columns, i, 3),
-                                          rows_bool(&columns, i, 4)};
+        facts->columns[i] = (ColumnFacts){rows_bool(&columns, i, 2), rows_bool(&columns, i, 3)};
         table_add_column(
             arena, &facts->table,
             catalog_sqlite_column(rows_text(&columns, i, 0), rows_text(&columns, i, 1)));

@@ -15,7 +15,6 @@ typedef struct {
 typedef struct {
     bool is_required;      /* NOT NULL */
     bool is_generated;     /* computed from the others */
-    bool fills_itself;     /* it has a default, or counts up */
     const char *base_type; /* in PostgreSQL: without domain or length, so a cast cuts nothing */
 } ColumnFacts;
 

@@ -65,7 +65,8 @@ bool network_parse(const char *text, Network *network, Error *err) {
     return true;
 }
 
-bool network_of(const struct sockaddr *address, Network *host) {
+/* False for a family other than IPv4 and IPv6. */
+static bool network_of(const struct sockaddr *address, Network *host) {
     *host = (Network){.bits = 128};
     if (address->sa_family == AF_INET)
         *host = of_v4(&((const struct sockaddr_in *)(const void *)address)->sin_addr);

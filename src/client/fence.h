@@ -17,8 +17,6 @@ typedef enum { REACH_NONE, REACH_BY_TLS, REACH_ANYHOW } Reach;
 
 /* An address, or one with /bits. Fails with ERR_USAGE. */
 MUST_USE bool network_parse(const char *text, Network *network, Error *err);
-/* False for a family other than IPv4 and IPv6. */
-MUST_USE bool network_of(const struct sockaddr *address, Network *host);
 Reach fence_judge(const Network *host, const Network *allowed, size_t allowed_count);
 
 /* For the whole process, before it starts a thread. */

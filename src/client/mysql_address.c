@@ -75,12 +75,10 @@ bool my_parse_address(Arena *arena, const char *text, MyAddress *address, Error 
     for (size_t i = 0; i < url.parameter_count; i++)
         if (!take_parameter(arena, &url.parameters[i], address, err))
             return false;
-    if (url.user[0] != '\0' && url.host[0] != '\0' && url.path[0] != '\0')
+    if (url.user[0] != '\0' && url.path[0] != '\0')
         return settle_tls(address, err);
     error_set(err, ERR_CONFIG, "the address names no %s",
-              url.user[0] == '\0'   ? "user"
-              : url.host[0] == '\0' ? "host"
-                                    : "database");
+              url.user[0] == '\0' ? "user" : "database");
     return error_hint(err, "The form is mysql://user:password@host:3306/database.");
 }
 

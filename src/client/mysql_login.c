@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "client/fence.h"
 
 enum { CONNECT_SECONDS = 10, CERTIFICATE_TRIES = 3, ER_INSECURE_TRANSPORT = 3159 };

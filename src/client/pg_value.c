@@ -26,7 +26,7 @@ static const struct {
     [TYPE_OTHER] = {25, "text"},
 };
 
-TypeKind pg_kind_of(uint32_t type_oid) {
+static TypeKind pg_kind_of(uint32_t type_oid) {
     enum { NAME_OID = 19, BPCHAR_OID = 1042, VARCHAR_OID = 1043 };
     if (type_oid == NAME_OID || type_oid == BPCHAR_OID || type_oid == VARCHAR_OID)
         return TYPE_TEXT;

@@ -3,8 +3,6 @@
 
 #include "data/batch.h"
 
-/* The kind that holds values of a built-in type. */
-TypeKind pg_kind_of(uint32_t type_oid);
 /* Sets a column's kind, precision and scale from its type under any domains. */
 void pg_type_column(Column *column, uint32_t type_oid, int64_t modifier, bool is_enum);
 /* The built-in type whose binary form the kind is written in. */

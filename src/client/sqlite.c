@@ -143,7 +143,7 @@ static void bind_params(sqlite3_stmt *statement, Params params) {
     }
 }
 
-static void copy_row(Arena *arena, sqlite3_stmt *statement, Rows *rows) {
+void sqlite_copy_row(Arena *arena, sqlite3_stmt *statement, Rows *rows) {
     size_t cell_count = rows->count++ * rows->column_count;
     for (int i = 0; i < (int)rows->column_count; i++) {
         Slice cell = {NULL, 0};
@@ -172,7 +172,7 @@ bool sqlite_query(Sqlite *sqlite, Arena *arena, const char *sql, Params params, 
         int status;
         while ((status = sqlite3_step(statement)) == SQLITE_ROW)
             if (rows != NULL)
-                copy_row(arena, statement, rows);
+                sqlite_copy_row(arena, statement, rows);
         bool done = status == SQLITE_DONE || sqlite_fail(sqlite, err);
         sqlite3_finalize(statement);
         if (!done)

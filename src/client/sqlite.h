@@ -1,4 +1,4 @@
-/* One SQLite connection, in WAL mode, whose commits are durable. One thread uses it at a time. */
+/* One SQLite connection, whose commits are durable. One thread uses it at a time. */
 #pragma once
 
 #include <sqlite3.h>
@@ -33,6 +33,8 @@ void sqlite_close(Sqlite *sqlite);
 /* As pg_query. */
 MUST_USE bool sqlite_query(Sqlite *sqlite, Arena *arena, const char *sql, Params params, Rows *rows,
                            Error *err);
+/* Appends the statement's present row to rows, which has its column_count. */
+void sqlite_copy_row(Arena *arena, sqlite3_stmt *statement, Rows *rows);
 /* Fills err from the connection's last error. Returns false. */
 bool sqlite_fail(const Sqlite *sqlite, Error *err);
 

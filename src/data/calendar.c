@@ -3,10 +3,6 @@
 /* Years are counted from March, which puts the leap day last, in cycles of 400 years. */
 enum { CYCLE_DAYS = 146097, MARCH_2000 = 60 };
 
-static int64_t floor_divide(int64_t a, int64_t b) {
-    return a / b - (a % b < 0);
-}
-
 static int64_t days_before_year(int64_t year_of_cycle) {
     return year_of_cycle * 365 + year_of_cycle / 4 - year_of_cycle / 100 + year_of_cycle / 400;
 }

@@ -14,7 +14,6 @@ Uint128 row_hash(const Table *table, Image image, Buffer *scratch);
 typedef struct {
     Image image;  /* the key's last row, or an image that holds the key if it is deleted */
     bool deleted; /* by a delete, or by an update that moved the row to another key */
-
 } KeyEffect;
 
 typedef struct {

@@ -91,7 +91,7 @@ static void add_moment(Buffer *out, TypeKind kind, int64_t value) {
         days = value < 0 ? INT32_MIN : INT32_MAX;
     } else if (kind != TYPE_DATE) {
         rest = (value % CALENDAR_DAY_US + CALENDAR_DAY_US) % CALENDAR_DAY_US;
-        days = value / CALENDAR_DAY_US - (value < 0 && rest != 0);
+        days = floor_divide(value, CALENDAR_DAY_US);
     }
     buffer_add_char(out, (char)family_of(kind));
     buffer_add_be32(out, (uint32_t)(days - INT32_MIN));

@@ -18,7 +18,7 @@ const char *kinds_name(Kinds kinds) {
     return __builtin_popcount(kinds) == 1 ? kind_name((Kind)__builtin_ctz(kinds)) : "dyn";
 }
 
-const char *kind_type_name(Kind kind) {
+static const char *kind_type_name(Kind kind) {
     return kind == KIND_NULL        ? "null_type"
            : kind == KIND_TIMESTAMP ? "google.protobuf.Timestamp"
            : kind == KIND_DURATION  ? "google.protobuf.Duration"

@@ -126,8 +126,7 @@ static inline Slice datum_slice(Datum datum) {
 const char *kind_name(Kind kind);
 /* The same of a set: "dyn" if it has several kinds besides null. */
 const char *kinds_name(Kinds kinds);
-/* As type() gives it. */
-const char *kind_type_name(Kind kind);
+/* By the name that type() gives it. */
 MUST_USE bool kind_from_type_name(const char *name, Kind *kind);
 /* The kind that holds every one of these numbers. */
 Kind kinds_widest(Kinds numbers);

@@ -1,5 +1,6 @@
 #include <sodium.h>
 
+#include "data/row_json.h"
 #include "expr/dict.h"
 #include "expr/document.h"
 #include "expr/numeric.h"
@@ -9,29 +10,12 @@ enum { LONGEST_ESCAPE = 6, PRINTING_STEPS = 20 };
 static bool write_value(Eval *eval, Buffer *out, Datum datum, int depth);
 
 static bool write_string(Eval *eval, Buffer *out, Slice text) {
-    static const char specials[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
     size_t size_bytes = text.size_bytes;
     for (size_t i = 0; i < text.size_bytes; i++)
         size_bytes += (uint8_t)text.data[i] < ' ' ? LONGEST_ESCAPE - 1 : 0;
     if (!eval_spend(eval, size_bytes / EXPR_BYTES_PER_STEP, out->size_bytes + size_bytes))
         return false;
-    buffer_add_char(out, '"');
-    for (size_t i = 0; i < text.size_bytes; i++) {
-        char c = text.data[i];
-        if ((uint8_t)c >= ' ' && c != '"' && c != '\\') {
-            buffer_add_char(out, c);
-            continue;
-        }
-        const char *special = memchr(specials, c, sizeof specials - 1);
-        if (special != NULL) {
-            buffer_add_char(out, '\\');
-            buffer_add_char(out, letters[special - specials]);
-        } else {
-            buffer_add_text(out, "\\u00");
-            buffer_add_hex(out, (Slice){&c, 1});
-        }
-    }
-    buffer_add_char(out, '"');
+    row_json_add_string(out, text);
     return true;
 }
 

@@ -52,7 +52,5 @@ MUST_USE bool event_test(const EventProgram *program, Events events, bool *match
 
 /* The view's rows of one op, or of all the others. */
 View event_rows_of(Arena *arena, const View *view, Op op, bool is_wanted);
-/* The old values of a column in the view's updates and deletes, as far as they are known. */
-Vector event_old_vector(Arena *arena, const View *view, size_t column);
-/* The view with those in place of its columns. */
+/* The view with the old values of its updates and deletes, as far as they are known. */
 View event_old_rows(Arena *arena, const View *view);

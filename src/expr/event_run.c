@@ -24,7 +24,7 @@ static void copy_cell(Vector *to, const Vector *from, size_t row) {
         to->values[row] = from->values[row];
 }
 
-Vector event_old_vector(Arena *arena, const View *view, size_t column) {
+static Vector old_vector(Arena *arena, const View *view, size_t column) {
     Vector old = view_new_vector(arena, view);
     for (size_t i = 0; i < view->row_count; i++) {
         uint32_t row = view->rows[i];
@@ -39,7 +39,7 @@ Vector event_old_vector(Arena *arena, const View *view, size_t column) {
 View event_old_rows(Arena *arena, const View *view) {
     Vector *columns = ARENA_NEW(arena, Vector, view->table->column_count);
     for (size_t i = 0; i < view->table->column_count; i++)
-        columns[i] = event_old_vector(arena, view, i);
+        columns[i] = old_vector(arena, view, i);
     View old = *view;
     old.columns = columns;
     return old;
@@ -71,7 +71,7 @@ static Vector presence_vector(const Events *events, Slot slot) {
     bool is_after = slot.kind == SLOT_HAS_AFTER;
     bool is_optional = view->table->columns[slot.column].is_optional;
     Vector cells =
-        is_after ? view->columns[slot.column] : event_old_vector(events->arena, view, slot.column);
+        is_after ? view->columns[slot.column] : old_vector(events->arena, view, slot.column);
     Vector answers = view_new_vector(events->arena, view);
     for (size_t i = 0; i < view->row_count; i++) {
         uint32_t row = view->rows[i];
@@ -115,7 +115,7 @@ static Vector slot_vector(const Events *events, Slot slot) {
     case SLOT_AFTER:
         return after_vector(events, slot.column);
     case SLOT_BEFORE:
-        return event_old_vector(events->arena, events->view, slot.column);
+        return old_vector(events->arena, events->view, slot.column);
     case SLOT_OP:
         return op_vector(events);
     case SLOT_TS:

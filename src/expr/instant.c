@@ -6,10 +6,6 @@
 #define FIRST_SECOND INT64_C(-62135596800) /* 0001-01-01T00:00:00Z */
 #define LAST_SECOND INT64_C(253402300799)  /* 9999-12-31T23:59:59Z */
 
-static int64_t floor_divide(int64_t a, int64_t b) {
-    return a / b - (a % b < 0);
-}
-
 int64_t civil_days(int year, int month, int day) {
     return calendar_days(year, month, day) + CALENDAR_UNIX_DAYS;
 }

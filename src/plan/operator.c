@@ -1,8 +1,9 @@
 #include "plan/operator.h"
-#include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
+
+#include "base/text.h"
 
 const char *setup_path(const Setup *setup, const char *fmt, ...) {
     char rest[128];

@@ -1,7 +1,5 @@
 /* From a map of rules to the table that it gives. */
 #include "base/hash.h"
-#include "base/json.h"
-#include "base/text.h"
 #include "plan/rule.h"
 
 /* No source numbers its columns so high. */

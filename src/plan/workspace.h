@@ -19,8 +19,8 @@
  *   "schema"      for all its tables, or absent
  *   "collection", "primary_key": [columns], "indexes": [columns]   of a view
  * Any of them:
- *   "parallelism", "max_records", "max_wait_ms"   where they are given. A batch has both of the
- * last
+ *   "parallelism", "max_records", "max_wait_ms"   where they are given. A batch has both of
+ *                 the last two
  *
  * An edge is {"from": id, "to": id}. One from a source may have "tables", as in "name" above, and
  * then "is_optional" if it is no fault that the source lacks that table. One that "prefers" a name

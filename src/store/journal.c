@@ -52,8 +52,7 @@ bool journal_add(const Journal *journal, Slice entry, Error *err) {
            db_exec(journal->db,
                    "INSERT INTO x_journal_entries SELECT pipeline, node, head - 1, $3, $4 FROM "
                    "x_journals" OF_JOURNAL,
-                   PARAMS(NAMES(journal), param_int(clock_wall_us() / 1000), param_bytes(entry)),
-                   err);
+                   PARAMS(NAMES(journal), param_int(clock_wall_ms()), param_bytes(entry)), err);
 }
 
 bool journal_revise(const Journal *journal, Error *err) {

@@ -59,7 +59,7 @@ bool letters_put(Db *db, const char *pipeline, const Letter *letter, Error *err)
                           param_text(letter->lsn), param_key_hash(letter->key),
                           param_text(letter->key), param_text(letter->old_key),
                           param_int(letter->is_keyed), param_text(letter->row),
-                          param_text(letter->reason), param_int(clock_wall_us() / 1000)),
+                          param_text(letter->reason), param_int(clock_wall_ms())),
                    err);
 }
 

@@ -32,6 +32,7 @@ Memos memos_new(Arena *arena, const Books *books, uint64_t name, size_t most);
 /* Its numbers are there after the next load. It stays where it is. */
 Memo *memos_want(Memos *memos, Uint128 key);
 MUST_USE bool memos_load(Memos *memos, Error *err);
+/* Only once, since it goes by what was loaded. */
 MUST_USE bool memos_save(Memos *memos, Error *err);
 /* Removes all of the pipeline's. */
 MUST_USE bool memos_release(const Books *books, Error *err);

@@ -1,8 +1,9 @@
 #include "store/migrations.h"
-#include "base/text.h"
-#include "store/secret.h"
 
 #include <stdio.h>
+
+#include "base/text.h"
+#include "store/secret.h"
 
 #define OF_PIPELINE "TEXT NOT NULL REFERENCES x_blueprints (name) ON DELETE CASCADE"
 #define OF_ORGANIZATION "TEXT NOT NULL REFERENCES x_organizations (id) ON DELETE CASCADE"

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/json.h"
 #include "base/text.h"
 #include "client/pg_address.h"
 #include "store/audit.h"

@@ -1,6 +1,5 @@
 #include "store/registry.h"
 
-#include "base/json.h"
 #include "base/text.h"
 #include "store/audit.h"
 #include "store/organizations.h"

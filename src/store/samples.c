@@ -6,7 +6,7 @@
 enum { MIN_SPAN_MS = 1000 };
 
 bool samples_put(Store *store, const char *pipeline, const json_t *status, Error *err) {
-    int64_t now_ms = clock_wall_us() / 1000;
+    int64_t now_ms = clock_wall_ms();
     return db_exec(
         &store->db,
         "INSERT INTO x_samples AS old VALUES ($1, $2, $3, $4, $5) ON CONFLICT (pipeline, slot)"
@@ -22,7 +22,7 @@ json_t *samples_list(Store *store, const char *pipeline, int64_t last_ms, Error 
     enum { AT, LAG, ROWS };
     Arena arena = {0};
     Rows rows;
-    int64_t since_ms = clock_wall_us() / 1000 - last_ms;
+    int64_t since_ms = clock_wall_ms() - last_ms;
     json_t *list =
         store_query(
             store, &arena,

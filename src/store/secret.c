@@ -3,6 +3,7 @@
  * so its contents can be given to another host as TAILRACE_KEY. */
 #include "store/secret.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
@@ -12,7 +13,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include <assert.h>
 
 enum {
     MIN_PASSPHRASE_BYTES = 16,

@@ -111,8 +111,8 @@ static bool refuse(Error *err, const ViewRecord *view, const char *why) {
 
 static bool check_name(const Store *store, Arena *arena, const ViewRecord *view, Error *err) {
     char *name = arena_strdup(arena, view->name);
-    for (char *c = name; store->kind == DB_SQLITE && *c != '\0'; c++)
-        *c = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
+    if (store->kind == DB_SQLITE)
+        text_make_lower(name);
     if (migrations_own_table(name) || migrations_is_feed(name) || text_after(name, "_zb_") ||
         (store->kind == DB_SQLITE && text_after(name, "sqlite_")))
         return refuse(err, view, "the store keeps that name for itself");

@@ -12,10 +12,6 @@ enum { ID_BYTES = 8, SECRET_BYTES = 24, LIFETIME_MS = 72 * 3600 * 1000 };
     " WHERE hash = $1 AND expires_at_ms > $2 AND (email <> '' OR NOT EXISTS (SELECT 1 FROM "       \
     "x_users))"
 
-static Param now_ms(void) {
-    return param_int(clock_wall_us() / 1000);
-}
-
 bool users_exist(Store *root, bool *exist, Error *err) {
     Arena arena = {0};
     Rows rows = {0};
@@ -34,12 +30,12 @@ static bool put(Store *root, Arena *arena, const Invitation *invitation, const c
     return store_query(root, NULL,
                        "DELETE FROM x_invitations WHERE expires_at_ms < $1 OR (organization = $2 "
                        "AND email = $3 AND email <> '')",
-                       PARAMS(now_ms(), organization, email), NULL, err) &&
+                       PARAMS(param_int(clock_wall_ms()), organization, email), NULL, err) &&
            store_query(root, NULL, "INSERT INTO x_invitations VALUES ($1, $2, $3, $4, $5, $6, $7)",
                        PARAMS(param_text(secret_digest(arena, *secret)), organization, email,
                               param_text(rank_name(invitation->rank)),
                               param_text(invitation->user_id), param_text(invitation->invited_by),
-                              param_int(now_ms().integer + LIFETIME_MS)),
+                              param_int(clock_wall_ms() + LIFETIME_MS)),
                        NULL, err);
 }
 
@@ -74,9 +70,9 @@ static Invitation invitation_of(const Rows *rows) {
 bool invitation_find(Store *root, Arena *arena, const char *secret, Invitation *invitation,
                      Error *err) {
     Rows rows = {0};
-    bool asked =
-        store_query(root, arena, "SELECT " COLUMNS " FROM x_invitations" IS_LIVE,
-                    PARAMS(param_text(secret_digest(arena, secret)), now_ms()), &rows, err);
+    bool asked = store_query(
+        root, arena, "SELECT " COLUMNS " FROM x_invitations" IS_LIVE,
+        PARAMS(param_text(secret_digest(arena, secret)), param_int(clock_wall_ms())), &rows, err);
     *invitation = invitation_of(&rows);
     return asked;
 }
@@ -103,7 +99,8 @@ static bool use_up(Store *root, Arena *arena, const char *secret, User *user, Er
     Rows rows;
     if (!users_take_turn(db, user->organization, err) ||
         !db_query(db, arena, "DELETE FROM x_invitations" IS_LIVE " RETURNING " COLUMNS,
-                  PARAMS(param_text(secret_digest(arena, secret)), now_ms()), &rows, err))
+                  PARAMS(param_text(secret_digest(arena, secret)), param_int(clock_wall_ms())),
+                  &rows, err))
         return false;
     if (rows.count == 0)
         return refuse_link(err);
@@ -116,7 +113,8 @@ static bool use_up(Store *root, Arena *arena, const char *secret, User *user, Er
                "INSERT INTO x_users (id, organization, email, role, password_hash, created_at_ms) "
                "VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING 1",
                PARAMS(param_text(user->id), param_text(user->organization), param_text(user->email),
-                      param_text(rank_name(user->rank)), param_text(user->password_hash), now_ms()),
+                      param_text(rank_name(user->rank)), param_text(user->password_hash),
+                      param_int(clock_wall_ms())),
                &rows, err) &&
            (rows.count > 0 || error_set(err, ERR_CONFLICT,
                                         "that email address cannot be used for another account")) &&

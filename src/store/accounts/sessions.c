@@ -6,22 +6,18 @@
 
 enum { SECRET_BYTES = 32 };
 
-static Param now_ms(void) {
-    return param_int(clock_wall_us() / 1000);
-}
-
 /* A password that was changed while this one was checked gives no session. */
 bool login_begin(Store *root, Arena *arena, const User *user, bool passed_totp, const char **secret,
                  Error *err) {
     *secret = secret_random_id(arena, SECRET_BYTES);
     return store_query(root, NULL, "DELETE FROM x_sessions WHERE expires_at_ms < $1",
-                       PARAMS(now_ms()), NULL, err) &&
+                       PARAMS(param_int(clock_wall_ms())), NULL, err) &&
            store_query(root, NULL,
                        "INSERT INTO x_sessions SELECT $1, id, $3 = 1, CAST($4 AS BIGINT) FROM "
                        "x_users WHERE id = $2 AND password_hash = $5",
                        PARAMS(param_text(secret_digest(arena, *secret)), param_text(user->id),
                               param_int(passed_totp),
-                              param_int(now_ms().integer + SESSION_SECONDS * 1000L),
+                              param_int(clock_wall_ms() + SESSION_SECONDS * 1000L),
                               param_text(user->password_hash)),
                        NULL, err);
 }
@@ -32,7 +28,7 @@ bool login_find(Store *root, Arena *arena, const char *secret, Principal *who, E
     if (!store_query(
             root, arena,
             "SELECT user_id, passed_totp FROM x_sessions WHERE hash = $1 AND expires_at_ms > $2",
-            PARAMS(param_text(who->session), now_ms()), &rows, err) ||
+            PARAMS(param_text(who->session), param_int(clock_wall_ms())), &rows, err) ||
         (rows.count > 0 && !user_look_up(root, arena, rows_text(&rows, 0, 0), &who->user, err)))
         return false;
     who->actor = who->user.email;
@@ -50,7 +46,8 @@ bool token_find(Store *root, Arena *arena, const char *secret, Principal *who, E
     if (!store_query(root, arena,
                      "SELECT id, name, organization, user_id, scope FROM x_tokens WHERE hash = $1 "
                      "AND coalesce(expires_at_ms > $2, TRUE)",
-                     PARAMS(param_text(secret_digest(arena, secret)), now_ms()), &rows, err))
+                     PARAMS(param_text(secret_digest(arena, secret)), param_int(clock_wall_ms())),
+                     &rows, err))
         return false;
     if (rows.count == 0)
         return true;

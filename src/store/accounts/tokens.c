@@ -12,7 +12,7 @@ bool token_create(const Accounts *accounts, const NewToken *token, const char **
                   const char **secret, Error *err) {
     Arena *arena = accounts->arena;
     const char *scope = token->may_write ? SCOPE_WRITE : SCOPE_READ;
-    int64_t now_ms = clock_wall_us() / 1000;
+    int64_t now_ms = clock_wall_ms();
     *id = secret_random_id(arena, ID_BYTES);
     *secret = arena_printf(arena, "trt_%s", secret_random_id(arena, SECRET_BYTES));
     if (!text_is_name(token->name, MAX_NAME_BYTES))
