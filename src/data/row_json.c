@@ -65,16 +65,34 @@ bool key_from_json(Batch *batch, size_t row, const char *text) {
     return valid;
 }
 
+/* format_cell has taken the quotes from a loose text. All else that SQLite holds is as loose_wrap
+ * gives it, so only a text that is spelt just like such a value is mistaken for one. */
+static Value restore_loose(Arena *arena, Value shown) {
+    TypeKind kind;
+    Value plain = shown;
+    if (loose_unwrap(arena, &plain, &kind) &&
+        (kind == TYPE_INT64 || kind == TYPE_FLOAT64 || kind == TYPE_BYTES)) {
+        Value again = loose_wrap(arena, kind, plain);
+        if (slice_equal(value_bytes(TYPE_JSON, &again), value_bytes(TYPE_JSON, &shown)))
+            return shown;
+    }
+    return loose_wrap(arena, TYPE_TEXT, shown);
+}
+
 bool row_from_json(Batch *batch, size_t row, const char *text) {
     json_t *values = json_loads(text, JSON_ALLOW_NUL, NULL);
     bool going = values != NULL;
     for (size_t i = 0; going && i < batch->table->column_count; i++) {
-        const json_t *value = json_object_get(values, batch->table->columns[i].name);
-        batch->after[i].states[row] = json_is_string(value) ? CELL_PRESENT : CELL_NULL;
-        going = !json_is_string(value) ||
-                value_parse(batch->arena, batch->table->columns[i].kind,
-                            (Slice){json_string_value(value), json_string_length(value)},
-                            &batch->after[i].values[row]);
+        const Column *column = &batch->table->columns[i];
+        const json_t *cell = json_object_get(values, column->name);
+        Value *value = &batch->after[i].values[row];
+        batch->after[i].states[row] = json_is_string(cell) ? CELL_PRESENT : CELL_NULL;
+        if (!json_is_string(cell))
+            continue;
+        going = value_parse(batch->arena, column->kind,
+                            (Slice){json_string_value(cell), json_string_length(cell)}, value);
+        if (going && column->is_loose)
+            *value = restore_loose(batch->arena, *value);
     }
     json_decref(values);
     return going;
