@@ -107,14 +107,30 @@ static bool become(Cast *cast, TypeKind kind, Value value) {
     return true;
 }
 
+/* Without leading zeros or a last point, which no database keeps and JSON does not allow. */
+static Slice tidy_decimal(Arena *arena, Slice text, DecimalParts parts) {
+    if (parts.class != DECIMAL_FINITE)
+        return text;
+    Slice whole = parts.whole, fraction = parts.fraction;
+    while (whole.size_bytes > 1 && whole.data[0] == '0')
+        whole = (Slice){whole.data + 1, whole.size_bytes - 1};
+    Slice digits = {whole.data, whole.size_bytes + (fraction.size_bytes > 0) + fraction.size_bytes};
+    if (digits.size_bytes + parts.negative == text.size_bytes)
+        return text;
+    return slice_of(
+        arena_printf(arena, "%s%s", parts.negative ? "-" : "", arena_text(arena, digits)));
+}
+
 static bool read_number(Cast *cast) {
     Slice text = trimmed_text(cast);
     char *end;
     Value value;
     if (text_to_int(text, &value.integer))
         return become(cast, TYPE_INT64, value);
-    if (decimal_split(text).class != DECIMAL_MALFORMED)
-        return become(cast, TYPE_DECIMAL, value_of_bytes(cast->arena, text));
+    DecimalParts parts = decimal_split(text);
+    if (parts.class != DECIMAL_MALFORMED)
+        return become(cast, TYPE_DECIMAL,
+                      value_of_bytes(cast->arena, tidy_decimal(cast->arena, text, parts)));
     double real = strtod(text.data, &end);
     return text.size_bytes > 0 && *end == '\0' && !strpbrk(text.data, "xX") && isfinite(real) &&
            become(cast, TYPE_FLOAT64, value_of_real(real));
@@ -260,9 +276,8 @@ static bool to_moment(Cast *cast, TypeKind wanted) {
         return false;
     int64_t us = cast->value.integer;
     if (wanted == TYPE_DATE)
-        cast->value.integer = is_infinite_moment(cast)
-                                  ? (us > 0 ? INT32_MAX : INT32_MIN)
-                                  : us / CALENDAR_DAY_US - (us % CALENDAR_DAY_US < 0);
+        cast->value.integer = is_infinite_moment(cast) ? (us > 0 ? INT32_MAX : INT32_MIN)
+                                                       : floor_divide(us, CALENDAR_DAY_US);
     return true;
 }
 
