@@ -49,5 +49,6 @@ bool spool_get(const Lease *lease, Arena *arena, int64_t number, BulkKey *key, S
         if (ZSTD_decompress(plain, size_bytes, packed.data, packed.size_bytes) == size_bytes)
             return true;
     }
-    return error_set(err, ERR_DATA, "entry %" PRId64 " of x_spool is missing or damaged", number);
+    error_set(err, ERR_DATA, "entry %" PRId64 " of x_spool is missing or damaged", number);
+    return error_hint(err, "Start over with: tailrace recopy %s", lease->pipeline);
 }
