@@ -1,5 +1,4 @@
 /* Reads a row of x_buckets. */
-#include "base/json.h"
 #include "base/text.h"
 #include "operator/buckets/bucket.h"
 
@@ -24,8 +23,10 @@ static void drop_nulls(json_t *object) {
     const char *name;
     json_t *value;
     void *next;
-    json_object_foreach_safe(object, next, name, value) if (json_is_null(value))
-        json_object_del(object, name);
+    json_object_foreach_safe(object, next, name, value) {
+        if (json_is_null(value))
+            json_object_del(object, name);
+    }
 }
 
 static bool check_members(Arena *arena, const Option *options, json_t *object, Error *err) {

@@ -2,7 +2,6 @@
 #include "client/bulk.h"
 #include "client/catalog.h"
 #include "client/pg_value.h"
-#include "data/cast.h"
 #include "operator/buckets/bucket.h"
 #include "store/migrations.h"
 

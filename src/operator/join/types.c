@@ -1,6 +1,7 @@
 /* The types of a query's values. A decimal's digits are counted, so that destinations which need a
  * precision get one that holds every result. */
 #include "base/text.h"
+#include "client/pg_value.h"
 #include "operator/join/bind.h"
 #include "operator/join/functions.h"
 
@@ -16,25 +17,6 @@ static bool is_moment(TypeKind kind) {
 }
 
 Column bind_type(Arena *arena, TypeKind kind, int precision, int scale) {
-    static const char *const names[] = {
-        [TYPE_BOOL] = "boolean",
-        [TYPE_INT16] = "smallint",
-        [TYPE_INT32] = "integer",
-        [TYPE_INT64] = "bigint",
-        [TYPE_FLOAT32] = "real",
-        [TYPE_FLOAT64] = "double precision",
-        [TYPE_DATE] = "date",
-        [TYPE_TIME] = "time without time zone",
-        [TYPE_TIMESTAMP] = "timestamp without time zone",
-        [TYPE_TIMESTAMPTZ] = "timestamp with time zone",
-        [TYPE_DECIMAL] = "numeric",
-        [TYPE_UUID] = "uuid",
-        [TYPE_BYTES] = "bytea",
-        [TYPE_TEXT] = "text",
-        [TYPE_JSON] = "json",
-        [TYPE_JSONB] = "jsonb",
-        [TYPE_OTHER] = "text",
-    };
     if (sql_is_integer(kind) && precision == 0)
         precision = kind == TYPE_INT16 ? 5 : kind == TYPE_INT32 ? 10 : 19;
     bool is_bounded = kind == TYPE_DECIMAL && precision > 0;
@@ -43,7 +25,7 @@ Column bind_type(Arena *arena, TypeKind kind, int precision, int scale) {
                     .precision = precision,
                     .scale = scale,
                     .sql_type = is_bounded ? arena_printf(arena, "numeric(%d,%d)", precision, scale)
-                                           : names[kind],
+                                           : pg_type_of(kind),
                     .comparable = ""};
 }
 

@@ -6,6 +6,7 @@
 #include "data/cast.h"
 #include "data/decimal.h"
 #include "data/loose.h"
+#include "expr/utf8.h"
 
 enum { SECOND_US = 1000000, MOST_SCALED_DIGITS = 76 };
 
@@ -24,10 +25,8 @@ static long type_modifier(const Column *column) {
 }
 
 static bool fit_text(const Column *column, Slice text) {
-    long room = type_modifier(column), count = 0;
-    for (size_t i = 0; room >= 0 && i < text.size_bytes; i++)
-        count += ((uint8_t)text.data[i] & 0xc0) != 0x80;
-    return room < 0 || count <= room;
+    long room = type_modifier(column);
+    return room < 0 || utf8_length(text) <= (size_t)room;
 }
 
 static bool fit_decimal(Arena *arena, const Column *column, TypeKind kind, Value *value) {

@@ -153,13 +153,12 @@ static void warn_of_wish(const Setup *setup, const char *name) {
 
 void script_lesson_open(ScriptLesson *lesson, const Setup *setup, const Table *input) {
     json_t *stored = json_object_get(setup->lesson, "fields");
-    *lesson =
-        (ScriptLesson){setup->lesson,
-                       setup->arena,
-                       input,
-                       setup_new_table(setup, input),
-                       .changes_key = json_is_true(json_object_get(setup->lesson, "changes_key")),
-                       .repeats_key = json_is_true(json_object_get(setup->lesson, "repeats_key"))};
+    *lesson = (ScriptLesson){setup->lesson,
+                             setup->arena,
+                             input,
+                             setup_new_table(setup, input),
+                             .changes_key = field_is(setup->lesson, "changes_key"),
+                             .repeats_key = field_is(setup->lesson, "repeats_key")};
     lesson->output->wishes = setup->wishes;
     lesson->output->is_partial |= !setup->is_running;
     if (!setup->is_running) /* the script may give any column another type */

@@ -16,8 +16,8 @@ typedef struct {
     int channel;
     unsigned print_count;
     Buffer request, reply;
-    uint32_t
-        fatal_row; /* after a failure: the place of the row that ended the process, or NO_ROW */
+    /* After a failure: the place of the row that ended the process, or NO_ROW. */
+    uint32_t fatal_row;
 } ScriptProcess;
 
 /* False too if it has been killed since its last answer. */

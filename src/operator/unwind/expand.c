@@ -31,10 +31,6 @@ static Slice bytes_of(const Blob *blob) {
     return blob ? (Slice){blob->data, blob->size_bytes} : slice_of("");
 }
 
-static bool is_json(const Column *column) {
-    return column->kind == TYPE_JSON || column->kind == TYPE_JSONB;
-}
-
 static void add(Expansion *all, uint8_t state, Value value) {
     Element element = {all->parent, (int32_t)(all->count - all->first), state, .value = value};
     ARENA_PUSH(all->arena, all->elements, all->count, element);
@@ -81,7 +77,7 @@ static bool read_cell(Expansion *all, Image image, Error *err) {
         return true;
     Value value = *image_value(image, path);
     bool is_read = true;
-    if (is_json(column))
+    if (unwind_is_json(column->kind))
         is_read = read_json(all, value);
     else if (array_element_kind(column, &kind))
         is_read = read_array(all, column, value);
@@ -123,7 +119,7 @@ static void find_keys(Expansion *all) {
     for (size_t i = 0; i < count; i++) {
         Element *element = sorted[i] = &all->elements[all->first + i];
         Slice member;
-        if (element->state == CELL_PRESENT && is_json(&unwind->element) &&
+        if (element->state == CELL_PRESENT && unwind_is_json(unwind->element.kind) &&
             json_find_member(all->arena, bytes_of(element->value.blob),
                              unwind->table->columns[unwind->key].name, &member) &&
             !slice_is(member, "null"))
@@ -145,14 +141,14 @@ static bool give_type(Arena *arena, const Column *from, const Column *to, Elemen
     static const Column text = {"", .kind = TYPE_TEXT};
     if (element->state != CELL_PRESENT || !cast_is_needed(from, to))
         return true;
-    if (is_json(to)) {
+    if (unwind_is_json(to->kind)) {
         Buffer json = {0};
         document_add_value(&json, from, element->value);
         element->value = value_of_bytes(arena, buffer_slice(&json));
         buffer_free(&json);
         return true;
     }
-    if (is_json(from)) {
+    if (unwind_is_json(from->kind)) {
         /* Through its text, a number keeps all its digits. */
         element->value =
             value_of_bytes(arena, json_part_text(arena, json_trim(bytes_of(element->value.blob))));

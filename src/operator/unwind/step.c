@@ -1,6 +1,6 @@
 #include <strings.h>
 
-#include "base/text.h"
+#include "client/pg_value.h"
 #include "data/array.h"
 #include "operator/unwind/unwind.h"
 
@@ -21,16 +21,15 @@ static const Option OPTIONS[] = {
 static const struct {
     const char *names[4];
     TypeKind kind;
-    const char *sql_type;
 } TYPES[] = {
-    {{"string", "text", "varchar"}, TYPE_TEXT, "text"},
-    {{"integer", "int", "bigint", "long"}, TYPE_INT64, "bigint"},
-    {{"number", "double", "float"}, TYPE_FLOAT64, "double precision"},
-    {{"decimal", "numeric"}, TYPE_DECIMAL, "numeric"},
-    {{"boolean", "bool"}, TYPE_BOOL, "boolean"},
-    {{"timestamp"}, TYPE_TIMESTAMPTZ, "timestamp with time zone"},
-    {{"date"}, TYPE_DATE, "date"},
-    {{"json", "jsonb"}, TYPE_JSONB, "jsonb"},
+    {{"string", "text", "varchar"}, TYPE_TEXT},
+    {{"integer", "int", "bigint", "long"}, TYPE_INT64},
+    {{"number", "double", "float"}, TYPE_FLOAT64},
+    {{"decimal", "numeric"}, TYPE_DECIMAL},
+    {{"boolean", "bool"}, TYPE_BOOL},
+    {{"timestamp"}, TYPE_TIMESTAMPTZ},
+    {{"date"}, TYPE_DATE},
+    {{"json", "jsonb"}, TYPE_JSONB},
 };
 
 static void check(const Config *config, const char *path, Findings *findings) {
@@ -49,17 +48,13 @@ static void check(const Config *config, const char *path, Findings *findings) {
     }
 }
 
-static bool is_json(TypeKind kind) {
-    return kind == TYPE_JSON || kind == TYPE_JSONB;
-}
-
 static Column declare(Column element, const char *type) {
     for (size_t i = 0; i < COUNT_OF(TYPES); i++)
         for (size_t n = 0; n < COUNT_OF(TYPES[i].names) && TYPES[i].names[n] != NULL; n++)
             if (strcasecmp(TYPES[i].names[n], type) == 0 &&
-                !(is_json(TYPES[i].kind) && is_json(element.kind)))
+                !(unwind_is_json(TYPES[i].kind) && unwind_is_json(element.kind)))
                 return (Column){element.name, element.number, TYPES[i].kind,
-                                .sql_type = TYPES[i].sql_type, .comparable = ""};
+                                .sql_type = pg_type_of(TYPES[i].kind), .comparable = ""};
     element.identity = element.key_part = 0;
     element.is_key = element.is_optional = false;
     element.fill = element.born_as = NULL;
@@ -79,8 +74,7 @@ static int add_column(const Setup *setup, Table *table, const char *option, cons
                       "Choose another name, or rename that column with a map first.");
     }
     table_add_column(setup->arena, table,
-                     (Column){name, .kind = kind, .sql_type = kind == TYPE_TEXT ? "text" : "bigint",
-                              .comparable = ""});
+                     (Column){name, .kind = kind, .sql_type = pg_type_of(kind), .comparable = ""});
     return (int)table->column_count - 1;
 }
 
@@ -109,7 +103,7 @@ static void read_elements(const Setup *setup, Unwind *unwind, Table *table) {
     bool is_typed = array_element_kind(array, &kind);
     unwind->element = is_typed ? array_element_column(setup->arena, array) : *array;
     table->columns[unwind->path] = declare(unwind->element, config_text(config, "element_type"));
-    if (is_typed && !is_json(kind) && config_text(config, "element_key")[0] != '\0') {
+    if (is_typed && !unwind_is_json(kind) && config_text(config, "element_key")[0] != '\0') {
         findings_at(setup->findings, "dsl.illegal-value", setup_path(setup, "element_key"),
                     "\"%s\" is of type %s, and only elements of JSON have fields", array->name,
                     array->sql_type);

@@ -17,5 +17,9 @@ typedef struct {
     int key, index, stand_in;
 } Unwind;
 
+static inline bool unwind_is_json(TypeKind kind) {
+    return kind == TYPE_JSON || kind == TYPE_JSONB;
+}
+
 /* expand.c */
 MUST_USE bool unwind_apply(void *state, const Turn *turn, View *view, Error *err);

@@ -1,6 +1,7 @@
 /* Files as a workspace's source: one table with no key, which is only ever copied. */
+#include <jansson.h>
+
 #include "base/clock.h"
-#include "base/json.h"
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/text.h"

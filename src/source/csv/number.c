@@ -94,7 +94,7 @@ bool csv_number_scan(Slice text, int reading, CsvNumber *number) {
     Scanner in = scanner_of(text);
     *number = (CsvNumber){0};
     bool has_odd_sign = scan_sign(&in, number);
-    if (in.at<in.end && * in.at> '9')
+    if (scanner_left(&in) > 0 && *in.at > '9')
         return scan_special((Slice){in.at, scanner_left(&in)}, number);
     if (!scan_whole(&in, mark, number))
         return false;

@@ -142,8 +142,7 @@ static bool parse_option(Tokens *tokens) {
     if (tokens_take(tokens, "ENGINE|STORAGE ENGINE")) {
         tokens_take(tokens, "=");
         const char *engine = tokens_take_lowered(tokens);
-        Tokens name = tokens_open(tokens->arena, slice_of(engine ? engine : ""), "", 0, READ_UTF8);
-        return tokens_at(&name, "INNODB|MYISAM|ARIA|ROCKSDB");
+        return engine != NULL && tokens_text_at(engine, "INNODB|MYISAM|ARIA|ROCKSDB");
     }
     if (tokens_take(tokens, "FORCE|ENABLE KEYS|DISABLE KEYS|WITH VALIDATION|WITHOUT VALIDATION|"
                             "SECONDARY_LOAD|SECONDARY_UNLOAD|UPGRADE PARTITIONING"))

@@ -1,7 +1,6 @@
 #include "source/mysql/catalog.h"
 
 #include <mysqld_error.h>
-#include <strings.h>
 
 #include "base/text.h"
 
@@ -60,15 +59,10 @@ static void skip(Reader *reader, MyEntry *entry, const char *why, const char *hi
                entry->table.label);
 }
 
-static bool is_engine_among(const MyEntry *entry, const char *engines) {
-    Tokens name = tokens_open(NULL, slice_of(entry->engine), "", 0, READ_UTF8);
-    return tokens_at(&name, engines);
-}
-
 static void begin_entry(Reader *reader, MyEntry *entry) {
     Arena *arena = reader->arena;
     MyName name = entry->definition.name;
-    entry->definition.is_transactional = is_engine_among(entry, "InnoDB|RocksDB|TokuDB");
+    entry->definition.is_transactional = tokens_text_at(entry->engine, "InnoDB|RocksDB|TokuDB");
     entry->detail = ARENA_NEW(arena, MyTable, 1);
     *entry->detail = (MyTable){name, sql_qualified(arena, name.schema, name.name),
                                .is_transactional = entry->definition.is_transactional};
@@ -85,7 +79,7 @@ static void begin_entry(Reader *reader, MyEntry *entry) {
              "it is system-versioned, so the binlog mixes its rows with their history",
              "Leave it out with --exclude, or drop its system versioning.");
     if (!entry->definition.is_transactional &&
-        !is_engine_among(entry, "MyISAM|Aria|MEMORY|ARCHIVE|CSV"))
+        !tokens_text_at(entry->engine, "MyISAM|Aria|MEMORY|ARCHIVE|CSV"))
         skip(reader, entry,
              arena_printf(arena, "the binlog does not show the rows of its engine (%s)",
                           entry->engine[0] != '\0' ? entry->engine : "unknown"),

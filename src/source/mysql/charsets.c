@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "expr/utf8.h"
 
 /* Tables hold code points, and these. */
 enum { NOT_A_CODE = 0x110000, UNASSIGNED };
@@ -153,7 +154,7 @@ static uint32_t scan_utf8(Scanner *in) {
     unsigned more = first >= 0xf0 ? 3 : first >= 0xe0 ? 2 : 1;
     uint32_t point = first & (0x3fU >> more);
     for (unsigned i = 0; i < more; i++) {
-        if (scanner_left(in) == 0 || (*in->at & 0xc0) != 0x80)
+        if (scanner_left(in) == 0 || !utf8_continues(*in->at))
             return NOT_A_CODE;
         point = point << 6 | (scan_u8(in) & 0x3fU);
     }
@@ -216,15 +217,6 @@ static uint32_t scan_by_tables(Scanner *in, const MyCharset *charset) {
     return point;
 }
 
-static void add_utf8(Buffer *out, uint32_t point) {
-    static const uint8_t marks[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    size_t size_bytes = point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
-    char *room = buffer_extend(out, size_bytes);
-    for (size_t i = size_bytes; i-- > 1; point >>= 6)
-        room[i] = (char)(0x80 | (point & 0x3f));
-    room[0] = (char)(marks[size_bytes] | point);
-}
-
 bool my_charset_convert(const MyCharset *charset, Slice text, Buffer *out) {
     Encoding encoding = charset->encoding;
     bool is_whole = true;
@@ -233,10 +225,11 @@ bool my_charset_convert(const MyCharset *charset, Slice text, Buffer *out) {
                          : encoding == UTF8                      ? scan_utf8(&in)
                          : encoding == UCS2 || encoding == UTF32 ? scan_unit(&in, encoding)
                                                                  : scan_utf16(&in, encoding);
-        bool is_character = point < NOT_A_CODE && point >> 11 != 0xd800 >> 11;
+        bool is_character = point < NOT_A_CODE && !utf8_is_surrogate(point);
         /* tis620 has U+FFFD for its gaps. */
         is_whole &= is_character && (point != 0xfffd || encoding != TABLES);
-        add_utf8(out, is_character ? point : '?');
+        char *end = utf8_put(buffer_reserve(out, UTF8_MAX_BYTES), is_character ? point : '?');
+        out->size_bytes = (size_t)(end - out->data);
     }
     return is_whole;
 }

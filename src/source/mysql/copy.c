@@ -17,22 +17,14 @@ struct Copier {
     int64_t time_ms;
 };
 
-bool my_source_connect(const MySource *source, My *my, Error *err) {
-    return my_connect(my, source->node->address.secret, source->owner->stop, err) &&
-           my_exec(my,
-                   "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET SESSION "
-                   "innodb_lock_wait_timeout = 1",
-                   err);
-}
-
-bool my_read_clock(My *my, int64_t *now_us, Error *err) {
-    Arena arena = {0};
-    Rows now = {0};
-    bool is_read = my_query(my, &arena, "SELECT FLOOR(UNIX_TIMESTAMP(NOW(6)) * 1000000)", NO_PARAMS,
-                            &now, err);
-    *now_us = rows_int(&now, 0, 0);
-    arena_free(&arena);
-    return is_read;
+Table my_single_column(Arena *arena, const Table *table, size_t index) {
+    Table single = *table;
+    single.columns = ARENA_NEW(arena, Column, 1);
+    single.columns[0] = table->columns[index];
+    single.columns[0].is_key = false;
+    single.column_count = 1;
+    single.key_count = 0;
+    return single;
 }
 
 const char *my_select_sql(Arena *arena, const Table *table, const char *rest) {

@@ -1,14 +1,29 @@
 #include "base/memory.h"
-#include "base/text.h"
 #include "client/mysql_address.h"
 #include "plan/selection.h"
 #include "source/mysql/mysql.h"
 #include "store/state.h"
 
-enum {
-    OLDEST_MYSQL = 80001,
-    OLDEST_MARIADB = 100500
-}; /* the first that log the names of columns */
+/* The first that log the names of columns. */
+enum { OLDEST_MYSQL = 80001, OLDEST_MARIADB = 100500 };
+
+bool my_source_connect(const MySource *source, My *my, Error *err) {
+    return my_connect(my, source->node->address.secret, source->owner->stop, err) &&
+           my_exec(my,
+                   "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET SESSION "
+                   "innodb_lock_wait_timeout = 1",
+                   err);
+}
+
+bool my_read_clock(My *my, int64_t *now_us, Error *err) {
+    Arena arena = {0};
+    Rows now = {0};
+    bool is_read = my_query(my, &arena, "SELECT FLOOR(UNIX_TIMESTAMP(NOW(6)) * 1000000)", NO_PARAMS,
+                            &now, err);
+    *now_us = rows_int(&now, 0, 0);
+    arena_free(&arena);
+    return is_read;
+}
 
 static void close_source(Source *base) {
     MySource *source = my_source(base);

@@ -2,21 +2,16 @@
 #include "base/text.h"
 #include "source/mysql/origin.h"
 
-static bool is_one_of(Arena *arena, const char *base, const char *names) {
-    Tokens tokens = tokens_open(arena, slice_of(base), "", 0, READ_UTF8);
-    return tokens_at(&tokens, names);
-}
-
 /* Under NOT NULL without a default. NULL if it is not a plain value, as a zero date is not. */
 static const char *implicit_fill(Arena *arena, const Column *column, const MyDeclaration *type) {
     if (column->kind >= TYPE_INT16 && column->kind <= TYPE_FLOAT64)
         return "0";
     if (column->kind == TYPE_DECIMAL)
         return column->scale > 0 ? arena_printf(arena, "0.%0*d", column->scale, 0) : "0";
-    if (is_one_of(arena, type->base, "VARBINARY|TINYBLOB|BLOB|MEDIUMBLOB|LONGBLOB"))
+    if (tokens_text_at(type->base, "VARBINARY|TINYBLOB|BLOB|MEDIUMBLOB|LONGBLOB"))
         return "\\x";
     if (column->kind == TYPE_TEXT &&
-        is_one_of(arena, type->base, "CHAR|VARCHAR|TINYTEXT|TEXT|MEDIUMTEXT|LONGTEXT|SET"))
+        tokens_text_at(type->base, "CHAR|VARCHAR|TINYTEXT|TEXT|MEDIUMTEXT|LONGTEXT|SET"))
         return "";
     /* The catalog shows '?' for what is beyond utf8mb3. */
     if (column->kind == TYPE_TEXT && type->first_label != NULL &&
@@ -30,15 +25,15 @@ static const char *stated_fill(Arena *arena, const Column *column, const MyDecla
                                const MyDeclaration *added) {
     const char *text = added->string;
     int64_t number;
-    if (is_one_of(arena, type->base, "TINYINT|SMALLINT|MEDIUMINT|INT|BIGINT"))
+    if (tokens_text_at(type->base, "TINYINT|SMALLINT|MEDIUMINT|INT|BIGINT"))
         return text != NULL && text_to_int(slice_of(text), &number)
                    ? arena_printf(arena, "%lld", (long long)number)
                    : added->number;
-    if (text == NULL || column->kind != TYPE_TEXT || !is_one_of(arena, type->base, "CHAR|VARCHAR"))
+    if (text == NULL || column->kind != TYPE_TEXT || !tokens_text_at(type->base, "CHAR|VARCHAR"))
         return NULL;
     /* From a session whose character set is binary, these take two or four bytes for a character.
      */
-    if (type->charset == NULL || is_one_of(arena, type->charset, "UCS2|UTF16|UTF16LE|UTF32"))
+    if (type->charset == NULL || tokens_text_at(type->charset, "UCS2|UTF16|UTF16LE|UTF32"))
         return NULL;
     for (const char *c = text; *c != '\0'; c++)
         if ((uint8_t)*c < ' ' || (uint8_t)*c > 'z' || *c == '\\' || (*c == ' ' && c[1] == '\0'))
@@ -49,15 +44,11 @@ static const char *stated_fill(Arena *arena, const Column *column, const MyDecla
 /* DEFAULT() needs a row, so a table without any gives none. */
 static bool read_default(MySource *source, Arena *arena, const Table *table, size_t index,
                          const char **fill, Error *err) {
-    Column column = table->columns[index];
-    column.is_key = false;
-    Table single = *table;
-    single.columns = &column;
-    single.column_count = 1;
-    single.key_count = 0;
-    const char *value = arena_printf(arena, "DEFAULT(%s)", sql_name(arena, column.name));
+    const Column *column = &table->columns[index];
+    Table single = my_single_column(arena, table, index);
+    const char *value = arena_printf(arena, "DEFAULT(%s)", sql_name(arena, column->name));
     const char *sql =
-        arena_printf(arena, "SELECT %s FROM %s LIMIT 1", my_column_select(arena, &column, value),
+        arena_printf(arena, "SELECT %s FROM %s LIMIT 1", my_column_select(arena, column, value),
                      my_table(table)->sql_name);
     Batch *batch = batch_new(arena, &single);
     MyDecoder *decoder = my_decoder_open(&source->my, &table, 1, NULL, err);
@@ -68,7 +59,7 @@ static bool read_default(MySource *source, Arena *arena, const Table *table, siz
     if (batch->row_count == 0 || batch->after[0].states[0] != CELL_PRESENT)
         return true;
     Buffer text = {0};
-    value_format(&text, column.kind, batch->after[0].values[0]);
+    value_format(&text, column->kind, batch->after[0].values[0]);
     size_t size_bytes = text.size_bytes;
     const char *formatted = buffer_finish(&text, arena);
     *fill = strlen(formatted) == size_bytes ? formatted : NULL;

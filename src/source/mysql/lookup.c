@@ -1,7 +1,8 @@
 /* Reads rows by their keys. The log has whole rows, so only a repair needs that. */
+#include <mysqld_error.h>
+
 #include "data/keys.h"
 #include "source/mysql/mysql.h"
-#include <mysqld_error.h>
 
 bool my_lookup_start(Source *base, const Batch *batch, const uint32_t *rows, size_t count,
                      Error *err) {

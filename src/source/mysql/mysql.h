@@ -43,7 +43,6 @@ typedef struct {
 
     MyDecoder *lookup_decoder;
     bool lookup_has_waited;
-
 } MySource;
 
 static inline MySource *my_source(Source *source) {
@@ -58,6 +57,12 @@ static inline const MyTable *my_table(const Table *table) {
 static inline bool my_copies_exactly(const MySource *source, const Table *table) {
     return table->key_count == 0 || table->needs_exact_copy || source->owner->has_no_tail;
 }
+
+/* driver.c */
+/* A connection that reads tables. */
+MUST_USE bool my_source_connect(const MySource *source, My *my, Error *err);
+/* The server's time since 1970. */
+MUST_USE bool my_read_clock(My *my, int64_t *now_us, Error *err);
 
 /* survey.c */
 bool my_survey(Source *base, Survey *survey, Findings *findings, Error *err);
@@ -129,10 +134,8 @@ bool my_plan_ranges(Source *base, Arena *arena, const Table *table, size_t copie
                     const char ***specs, size_t *count, Error *err);
 
 /* copy.c */
-/* A connection that reads tables. */
-MUST_USE bool my_source_connect(const MySource *source, My *my, Error *err);
-/* The server's time since 1970. */
-MUST_USE bool my_read_clock(My *my, int64_t *now_us, Error *err);
+/* The table with only that column, and no key. */
+Table my_single_column(Arena *arena, const Table *table, size_t index);
 /* "SELECT its columns FROM it", and then rest. */
 const char *my_select_sql(Arena *arena, const Table *table, const char *rest);
 /* Adds the rows of such a statement, which are few, to the batch. */

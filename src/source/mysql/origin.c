@@ -52,10 +52,6 @@ static const char *copy_field(Arena *arena, const json_t *json, const char *name
     return arena_strdup(arena, field_text(json, name));
 }
 
-static bool is_set(const json_t *json, const char *name) {
-    return json_is_true(json_object_get(json, name));
-}
-
 static MyDefinition parse_definition(Arena *arena, const json_t *holder) {
     const json_t *json = json_object_get(holder, "definition");
     const json_t *columns = json_object_get(json, "columns");
@@ -63,7 +59,7 @@ static MyDefinition parse_definition(Arena *arena, const json_t *holder) {
                                ARENA_NEW(arena, MyColumnRecord, json_array_size(columns)),
                                json_array_size(columns),
                                copy_field(arena, json, "key_index"),
-                               is_set(json, "is_transactional")};
+                               field_is(json, "is_transactional")};
     size_t i;
     json_t *item;
     json_array_foreach(columns, i, item)
@@ -71,9 +67,9 @@ static MyDefinition parse_definition(Arena *arena, const json_t *holder) {
             copy_field(arena, item, "name"),
             (int)field_int(item, "number"),
             copy_field(arena, item, "type"),
-            is_set(item, "is_nullable"),
-            is_set(item, "is_serial"),
-            is_set(item, "is_generated"),
+            field_is(item, "is_nullable"),
+            field_is(item, "is_serial"),
+            field_is(item, "is_generated"),
             (int)field_int(item, "key_part"),
             json_object_get(item, "fill") ? copy_field(arena, item, "fill") : NULL};
     return definition;

@@ -26,7 +26,7 @@ static size_t count_ranges(const MySource *source, const Table *table, size_t co
                                                    : MAX_RANGES;
 }
 
-/* The value that is so many rows past a bound, or NULL. */
+/* That of the first row which the rest of the SELECT gives, or NULL. */
 static bool find_value(Splitter *splitter, const char *rest, const Value **value, Error *err) {
     Batch *batch = batch_new(splitter->arena, &splitter->key);
     if (!my_select(&splitter->source->my, splitter->decoder,
@@ -77,13 +77,8 @@ static bool split_by_walking(Splitter *splitter, uint64_t step, Error *err) {
 
 static bool split(Splitter *splitter, const Table *table, size_t count, Error *err) {
     enum { LEAST_ROWS = 16 };
-    Column *column = ARENA_NEW(splitter->arena, Column, 1);
-    *column = table->columns[table->key[0]];
-    column->is_key = false;
-    splitter->key = *table;
-    splitter->key.columns = column;
-    splitter->key.column_count = 1;
-    splitter->key.key_count = 0;
+    const Column *column = &table->columns[table->key[0]];
+    splitter->key = my_single_column(splitter->arena, table, table->key[0]);
     splitter->name = arena_printf(splitter->arena, "%s.%s", my_table(table)->sql_name,
                                   sql_name(splitter->arena, my_column_name(table, column)));
     splitter->decoder = my_decoder_open(&splitter->source->my, &table, 1, NULL, err);

@@ -1,7 +1,5 @@
 /* Finds a start in the binlog's past. Tables are known only as they are now, so DDL since then must
  * come before all of its table's changes, as the statement that created it does. */
-#include <time.h>
-
 #include "base/text.h"
 #include "source/mysql/log.h"
 
@@ -20,16 +18,6 @@ typedef struct {
     int64_t commit_us;
 } Rewind;
 
-/* As start_from takes it. */
-static const char *instant_text(Rewind *rewind, int64_t seconds) {
-    time_t time = (time_t)seconds;
-    struct tm parts;
-    char text[40] = "";
-    if (gmtime_r(&time, &parts) != NULL)
-        strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    return arena_strdup(&rewind->arena, text);
-}
-
 static bool check_is_past(Rewind *rewind, Error *err) {
     int64_t now_us;
     if (!my_read_clock(&rewind->source->my, &now_us, err))
@@ -37,7 +25,7 @@ static bool check_is_past(Rewind *rewind, Error *err) {
     if (rewind->since_us <= now_us + CLOCK_SKEW_US)
         return true;
     error_set(err, ERR_CONFIG, "start_from is in the future, as the server's time is %s",
-              instant_text(rewind, now_us / SECOND_US));
+              text_time(now_us / 1000).text);
     return error_hint(err, "Give an instant that has passed, or latest.");
 }
 
@@ -73,7 +61,7 @@ static bool choose_file(Rewind *rewind, const char **file, Error *err) {
             return true;
     }
     error_set(err, ERR_CONFIG, "start_from is older than the binlog, which reaches back only to %s",
-              instant_text(rewind, seconds));
+              text_time(seconds * 1000).text);
     return error_hint(err, "Give a later instant or earliest, or use read_mode: snapshot_and_cdc.");
 }
 
@@ -105,13 +93,13 @@ static bool take_statement(Rewind *rewind, const MyEvent *event, Error *err) {
         const Table *table = &rewind->survey.tables[i];
         if (!rewind->has_changes[i] || !my_table_was_shaped_by(source, table, &statement))
             continue;
-        const char *later = instant_text(rewind, rewind->commit_us / SECOND_US + 1);
+        ShortText later = text_time(rewind->commit_us / 1000 + 1000);
         error_set(err, ERR_CONFIG,
                   "start_from cannot go back that far: %s was altered or replaced just before %s, "
                   "and its changes from before then cannot be read",
-                  table->label, later);
+                  table->label, later.text);
         return error_hint(err, "Set start_from to %s or later, or use read_mode: snapshot_and_cdc.",
-                          later);
+                          later.text);
     }
     return true;
 }

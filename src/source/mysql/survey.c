@@ -83,9 +83,11 @@ static bool read_head(Attempt *attempt, Error *err) {
 
 /* DDL reaches the log and the catalog at different moments, and holds its lock until after both. */
 static bool touch_known(Attempt *attempt, Error *err) {
-    EACH_KNOWN(attempt, known)
-    if (is_carried(known) && !my_touch(attempt->source, known->origin->definition.name, NULL, err))
-        return false;
+    EACH_KNOWN(attempt, known) {
+        if (is_carried(known) &&
+            !my_touch(attempt->source, known->origin->definition.name, NULL, err))
+            return false;
+    }
     return true;
 }
 
@@ -97,11 +99,12 @@ static bool is_unchanged(const Attempt *attempt, const Known *known) {
 /* A copy's snapshot is known to have the origin's definition. */
 static void follow(void *context, Position commit, const MyStatement *statement) {
     Attempt *attempt = context;
-    EACH_KNOWN(attempt, known)
-    if (is_carried(known) && commit >= known->origin->seen &&
-        commit >= known->state->first_snapshot &&
-        commit >= attempt->source->checkpoint.vetted_until)
-        my_follower_take(&known->follower, commit, statement);
+    EACH_KNOWN(attempt, known) {
+        if (is_carried(known) && commit >= known->origin->seen &&
+            commit >= known->state->first_snapshot &&
+            commit >= attempt->source->checkpoint.vetted_until)
+            my_follower_take(&known->follower, commit, statement);
+    }
 }
 
 static bool read_log(Attempt *attempt, Error *err) {
@@ -235,15 +238,17 @@ static bool try_first(Attempt *attempt, bool *is_steady, Error *err) {
         !my_read_catalog(source, NULL, &attempt->catalog, &attempt->findings, err))
         return false;
     bool needs_log = false;
-    EACH_KNOWN(attempt, known)
-    needs_log |= is_carried(known) && !is_unchanged(attempt, known);
+    EACH_KNOWN(attempt, known) {
+        needs_log |= is_carried(known) && !is_unchanged(attempt, known);
+    }
     needs_log &= attempt->head > 0;
     if (needs_log && !read_log(attempt, err))
         return false;
     match_tables(attempt);
-    EACH_KNOWN(attempt, known)
-    if (known->entry != NULL && !carry_on(attempt, known, err))
-        return false;
+    EACH_KNOWN(attempt, known) {
+        if (known->entry != NULL && !carry_on(attempt, known, err))
+            return false;
+    }
     *is_steady = true;
     return !needs_log || check_steady(attempt, is_steady, err);
 }

@@ -162,6 +162,11 @@ bool tokens_at(const Tokens *tokens, const char *phrases) {
     return tokens_take(&ahead, phrases);
 }
 
+bool tokens_text_at(const char *text, const char *phrases) {
+    Tokens tokens = tokens_open(NULL, slice_of(text), "", 0, READ_UTF8);
+    return tokens_take(&tokens, phrases);
+}
+
 void tokens_skip(Tokens *tokens) {
     size_t depth = 0;
     do {

@@ -37,6 +37,8 @@ void tokens_advance(Tokens *tokens);
  * bars. The first that fits is taken. */
 bool tokens_take(Tokens *tokens, const char *phrases);
 bool tokens_at(const Tokens *tokens, const char *phrases);
+/* The same, of the start of a text such as a name from the catalog. */
+bool tokens_text_at(const char *text, const char *phrases);
 /* Passes one token, or all that is between brackets. */
 void tokens_skip(Tokens *tokens);
 /* Passes all before one of the phrases, outside brackets, or else all that is left. */

@@ -1,6 +1,5 @@
 /* An XA transaction's rows are logged when it is prepared, and may yet be rolled back. So they are
  * passed over, and read again from the log when it commits. */
-#include "base/json.h"
 #include "base/text.h"
 #include "source/mysql/stream.h"
 

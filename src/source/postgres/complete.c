@@ -1,5 +1,4 @@
 /* Asks the source for what the log leaves out: unchanged TOAST values, and generated columns. */
-#include "base/memory.h"
 #include "client/pg_rows.h"
 #include "client/pg_value.h"
 #include "source/postgres/postgres.h"
@@ -196,7 +195,6 @@ bool pg_lookup_next(Source *base, Batch *batch, size_t row, bool *found, Error *
 /* The expressions are immutable, so over the row's own values they give what the table stored. */
 static bool send_derivation(PgSource *source, const Table *table, const Image *images, size_t count,
                             Error *err) {
-
     ArrayQuery query;
     query_begin(&query, table);
     Arena *arena = &query.arena;

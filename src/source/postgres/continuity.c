@@ -1,6 +1,5 @@
 /* Whether the log is still the one that the checkpoint is in. A log's id is "system timeline
  * publication", with 0 for a publication of ours. stream.c checks the witness. */
-#include "base/text.h"
 #include "source/postgres/postgres.h"
 
 typedef struct {

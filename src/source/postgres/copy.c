@@ -84,6 +84,11 @@ static bool unlock(Copier *copier, Error *err) {
     return pg_exec(&copier->pg, "ROLLBACK TO unlocked", err);
 }
 
+static bool refuse_moved(Copier *copier, const char *name, Error *err) {
+    return unlock(copier, err) &&
+           error_set(err, ERR_OUTDATED, "%s was truncated or rewritten during its copy", name);
+}
+
 /* After a rewrite or a truncate, an older snapshot sees an empty table and no error. The file was
  * surveyed before the snapshot, so if it is the same under our lock, there has been neither. */
 static bool lock_unmoved(Copier *copier, const PgLeaf *leaf, Error *err) {
@@ -93,10 +98,7 @@ static bool lock_unmoved(Copier *copier, const PgLeaf *leaf, Error *err) {
         arena, "SELECT FROM ONLY %s LIMIT 0; SELECT pg_relation_filenode(%s::regclass)",
         leaf->sql_name, sql_literal(arena, leaf->sql_name));
     return pg_query(&copier->pg, arena, sql, NO_PARAMS, &rows, err) &&
-           (rows_int(&rows, 0, 0) == leaf->filenode ||
-            (unlock(copier, err) &&
-             error_set(err, ERR_OUTDATED, "%s was truncated or rewritten during its copy",
-                       leaf->sql_name)));
+           (rows_int(&rows, 0, 0) == leaf->filenode || refuse_moved(copier, leaf->sql_name, err));
 }
 
 /* The same for all that a view or a partitioned table reads, which the query has then locked.
@@ -111,10 +113,7 @@ static bool lock_all_unmoved(Copier *copier, const char *select, Error *err) {
         " AND c.relfilenode <> pg_relation_filenode(c.oid)",
         select);
     return pg_query(&copier->pg, arena, sql, NO_PARAMS, &moved, err) &&
-           (moved.count == 0 ||
-            (unlock(copier, err) &&
-             error_set(err, ERR_OUTDATED, "%s was truncated or rewritten during its copy",
-                       rows_text(&moved, 0, 0))));
+           (moved.count == 0 || refuse_moved(copier, rows_text(&moved, 0, 0), err));
 }
 
 static const char *select_all(Arena *arena, const Table *table) {

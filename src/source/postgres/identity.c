@@ -6,8 +6,6 @@
 #include "base/text.h"
 #include "source/postgres/postgres.h"
 
-enum { VERSION_PUBLISHES_GENERATED = 180000 };
-
 bool pg_leaves_send(const PgTable *detail, long number) {
     char word[24];
     snprintf(word, sizeof word, " %ld ", number);
@@ -62,7 +60,7 @@ static bool check_leaf(const PgSource *source, const Table *table, const PgLeaf 
     }
     for (size_t i = 0; i < table->column_count; i++) {
         if (pg_column(&table->columns[i])->generated == 'v' && leaf->identity == 'f' &&
-            source->version >= VERSION_PUBLISHES_GENERATED) {
+            source->version >= PG_FIRST_TO_PUBLISH_GENERATED) {
             error_set(why, ERR_CONFIG,
                       "with REPLICA IDENTITY FULL and a virtual generated column, publishing it "
                       "would make its UPDATE and DELETE fail");

@@ -1,7 +1,6 @@
 #include "source/postgres/pgoutput.h"
 
 #include "base/fault.h"
-
 #include "client/pg_value.h"
 #include "data/calendar.h"
 

@@ -15,7 +15,8 @@ typedef struct {
     int64_t commit_time;  /* of the latest, in microseconds since 2000 by the server's clock */
     uint32_t transaction; /* its xid */
     uint64_t ordinal;
-    Position change_position; /* neither unique nor in commit order, so of no use */
+    /* Neither unique nor in commit order. Only the planted bug version_by_change reads it. */
+    Position change_position;
 } PgOutput;
 
 /* The tables' details are PgTables. */

@@ -5,6 +5,8 @@
 #include "client/pg.h"
 #include "plan/source.h"
 
+enum { PG_FIRST_TO_PUBLISH_GENERATED = 180000 };
+
 /* A connection that is opened on first use, for answers that come a row at a time. */
 typedef struct {
     Pg pg;
@@ -162,10 +164,14 @@ MUST_USE bool pg_enlist(PgSource *source, Pg *pg, Error *err);
 /* Those so marked, and whoever uses the slot: we hold the lease, so they are dead or frozen. */
 MUST_USE bool pg_evict_predecessors(PgSource *source, Error *err);
 MUST_USE bool pg_drop_slot(PgSource *source, Error *err);
+/* Adds to the error that pg has just given. Returns false. */
+bool pg_slot_creation_failed(const Pg *pg, Error *err);
 bool pg_retention(Source *base, Retention *retention, Error *err);
 bool pg_drop_log(Source *base, int64_t limit_bytes, bool *dropped, Error *err);
 bool pg_fork_log(Source *base, Position *position, Error *err);
 bool pg_head(Source *base, Position *position, Error *err);
+
+/* snapshot.c */
 bool pg_snapshot_obstacle(Source *base, const char **why, bool *is_lasting, Error *err);
 bool pg_snapshot(Source *base, const Table *const *tables, size_t table_count, bool restart_log,
                  Position *position, Error *err);

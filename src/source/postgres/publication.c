@@ -73,7 +73,9 @@ static bool create_publication(PgSource *source, Error *err) {
     /* From 18 on, a generated column that is in the replica identity must be published. */
     const char *sql = arena_printf(
         &source->arena, "CREATE PUBLICATION %s WITH (publish_via_partition_root = true%s)",
-        source->slot, source->version >= 180000 ? ", publish_generated_columns = stored" : "");
+        source->slot,
+        source->version >= PG_FIRST_TO_PUBLISH_GENERATED ? ", publish_generated_columns = stored"
+                                                         : "");
     /* One that is made by hand from a dry run has no mark, and counts as ready-made. */
     return owner_rehearses(source->owner, sql) ||
            (pg_drop_slot(source, err) &&

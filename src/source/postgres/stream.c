@@ -94,7 +94,7 @@ static void stream_free(Stream *stream) {
     free(stream);
 }
 
-/* A slot that is lost or gone is dealt with by attach, on the next try. */
+/* A slot that is lost or gone is a gap that read_log finds on the next try. */
 static bool stream_failed(const Stream *stream, Error *err) {
     if (strcmp(stream->pg.sqlstate, "55000") == 0 || strcmp(stream->pg.sqlstate, "42704") == 0)
         err->code = ERR_TRANSIENT;

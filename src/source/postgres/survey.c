@@ -315,6 +315,7 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
 }
 
 #define BEGIN_SQL "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+#define BEGIN_GENERIC_SQL BEGIN_SQL "; SET LOCAL plan_cache_mode = force_generic_plan"
 
 bool pg_survey(Source *base, Survey *survey, Findings *findings, Error *err) {
     enum { FEW_TABLES = 50 };
@@ -323,9 +324,7 @@ bool pg_survey(Source *base, Survey *survey, Findings *findings, Error *err) {
                      .selection.is_of_workspace = source->node->use != NULL,
                      .is_settled = source->owner->is_settled,
                      .has_no_tail = source->owner->has_no_tail};
-    const char *begin = source->pg.plans != NULL ? BEGIN_SQL
-                            "; SET LOCAL plan_cache_mode = force_generic_plan"
-                                                 : BEGIN_SQL;
+    const char *begin = source->pg.plans != NULL ? BEGIN_GENERIC_SQL : BEGIN_SQL;
     if (!selection_parse(findings->arena, &source->node->config, source->owner, &choice.selection,
                          err) ||
         !pg_exec(&source->pg, begin, err) || !survey_catalog(source, &choice, survey, err))

@@ -15,7 +15,6 @@ static bool is_among(const char *name, const char *const *names) {
 
 static int authorize(void *context, int action, const char *first, const char *second,
                      const char *database, const char *view) {
-
     static const char *const FUNCTIONS[] = {"load_extension", "fts3_tokenizer", "rtreecheck", NULL};
     (void)context, (void)database, (void)view;
     bool is_allowed = action == SQLITE_SELECT || action == SQLITE_RECURSIVE ||

@@ -1,7 +1,6 @@
 #include "source/schedule/schedule.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -9,10 +8,8 @@
 #include "expr/zone.h"
 
 enum { MINUTE, HOUR, DAY, MONTH, WEEKDAY, FIELD_COUNT };
-enum {
-    ALL_HOURS = (1 << 24) - 1,
-    LONGEST_GAP_DAYS = 9 * 366
-}; /* from one 29 February to the next */
+enum { ALL_HOURS = (1 << 24) - 1 };
+enum { LONGEST_GAP_DAYS = 9 * 366 }; /* from one 29 February to the next */
 
 static const Option OPTIONS[] = {
     {"every", OPTION_DURATION, "TIME", NULL, "The time from one run's start to the next", 1000,
