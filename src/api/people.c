@@ -119,7 +119,6 @@ static const Option INVITATION[] = {
     REQUIRED_TEXT("email", "The new user's address"), ROLE_OPTION, {0}};
 static const Option ROLE[] = {ROLE_OPTION, {0}};
 static const Option PROJECT[] = {REQUIRED_TEXT("id", "Letters, digits, _ and -"), {0}};
-static const Option PAGE[] = {LIMIT_OPTION("50"), AFTER_OPTION, {0}};
 
 const Route routes_of_people[] = {
     {"GET", "/v1/tokens", ACCESS_LOGIN, list_tokens, "listTokens",
@@ -146,6 +145,7 @@ const Route routes_of_people[] = {
     {"DELETE", "/v1/projects/{id}", ACCESS_ADMIN, remove_project, "removeProject",
      "Removes an empty project", "Done"},
     {"GET", "/v1/audit", ACCESS_READ, list_audit, "listAudit",
-     "Who has changed what, the latest first", "{items:[AuditEntry] next:text?}", PAGE},
+     "Who has changed what, the latest first", "{items:[AuditEntry] next:text?}",
+     request_page_options},
     {0},
 };

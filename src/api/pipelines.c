@@ -1,7 +1,6 @@
 /* Looking at pipelines, and their lifecycle. */
 #include "api/route.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "control/control.h"
 #include "store/cursors.h"
 #include "store/letters.h"
@@ -187,7 +186,6 @@ static const Option FILTER[] = {
     {"failing", OPTION_SWITCH, NULL, NULL, "Only those that have failed, or are retrying"},
     {0},
 };
-static const Option PAGE[] = {LIMIT_OPTION("50"), AFTER_OPTION, {0}};
 static const Option LETTERS[] = {
     {"limit", OPTION_INT, "N", "50", "How many to give at most", 1, 50}, AFTER_OPTION, {0}};
 static const Option SPAN[] = {{"minutes", OPTION_INT, "N", "15", "How far back to go", 1, 60}, {0}};
@@ -241,8 +239,9 @@ const Route routes_of_pipelines[] = {
      .is_slow = true},
     {"GET", "/v1/cursors", ACCESS_READ, list_cursors, "listCursors",
      "How far each pipeline has read",
-     "{items:[{key:text pipeline:text mode:text epoch:int cursor:text}] next:text?}", PAGE},
+     "{items:[{key:text pipeline:text mode:text epoch:int cursor:text}] next:text?}",
+     request_page_options},
     {"GET", "/v1/leases", ACCESS_READ, list_leases, "listLeases", "The live leases",
-     "{items:[{key:text owner:text token:int expires_at:time}] next:text?}", PAGE},
+     "{items:[{key:text owner:text token:int expires_at:time}] next:text?}", request_page_options},
     {0},
 };

@@ -7,6 +7,7 @@
 #include "base/url.h"
 
 static const Option NO_OPTIONS[] = {{0}};
+const Option request_page_options[] = {LIMIT_OPTION("50"), AFTER_OPTION, {0}};
 
 const char *request_header(const Request *request, const char *name) {
     for (size_t i = 0; i < request->header_count; i++)

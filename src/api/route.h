@@ -96,6 +96,8 @@ MUST_USE bool access_check(Request *request, Access access, Error *err);
 const char *access_csrf_token(Arena *arena, const char *cookie);
 
 /* request.c */
+/* The query of a list that has no filter of its own. */
+extern const Option request_page_options[];
 /* "" if it is absent. */
 const char *request_header(const Request *request, const char *name);
 void request_add_header(Request *request, const char *name, const char *value);

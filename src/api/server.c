@@ -1,7 +1,7 @@
 #include "api/server.h"
 
 #include <microhttpd.h>
-#include <netdb.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <strings.h>
 

@@ -5,7 +5,8 @@
 
 #include <ctype.h>
 
-#include "base/text.h"
+#include "base/error.h"
+#include "base/slice.h"
 
 static const char *const SHAPES[][2] = {
     {"Error", "{error:{code:text message:text hint:text} diagnostics?:[Diagnostic]}"},

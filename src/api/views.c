@@ -138,15 +138,13 @@ static bool get_document(Request *request, Error *err) {
             error_set(err, ERR_MISSING, "the view %s has no document with that key", view.name));
 }
 
-static const Option PAGE[] = {LIMIT_OPTION("50"), AFTER_OPTION, {0}};
-
 const Route routes_of_views[] = {
     {"GET", "/v1/views", ACCESS_READ, list_views, "listViews",
      "The views, by the names of their tables",
      "{items:[{id:text pipeline:text? key:[text] columns:[{name:text is_nested:bool}]}]}"},
     {"GET", "/v1/views/{id}", ACCESS_READ, list_documents, "listDocuments",
-     "A page of documents, in the order of their keys", "{items:[object] next:text?}", PAGE,
-     .is_slow = true, .takes_filters = true},
+     "A page of documents, in the order of their keys", "{items:[object] next:text?}",
+     request_page_options, .is_slow = true, .takes_filters = true},
     {"GET", "/v1/views/{id}/{key+}", ACCESS_READ, get_document, "getDocument",
      "One document. Each column of the key is a segment", "object"},
     {0},

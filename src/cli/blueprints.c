@@ -5,7 +5,6 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "cli/grid.h"
 #include "control/bundle.h"
@@ -31,22 +30,6 @@ static bool files_read(Invocation *call, Bundle *files, Error *err) {
     call->author.store = call->store;
     return list_files(call, &list, err) &&
            bundle_read(&call->author, &list, call->stop, files, err);
-}
-
-void cli_log_diagnostics(json_t *diagnostics) {
-    size_t i;
-    json_t *item;
-    json_array_foreach(diagnostics, i, item) {
-        /* A blueprint's messages name their own places. */
-        const char *path = json_object_get(item, "resource") ? field_text(item, "path") : "";
-        log_info("%s:%d:%d: %s: %s%s%s [%s]", field_text(item, "file"),
-                 (int)field_int(item, "line"), (int)field_int(item, "column"),
-                 field_text(item, "severity"), path, path[0] ? ": " : "",
-                 field_text(item, "message"), field_text(item, "code"));
-        if (field_text(item, "hint")[0] != '\0')
-            log_info("  hint: %s", field_text(item, "hint"));
-    }
-    json_decref(diagnostics);
 }
 
 static bool files_pass(const Bundle *files, const char *outcome, Error *err) {

@@ -69,6 +69,12 @@ void invocation_free(Invocation *call);
 bool invocation_has(const Invocation *call, const char *option);
 /* NULL if it was not given. */
 const char *invocation_text(const Invocation *call, const char *option);
+/* Whether the first operand is that verb, and so many follow. */
+bool invocation_verb_is(const Invocation *call, const char *verb, size_t fewest, size_t most);
+/* Returns false. */
+bool invocation_refuse_form(const Invocation *call, Error *err);
+
+/* invocation.c */
 /* Opens call->store. */
 MUST_USE bool invocation_open_store(Invocation *call, Error *err);
 /* The same, but creates nothing: it has no id if there is none yet. */
@@ -82,13 +88,9 @@ static inline Store *invocation_root(const Invocation *call) {
 /* A mirror from the operands, either of which may be the id of a saved connection. */
 MUST_USE bool invocation_compile_mirror(Invocation *call, const char *destination,
                                         Definition *definition, Error *err);
-/* Whether the first operand is that verb, and so many follow. */
-bool invocation_verb_is(const Invocation *call, const char *verb, size_t fewest, size_t most);
-/* Returns false. */
-bool invocation_refuse_form(const Invocation *call, Error *err);
-/* Opens it too, and finds the pipeline that the first operand names. */
+/* Opens the store, and finds the pipeline that the first operand names. */
 MUST_USE bool invocation_find_pipeline(Invocation *call, Pipeline *pipeline, Error *err);
-/* Opens it only if it exists. */
+/* Opens the store only if it exists. */
 MUST_USE bool invocation_prepare_trial(Invocation *call, const Plan *plan, Trial *trial,
                                        Error *err);
 /* Asks a terminal, unless --yes was given. Anything else has agreed. */
@@ -97,6 +99,10 @@ MUST_USE bool invocation_confirm(const Invocation *call, const char *question, E
 /* output.c */
 /* Releases json. */
 void cli_print_json(json_t *json);
+/* Makes it printable first, in place. */
+void cli_print_line(char *line);
+/* Releases the list. */
+void cli_log_diagnostics(json_t *diagnostics);
 /* (a, b) = (1, x) */
 const char *cli_format_key(Arena *arena, json_t *key);
 
@@ -106,9 +112,6 @@ const char *cli_describe_publish(Arena *arena, const Pipeline *pipeline);
 /* Prints a list of objects, and releases it: as JSON if that was asked for, and else as a table of
  * those members, which end with NULL. False if list is NULL. */
 MUST_USE bool cli_print_list(Invocation *call, json_t *list, const char *const *members);
-
-/* blueprints.c: releases the list. */
-void cli_log_diagnostics(json_t *diagnostics);
 
 /* help.c */
 #define HELP_SUMMARY "copies tables, follows their changes, and keeps a destination current"

@@ -1,4 +1,3 @@
-
 #include "base/log.h"
 #include "cli/command.h"
 #include "control/sources.h"

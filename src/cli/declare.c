@@ -1,6 +1,4 @@
 /* formula, bucket and incidents. */
-#include <stdio.h>
-
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/command.h"

@@ -142,9 +142,7 @@ static void print_table(Arena *arena, const json_t *table, bool names_source) {
     json_t *item;
     json_array_foreach(json_object_get(table, "unique_keys"), i, item)
         buffer_printf(&heading, ", unique (%s)", join_names(arena, item));
-    char *line = buffer_finish(&heading, arena);
-    text_make_printable(line);
-    printf("%s\n", line);
+    cli_print_line(buffer_finish(&heading, arena));
     Grid grid = {arena, 3};
     json_array_foreach(json_object_get(table, "columns"), i, item)
         GRID_ROW(&grid, "", field_text(item, "name"), field_text(item, "type"));

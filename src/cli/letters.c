@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/json.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "control/control.h"
 
@@ -12,11 +11,9 @@ static void print_letter(Arena *arena, const Letter *letter, bool as_json, bool 
     if (as_json) {
         printf("%s\n  %s", is_first ? "" : ",", json_text(arena, json));
     } else {
-        char *line = arena_printf(
+        cli_print_line(arena_printf(
             arena, "%s %s %s %s: %s", field_text(json, "stored_at"), letter->op, letter->table,
-            cli_format_key(arena, json_object_get(json, "key")), letter->reason);
-        text_make_printable(line);
-        printf("%s\n", line);
+            cli_format_key(arena, json_object_get(json, "key")), letter->reason));
     }
     json_decref(json);
 }

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "cli/command.h"
 #include "cli/grid.h"
 
@@ -10,6 +11,27 @@ void cli_print_json(json_t *json) {
     json_dumpf(json, stdout, JSON_REAL_PRECISION(15) | JSON_INDENT(2));
     printf("\n");
     json_decref(json);
+}
+
+void cli_print_line(char *line) {
+    text_make_printable(line);
+    printf("%s\n", line);
+}
+
+void cli_log_diagnostics(json_t *diagnostics) {
+    size_t i;
+    json_t *item;
+    json_array_foreach(diagnostics, i, item) {
+        /* A blueprint's messages name their own places. */
+        const char *path = json_object_get(item, "resource") ? field_text(item, "path") : "";
+        log_info("%s:%d:%d: %s: %s%s%s [%s]", field_text(item, "file"),
+                 (int)field_int(item, "line"), (int)field_int(item, "column"),
+                 field_text(item, "severity"), path, path[0] ? ": " : "",
+                 field_text(item, "message"), field_text(item, "code"));
+        if (field_text(item, "hint")[0] != '\0')
+            log_info("  hint: %s", field_text(item, "hint"));
+    }
+    json_decref(diagnostics);
 }
 
 const char *cli_format_key(Arena *arena, json_t *key) {

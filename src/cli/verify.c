@@ -1,6 +1,5 @@
 #include <stdio.h>
 
-#include "base/buffer.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -8,18 +7,13 @@
 #include "cli/grid.h"
 #include "control/control.h"
 
-static void print_line(char *line) {
-    text_make_printable(line);
-    printf("%s\n", line);
-}
-
 static void print_keys(Arena *arena, const json_t *table, const char *member, const char *prefix) {
     size_t i;
     json_t *item;
     json_array_foreach(json_object_get(table, member), i, item) {
-        print_line(arena_printf(arena, "%s: %s%s %s", cli_table_name(arena, table), prefix,
-                                field_text(item, "kind"),
-                                cli_format_key(arena, json_object_get(item, "key"))));
+        cli_print_line(arena_printf(arena, "%s: %s%s %s", cli_table_name(arena, table), prefix,
+                                    field_text(item, "kind"),
+                                    cli_format_key(arena, json_object_get(item, "key"))));
     }
 }
 
@@ -41,10 +35,10 @@ static void print_report(Arena *arena, const json_t *report) {
     }
     grid_print(&grid);
     json_array_foreach(json_object_get(report, "not_carried"), i, table)
-        print_line(arena_printf(arena, "%s: can no longer be carried; tailrace status says why",
-                                json_string_value(table)));
+        cli_print_line(arena_printf(arena, "%s: can no longer be carried; tailrace status says why",
+                                    json_string_value(table)));
     printf("The destination %s its source.\n",
-           json_is_true(json_object_get(report, "equal")) ? "equals" : "differs from");
+           field_is(report, "equal") ? "equals" : "differs from");
 }
 
 static bool run(Invocation *call, Error *err) {
@@ -54,7 +48,7 @@ static bool run(Invocation *call, Error *err) {
                          : NULL;
     if (report == NULL)
         return false;
-    call->found_problem = !json_is_true(json_object_get(report, "equal"));
+    call->found_problem = !field_is(report, "equal");
     if (invocation_has(call, "json"))
         cli_print_json(json_incref(report));
     else
@@ -65,7 +59,7 @@ static bool run(Invocation *call, Error *err) {
                  "redoes a whole table.");
     else if (call->found_problem)
         log_info("hint: %sTo mend these rows, add --repair.",
-                 json_is_true(json_object_get(report, "running"))
+                 field_is(report, "running")
                      ? ""
                      : "The pipeline is not running, so changes may be waiting. ");
     json_decref(report);

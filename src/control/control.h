@@ -25,8 +25,8 @@ bool control_is_stored(Store *store, const Definition *definition);
 const char *control_end_of(const json_t *definition, const char *end, const char *member);
 
 /* publish.c */
-/* Stores all the blueprints or none, and then attaches their feeds. Sets a pipeline for each.
- * Readers that have no schedule are to run for a new version, and with runs for any. */
+/* Stores all the definitions or none, and then attaches the blueprints' feeds. Sets a pipeline for
+ * each. Readers that have no schedule are to run for a new version, and with runs for any. */
 MUST_USE bool control_publish_all(Store *store, Arena *arena, const Definition *const *definitions,
                                   Pipeline *pipelines, size_t count, bool runs, const Event *stop,
                                   Error *err);
@@ -60,7 +60,7 @@ MUST_USE bool control_refuse_paused(const Pipeline *pipeline, Error *err);
 
 /* daemon.c */
 typedef struct {
-    const char *const *names; /* the blueprints to run; NULL for a share of all pipelines */
+    const char *const *names; /* the pipelines to run; NULL for a share of all */
     size_t name_count;
     bool once; /* with names */
     int lease_ttl_ms;

@@ -1,7 +1,6 @@
 /* Formulas and buckets, for those who would rather not write SQL. */
 #include "base/json.h"
 #include "base/text.h"
-
 #include "control/control.h"
 #include "engine/preview.h"
 #include "lang/blueprint.h"
@@ -15,9 +14,9 @@ static const char *noun_of(FormulaSort sort) {
 }
 
 static bool audit(Store *store, Arena *arena, FormulaSort sort, const char *verb, const char *table,
-                  const char *name, const char *detail, Error *err) {
+                  const char *name, Error *err) {
     return audit_put(store, arena_printf(arena, "%s.%s", noun_of(sort), verb),
-                     arena_printf(arena, "%s of %s", name, table), detail, err);
+                     arena_printf(arena, "%s of %s", name, table), "", err);
 }
 
 bool control_declare(Store *store, Arena *arena, FormulaSort sort, const char *table,
@@ -34,7 +33,7 @@ bool control_declare(Store *store, Arena *arena, FormulaSort sort, const char *t
     return store_begin(store, err) &&
            store_end(store,
                      formulas_put(&store->db, sort, table, formula, err) &&
-                         audit(store, arena, sort, "save", table, formula->name, "", err),
+                         audit(store, arena, sort, "save", table, formula->name, err),
                      err);
 }
 
@@ -79,7 +78,7 @@ bool control_undeclare(Store *store, Arena *arena, FormulaSort sort, const char 
     return store_begin(store, err) &&
            store_end(store,
                      formulas_remove(&store->db, sort, *table, name, err) &&
-                         audit(store, arena, sort, "remove", *table, name, "", err),
+                         audit(store, arena, sort, "remove", *table, name, err),
                      err);
 }
 

@@ -22,8 +22,8 @@ typedef struct {
     bool is_after;                 /* those that follow the key, rather than the one that has it */
     const DocumentFilter *filters; /* all must hold */
     size_t filter_count;
-    json_t
-        *visited_key; /* a list, which has a document's key as texts while it is visited; or NULL */
+    /* A list, which has a document's key as texts while it is visited; or NULL. */
+    json_t *visited_key;
 } DocumentQuery;
 
 /* name is that of its table, its id, or its pipeline's id. store may be NULL, and then has none. */

@@ -1,7 +1,5 @@
 #include "control/import.h"
 
-#include <ctype.h>
-
 #include "base/fault.h"
 #include "base/text.h"
 #include "client/catalog.h"
@@ -25,8 +23,8 @@ typedef struct {
 
 static bool check_name(Arena *arena, DbKind kind, const char *table, Error *err) {
     char *name = arena_strdup(arena, catalog_bare_name(arena, kind, table));
-    for (char *c = name; kind == DB_SQLITE && *c != '\0'; c++)
-        *c = (char)tolower((unsigned char)*c);
+    if (kind == DB_SQLITE)
+        text_make_lower(name);
     if (migrations_own_table(name) || migrations_is_feed(name) || text_after(name, "_zb_") != NULL)
         return error_set(err, ERR_CONFIG, "%s is one of the store's own tables", table);
     return catalog_check_name(kind, table, err);

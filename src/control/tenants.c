@@ -1,7 +1,6 @@
 /* Each organization has a daemon of its own in this process, so none waits for another's workers.
  */
 #include "base/clock.h"
-
 #include "base/text.h"
 #include "base/thread.h"
 #include "control/control.h"

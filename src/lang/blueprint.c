@@ -3,7 +3,6 @@
 #include <ctype.h>
 
 #include "base/json.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "client/fence.h"
 #include "client/pg_address.h"
@@ -71,15 +70,6 @@ static void spell_out(json_t *config, const Option *options) {
     }
 }
 
-static const char *beside_file(Blueprint *blueprint, const char *path) {
-    Arena *arena = &blueprint->definition.arena;
-    return path[0] == '/'
-               ? path
-               : arena_printf(arena, "%s/%s",
-                              path_folder(arena, path_absolute(arena, blueprint->document.file)),
-                              path);
-}
-
 static bool resolve_source(Blueprint *blueprint, const char *id, Address *address, Error *err) {
     const Workspace *workspace = blueprint->workspace;
     StoredSource found = {0};
@@ -134,7 +124,8 @@ static bool resolve(Blueprint *blueprint, const char *text, bool is_to_connect, 
         return fence_refuse_file("a SQLite file", err);
     const char *path = text_after(text, text_after(text, "sqlite://") ? "sqlite://" : "sqlite:");
     if (path[0] != '\0' && strchr("/~:", path[0]) == NULL)
-        text = arena_printf(arena, "sqlite:%s", beside_file(blueprint, path));
+        text = arena_printf(arena, "sqlite:%s",
+                            document_beside(arena, blueprint->document.file, path));
     return sqlite_resolve_address(arena, text, address, err);
 }
 
@@ -268,6 +259,7 @@ static void take_secrets(Definition *definition, const Node *node, bool is_guest
 }
 
 static void prepare_node(Blueprint *blueprint, json_t *node, size_t number, const Address *home) {
+    Arena *arena = &blueprint->definition.arena;
     const Driver *const *driver = engine_nodes;
     const Author *author = blueprint->author;
     json_t *config = json_object_get(node, "config");
@@ -283,12 +275,14 @@ static void prepare_node(Blueprint *blueprint, json_t *node, size_t number, cons
         bool is_table = (*driver)->role != ROLE_OPERATOR && (*driver)->role != ROLE_END &&
                         (text_equal(option->name, "table") || text_equal(option->name, "snapshot"));
         Error err;
-        if (is_table ? !author_check_table(author, &blueprint->definition.arena, text, &err)
+        if (is_table ? !author_check_table(author, arena, text, &err)
                      : option->is_path && text[0] != '\0' && author->is_guest &&
                            !fence_refuse_file("a file", &err))
             refuse(blueprint, node, number, option->name, &err);
         else if (option->is_path && text[0] != '\0')
-            json_object_set_new(config, option->name, json_string(beside_file(blueprint, text)));
+            json_object_set_new(
+                config, option->name,
+                json_string(document_beside(arena, blueprint->document.file, text)));
     }
     if (home != NULL)
         prepare_secrets(blueprint, *driver, node, number);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
+#include "base/path.h"
 #include "base/text.h"
 
 enum { MAX_BYTES = 1 << 20, MAX_DEPTH = 32, MAX_DIAGNOSTICS = 200 };
@@ -120,6 +121,12 @@ void document_read(const char *file, const char *text, Document *document, Findi
         return;
     document->fault_offset = error.position > 0 ? (size_t)error.position - 1 : 0;
     explain_syntax(document, &error, findings);
+}
+
+const char *document_beside(Arena *arena, const char *file, const char *path) {
+    return path[0] == '/' || path[0] == '\0'
+               ? path
+               : arena_printf(arena, "%s/%s", path_folder(arena, path_absolute(arena, file)), path);
 }
 
 static void skip_space(Scanner *in) {

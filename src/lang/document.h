@@ -19,5 +19,7 @@ MUST_USE bool document_load(const char *file, const char *text, Document *docume
 void document_read(const char *file, const char *text, Document *document, Findings *findings);
 /* The findings in the order of the file, each once, as a list of objects that the caller owns. */
 json_t *document_diagnose(const Document *document, const Findings *findings);
+/* A relative path starts from the folder of the file that has it. */
+const char *document_beside(Arena *arena, const char *file, const char *path);
 /* Both count from 1, and a column counts characters. */
 void document_place(Slice text, size_t offset, int *line, int *column);

@@ -3,9 +3,8 @@
 #include <ctype.h>
 
 #include "base/hash.h"
-#include "base/text.h"
-
 #include "base/json.h"
+#include "base/text.h"
 #include "client/mysql_address.h"
 #include "engine/drivers.h"
 #include "lang/masks.h"
@@ -101,7 +100,8 @@ static const char *derive_name(Arena *arena, const Node *source, const Node *sin
     return arena_printf(arena, "%s_%08x", database, (uint32_t)hash);
 }
 
-const char *replicate_default_schema(Arena *arena, const Address *source) {
+/* Where that source has the tables that are named without a schema. */
+static const char *default_schema_of(Arena *arena, const Address *source) {
     MyAddress parts;
     Error ignored;
     return my_is_address(source->shown) && my_parse_address(arena, source->secret, &parts, &ignored)
@@ -112,8 +112,7 @@ const char *replicate_default_schema(Arena *arena, const Address *source) {
 static bool add_masks(Definition *definition, const Node *source, const json_t *values,
                       Error *err) {
     Arena *arena = &definition->arena;
-    json_t *tables =
-        masks_parse(arena, values, replicate_default_schema(arena, &source->address), err);
+    json_t *tables = masks_parse(arena, values, default_schema_of(arena, &source->address), err);
     if (tables == NULL)
         return false;
     json_t *edges = json_object_get(definition->json, "edges"), *fields;

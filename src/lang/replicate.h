@@ -17,5 +17,3 @@ void replicate_read(const Author *author, const json_t *given, Definition *defin
 const Option *replicate_form(Arena *arena);
 /* The one of that role that takes the address, or NULL. */
 const Driver *replicate_driver(Arena *arena, Role role, const char *address, Error *err);
-/* Where that source has the tables that are named without a schema. */
-const char *replicate_default_schema(Arena *arena, const Address *source);

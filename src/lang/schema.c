@@ -1,6 +1,5 @@
 #include "lang/schema.h"
 
-#include "base/text.h"
 #include "engine/drivers.h"
 #include "lang/blueprint.h"
 #include "lang/workspace/connector.h"

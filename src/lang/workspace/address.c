@@ -1,15 +1,8 @@
 /* From a connector's config to an address. Any part may be a secret, so none is quoted. */
-#include "base/path.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "lang/document.h"
 #include "lang/workspace/connector.h"
-
-const char *address_beside(Arena *arena, const Tree *written, const char *path) {
-    return path[0] == '/' || path[0] == '\0'
-               ? path
-               : arena_printf(arena, "%s/%s",
-                              path_folder(arena, path_absolute(arena, written->file)), path);
-}
 
 static const char *encoded(Arena *arena, const char *text) {
     Buffer out = {0};
@@ -154,7 +147,7 @@ const char *address_of_path(Loader *loader, const Connection *connection) {
     }
     path = rest ? rest : path;
     if (path[0] != '~' && path[0] != ':')
-        path = address_beside(arena, connection->tree, path);
+        path = document_beside(arena, connection->tree->file, path);
     return arena_printf(arena, "%s:%s", name, path);
 }
 
@@ -166,8 +159,8 @@ const char *address_of_files(Loader *loader, const Connection *connection) {
         findings_hint(&loader->findings, "Mount or fetch them, and write protocol: local.");
         return NULL;
     }
-    return address_beside(&loader->arena, connection->tree,
-                          tree_text(connection_get(connection, "filePathString|path")));
+    return document_beside(&loader->arena, connection->tree->file,
+                           tree_text(connection_get(connection, "filePathString|path")));
 }
 
 const char *address_of_webhook(Loader *loader, const Connection *connection) {

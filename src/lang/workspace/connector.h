@@ -67,8 +67,6 @@ const char *address_of_path(Loader *loader, const Connection *connection);
 const char *address_of_files(Loader *loader, const Connection *connection);
 const char *address_of_webhook(Loader *loader, const Connection *connection);
 const char *address_of_stdout(Loader *loader, const Connection *connection);
-/* A relative path starts from the folder of the file that has it. */
-const char *address_beside(Arena *arena, const Tree *written, const char *path);
 
 /* bigquery.c */
 const char *address_of_bigquery(Loader *loader, const Connection *connection);

@@ -1,6 +1,5 @@
 /* Writes trees as YAML again. A source's address and credentials give way to a "connection" that
  * has the address as it is shown. Comments are lost, and with them any password that one has. */
-#include <stdlib.h>
 #include <yaml.h>
 
 #include "base/json.h"

@@ -4,6 +4,7 @@
 #include "lang/workspace/loader.h"
 
 #define WORKSPACE_VERSION "tapstate/v1"
+#define SOURCE_MODES "cdc|snapshot|stream|file|api"
 
 /* What a value may be. */
 enum {
@@ -51,9 +52,9 @@ typedef struct {
     bool has_aliases; /* its config is then made from its keys, and else is its driver's options */
 } StepType;
 
-/* keys.c. Both lists end with a NULL name. A resource's form is named after its kind. */
-extern const Form *const form_kinds[];
-extern const StepType form_step_types[];
+/* keys.c. A resource's form is named after its kind. */
+extern const Form *const form_kinds[];   /* ends with NULL */
+extern const StepType form_step_types[]; /* ends with a NULL name */
 
 /* form.c */
 const StepType *form_step_type(const Tree *body);

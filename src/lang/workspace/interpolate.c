@@ -2,7 +2,6 @@
  * document's structure. For {host: ${HOST}} to parse, a variable's punctuation is first swapped for
  * noncharacters, one for one, which keeps every column. */
 #include <ctype.h>
-#include <stdlib.h>
 
 #include "base/text.h"
 #include "base/url.h"

@@ -65,7 +65,7 @@ static const Form SRS = {"srs", {SRS_KEYS}};
 static const Key SOURCE_KEYS[] = {
     {"connector", AS_NAME, "What it connects to, such as postgres", .is_required = true},
     {"config", AS_MAP, "The connector's settings"},
-    CHOICE("mode", "How it is read; a target needs none", "cdc|snapshot|stream|file|api"),
+    CHOICE("mode", "How it is read; a target needs none", SOURCE_MODES),
     {"tables", AS_LIST, "Names, /patterns/ or maps with a name (default: all)",
      .items = AS_NAME | AS_RECORD, .form = &TABLE},
     RECORD("srs", "No effect: each pipeline reads the source's own log", SRS),

@@ -79,7 +79,7 @@ static bool check_supply(Assembly *assembly, const Supply *supply) {
                       "the files of %s have no log, so they can only be read whole", supply->id);
         findings_hint(&loader->findings, "Give it mode: snapshot, or leave \"read_mode\" out.");
     }
-    return form_is_choice("cdc|snapshot|stream|file|api", tree_text(mode));
+    return form_is_choice(SOURCE_MODES, tree_text(mode));
 }
 
 static void advise_of_legacy(Assembly *assembly, const char *key, const char *instead) {

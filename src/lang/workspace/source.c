@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "client/fence.h"
+#include "lang/document.h"
 #include "lang/workspace/connector.h"
 
 static const Key NO_KEYS[] = {{0}};
@@ -49,7 +50,7 @@ static const Connector *find_connector(Loader *loader, const Tree *name) {
 static void check_mode(Loader *loader, const Connection *connection) {
     const Tree *mode = tree_get(connection->tree, "mode"), *srs = tree_get(connection->tree, "srs");
     const Connector *connector = connection->connector;
-    bool is_known = form_is_choice("cdc|snapshot|stream|file|api", tree_text(mode));
+    bool is_known = form_is_choice(SOURCE_MODES, tree_text(mode));
     if (srs != NULL && (mode == NULL || is_known) && !text_equal(tree_text(mode), "cdc"))
         loader_error(loader, srs, "dsl.mode-mismatch", "\"srs\" goes only with mode: cdc");
     if (is_known && connector && connector->modes &&
@@ -169,10 +170,11 @@ static json_t *take_options(Loader *loader, const Connection *connection, const 
             refuse_file(loader, member, "a file");
             continue;
         }
-        json_object_set_new(config, option->name,
-                            option->is_path && tree_is_scalar(member)
-                                ? json_string(address_beside(&loader->arena, member, member->text))
-                                : tree_option(member, option));
+        json_object_set_new(
+            config, option->name,
+            option->is_path && tree_is_scalar(member)
+                ? json_string(document_beside(&loader->arena, member->file, member->text))
+                : tree_option(member, option));
     }
     return config;
 }
