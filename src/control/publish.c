@@ -9,6 +9,7 @@
 #include "engine/stint.h"
 #include "engine/track.h"
 #include "plan/workspace.h"
+#include "sink/webhook/webhook.h"
 #include "store/secret.h"
 
 typedef struct {
@@ -168,17 +169,32 @@ bool control_publish_all(Store *store, Arena *arena, const Definition *const *de
     return published;
 }
 
+/* The present address of the same place, or NULL: the node's own if it is still there. A webhook is
+ * shown by its host alone, which does not tell one from another, so none is the same. */
+static const Address *find_present_address(const Plan *present, const Node *node) {
+    const Address *found = NULL;
+    if (node->address.shown[0] == '\0' || webhook_is_address(node->address.shown))
+        return NULL;
+    for (const Node *other = present->nodes; other < present->nodes + present->node_count;
+         other++) {
+        if (!text_equal(other->address.shown, node->address.shown))
+            continue;
+        found = &other->address;
+        if (text_equal(other->id, node->id))
+            break;
+    }
+    return found;
+}
+
 /* A password may have been changed since, so a node that is still there keeps its present one. */
 static void keep_present_secrets(Definition *earlier, const Definition *present) {
     for (size_t i = 0; i < earlier->plan.node_count; i++) {
         Node *node = &earlier->plan.nodes[i];
-        for (size_t j = 0; j < present->plan.node_count; j++) {
-            const Address *address = &present->plan.nodes[j].address;
-            if (address->shown[0] == '\0' || !text_equal(address->shown, node->address.shown))
-                continue;
-            node->address.secret = address->secret;
-            json_object_set_new(earlier->secrets, node->id, json_string(address->secret));
-        }
+        const Address *address = find_present_address(&present->plan, node);
+        if (address == NULL)
+            continue;
+        node->address.secret = address->secret;
+        json_object_set_new(earlier->secrets, node->id, json_string(address->secret));
     }
 }
 
