@@ -19,7 +19,9 @@ static bool run_pause(Invocation *call, Error *err) {
               arena_printf(&call->arena, "%s --keep-slot avoids that.", costs.pause), err)) ||
         !control_pause(call->store, pipeline.name, keeps, call->stop, err))
         return false;
-    log_info("paused pipeline %s, and %s its %s", pipeline.name, keeps ? "kept" : "dropped",
+    bool is_gone = is_slotted && !pipeline.enabled && !pipeline.keeps_slot;
+    log_info("paused pipeline %s, and %s its %s", pipeline.name,
+             keeps && !is_gone ? "kept" : "dropped",
              is_slotted                        ? "slot"
              : pipeline.kind == KIND_BLUEPRINT ? "feeds"
              : pipeline.kind == KIND_WORKSPACE
