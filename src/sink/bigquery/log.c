@@ -1,6 +1,5 @@
 /* Creates a table's log, and adds to its fields and labels. It is never dropped, since rows that
  * are streamed to a table of the same name can then vanish. */
-#include "base/text.h"
 #include "sink/bigquery/bigquery.h"
 
 enum { MAX_CLUSTERING = 4, MAX_RACES = 5 };

@@ -1,7 +1,6 @@
 /* The names that tables and columns get, from the characters that BigQuery allows. */
 #include <ctype.h>
 
-#include "base/text.h"
 #include "sink/bigquery/bigquery.h"
 
 /* A column's limit leaves room for the number that a second field of that name gets. */

@@ -68,7 +68,7 @@ bool ch_inspect(Sink *base, Target *targets, size_t count, Findings *findings, E
 MUST_USE bool ch_create_table(ChSink *sink, const ChTable *table, Error *err);
 const char *ch_table_name(ChSink *sink, const Table *table);
 const char *ch_column_type(Arena *arena, const ChTable *table, size_t column);
-/* Sets sql_name. */
+/* Sets sql_name and insert_sql. */
 void ch_aim(ChSink *sink, ChTable *table, const char *sql_name);
 bool ch_is_own_column(const char *name);
 

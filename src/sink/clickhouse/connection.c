@@ -128,7 +128,7 @@ static bool is_about_a_row(int code) {
 }
 
 static bool statement_failed(ChConnection *connection, const HttpReply *reply, Error *err) {
-    enum { UNKNOWN_TABLE = 60, UNKNOWN_DATABASE = 81, ACCESS_DENIED = 497 };
+    enum { UNKNOWN_TABLE = 60, UNKNOWN_DATABASE = 81 };
     const char *header = http_reply_header(connection->http, "X-ClickHouse-Exception-Code");
     const char *text = memmem(reply->body.data, reply->body.size_bytes, "Code: ", strlen("Code: "));
     int code = connection->error_code = (int)strtol(header ? header
@@ -149,10 +149,8 @@ static bool statement_failed(ChConnection *connection, const HttpReply *reply, E
     if (code == UNKNOWN_DATABASE)
         return error_hint(err, "Check the address, or run: CREATE DATABASE %s",
                           ch_name(&connection->arena, connection->database));
-    if (code == ACCESS_DENIED)
-        return error_hint(
-            err, "Run: GRANT CREATE TABLE, SELECT, INSERT, ALTER, DROP TABLE ON %s.* TO ...",
-            ch_name(&connection->arena, connection->database));
+    if (code == CH_ACCESS_DENIED)
+        return error_hint(err, CH_GRANT_HINT, ch_name(&connection->arena, connection->database));
     if (reply->status == 401 || reply->status == 403 || code == 192 || code == 194 || code == 516)
         return error_hint(err, "Check the user and password in the address.");
     return code != 0 ? false

@@ -7,6 +7,11 @@
 #include "client/sql.h"
 #include "plan/driver.h"
 
+enum { CH_ACCESS_DENIED = 497 };
+
+/* Takes the quoted database. */
+#define CH_GRANT_HINT "Run: GRANT CREATE TABLE, SELECT, INSERT, ALTER, DROP TABLE ON %s.* TO ..."
+
 typedef struct {
     Arena arena;
     const Owner *owner;

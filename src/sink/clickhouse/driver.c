@@ -66,8 +66,7 @@ static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
 
 /* For what only makes us safer, and so is no reason to refuse a user who may not do it. */
 static bool exec_if_allowed(ChConnection *connection, const char *sql, Error *err) {
-    enum { ACCESS_DENIED = 497 };
-    return ch_exec(connection, sql, err) || connection->error_code == ACCESS_DENIED;
+    return ch_exec(connection, sql, err) || connection->error_code == CH_ACCESS_DENIED;
 }
 
 static bool reshape_all(ChSink *sink, Error *err) {

@@ -233,9 +233,7 @@ static bool check_rights(ChSink *sink, const ChTable *table, Findings *findings,
     if (!granted) {
         findings_add(findings, FINDING_PROBLEM,
                      "the ClickHouse user has no right to create, read and fill %s", table->name);
-        findings_hint(findings,
-                      "Run: GRANT CREATE TABLE, SELECT, INSERT, ALTER, DROP TABLE ON %s.* TO ...",
-                      database);
+        findings_hint(findings, CH_GRANT_HINT, database);
     }
     return true;
 }

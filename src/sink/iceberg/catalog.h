@@ -11,7 +11,7 @@ typedef struct {
     /* Checks what it can, and changes nothing. */
     bool (*open)(Catalog *catalog, Error *err);
     bool (*list)(Catalog *catalog, Arena *arena, Names *names, Error *err);
-    /* Gives {"metadata", "config"}, or NULL if there is no such table. */
+    /* Gives {"metadata", "metadata-location", ...}, or NULL if there is no such table. */
     bool (*load)(Catalog *catalog, const char *name, json_t **loaded, Error *err);
     /* A table that is there already is no error. */
     bool (*create)(Catalog *catalog, const char *name, json_t *schema, json_t *properties,

@@ -105,9 +105,8 @@ static bool has_leftovers(IceTable *table, bool *has_any, Error *err) {
 }
 
 static bool clear_stage(IceTable *table, Error *err) {
-    uint32_t id = table->target->state->id;
-    bool is_ours = table->mark.token >= 0 && table->mark.table_id == id, has_any;
-    Mark mark = is_ours ? table->mark : (Mark){.table_id = id};
+    bool is_ours = ice_is_ours(table), has_any;
+    Mark mark = is_ours ? table->mark : (Mark){.table_id = table->target->state->id};
     return has_leftovers(table, &has_any, err) &&
            ((is_ours && !has_any) || (ice_persist(table, fence, &mark, err) &&
                                       ice_sweep(table, NULL, table->sink->owner->token, err)));

@@ -10,7 +10,6 @@
 #include "base/fault.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "data/value.h"
 #include "sink/iceberg/catalog.h"
 #include "store/secret.h"
 
@@ -198,7 +197,7 @@ static bool create_table(Catalog *catalog, const char *name, json_t *schema, jso
     /* Readers take the rest of a URI as it is, but end it at these. */
     const char *location =
         arena_printf(arena, "%s%s", strpbrk(folder, "#?;%") ? "" : "file://", folder);
-    char *id = (char *)secret_random_id(arena, 16);
+    const char *id = secret_random_id(arena, 16);
     json_t *metadata = json_pack(
         "{si ss ss si sI sI s[O] si s[{si s[]}] si si s[{si s[]}] si sO si s{} s[] s[] s[]}",
         "format-version", 2, "table-uuid",

@@ -143,8 +143,8 @@ json_t *ice_find(const IceTable *table, const char *list, const char *id_name, i
 json_t *ice_current_snapshot(const IceTable *table);
 json_t *ice_parent_of(const IceTable *table, const json_t *snapshot);
 json_t *ice_current_schema(const IceTable *table);
-/* Whether its present state has lost our last commit. */
-bool ice_is_wound_back(const IceTable *table);
+/* Whether it has a mark, and that is for the target's table. */
+bool ice_is_ours(const IceTable *table);
 /* A UUID for a file's name. It tells the table, the pipeline and its token, and rises. From any
  * thread. */
 const char *ice_new_name(Arena *arena, const IceTable *table);

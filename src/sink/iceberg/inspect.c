@@ -1,7 +1,6 @@
 /* Whether tables that exist fit the source's, and still hold what we committed. */
 #include <inttypes.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "sink/iceberg/iceberg.h"
 
@@ -17,10 +16,6 @@ static bool is_partitioned(const IceTable *table, int64_t spec_id) {
                                            "fields")) > 0;
 }
 
-static bool is_ours(const IceTable *table) {
-    return table->mark.token >= 0 && table->mark.table_id == table->target->state->id;
-}
-
 /* Sets has_rows. */
 static bool look_inside(IceTable *table, const char **why, Error *err) {
     json_t *manifests, *manifest;
@@ -33,8 +28,8 @@ static bool look_inside(IceTable *table, const char **why, Error *err) {
     bool has_partitions = is_partitioned(table, field_int(table->metadata, "default-spec-id"));
     json_array_foreach(manifests, i, manifest)
         has_partitions |= is_partitioned(table, field_int(manifest, MANIFEST_SPEC));
-    bool are_foreign =
-        !is_ours(table) || table->mark.generation == 0 || table->target->state->fill != FILL_EMPTY;
+    bool are_foreign = !ice_is_ours(table) || table->mark.generation == 0 ||
+                       table->target->state->fill != FILL_EMPTY;
     table->target->has_rows = are_foreign && ice_count_rows(manifests, CONTENT_DATA) > 0;
     *why = has_partitions ? "it is partitioned, which cannot be written here" : NULL;
     json_decref(manifests);
@@ -164,7 +159,7 @@ static bool set_schema(IceTable *table, void *context, Error *err) {
 
 static bool follow_reshape(IceTable *table, json_t *altered, Error *err) {
     Target *target = table->target;
-    if (target->reshape->former != NULL && !is_ours(table))
+    if (target->reshape->former != NULL && !ice_is_ours(table))
         return target_name_is_taken(target, err);
     if (target->needs_rebuild && target_is_shared(target))
         return target_cannot_be_rebuilt(target, err);
@@ -207,7 +202,7 @@ static bool attach_table(IceTable *table, Error *err) {
     if (!target->exists && target->reshape != NULL && target->reshape->former != NULL)
         target->why_copied = "it was renamed, and its table keeps the former name";
     if (going && target->exists) {
-        target->published_generation = is_ours(table) ? table->mark.generation : 0;
+        target->published_generation = ice_is_ours(table) ? table->mark.generation : 0;
         going = ice_check_token(table, err) &&
                 (catalog->kind->settle == NULL ||
                  catalog->kind->settle(catalog, table->name, table->loaded, err)) &&

@@ -1,7 +1,6 @@
 /* Manifests, and lists of them. */
 #include <stdio.h>
 
-#include "base/text.h"
 #include "sink/iceberg/iceberg.h"
 
 enum { TARGET_BYTES = 4 << 20, SMALL_BYTES = 512 << 10 };

@@ -1,6 +1,5 @@
 /* Iceberg's REST catalog. */
 #include "base/clock.h"
-#include "base/text.h"
 #include "base/url.h"
 #include "sink/iceberg/catalog.h"
 

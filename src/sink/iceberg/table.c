@@ -53,6 +53,16 @@ static Mark read_mark(const IceTable *table) {
     return mark;
 }
 
+/* Whether its present state has lost our last commit. */
+static bool is_wound_back(const IceTable *table) {
+    const json_t *snapshot = ice_current_snapshot(table);
+    if (snapshot == NULL)
+        return table->mark.sequence > 0;
+    while (snapshot != NULL && field_int(snapshot, "sequence-number") > table->mark.sequence)
+        snapshot = ice_parent_of(table, snapshot);
+    return snapshot != NULL && field_int(snapshot, "sequence-number") < table->mark.sequence;
+}
+
 static bool fetch(IceTable *table, Error *err) {
     Catalog *catalog = &table->sink->catalog;
     json_t *loaded;
@@ -76,7 +86,7 @@ bool ice_load(IceTable *table, Error *err) {
     table->uuid = arena_strdup(arena, field_text(table->metadata, "table-uuid"));
     table->schema_id = field_int(table->metadata, "current-schema-id");
     table->mark = read_mark(table);
-    table->was_wound_back = ice_is_wound_back(table);
+    table->was_wound_back = is_wound_back(table);
     return true;
 }
 
@@ -98,7 +108,7 @@ bool ice_refresh(IceTable *table, Error *err) {
         return error_set(err, ERR_OUTDATED, "the table has been altered or dropped");
     return (mark.token == ours->token && mark.sequence == ours->sequence &&
             mark.position == ours->position && mark.generation == ours->generation &&
-            (table->was_wound_back || !ice_is_wound_back(table))) ||
+            (table->was_wound_back || !is_wound_back(table))) ||
            error_set(err, ERR_OUTDATED, "the table is not as our last commit left it");
 }
 
@@ -138,13 +148,8 @@ json_t *ice_current_schema(const IceTable *table) {
     return ice_find(table, "schemas", "schema-id", field_int(table->metadata, "current-schema-id"));
 }
 
-bool ice_is_wound_back(const IceTable *table) {
-    const json_t *snapshot = ice_current_snapshot(table);
-    if (snapshot == NULL)
-        return table->mark.sequence > 0;
-    while (snapshot != NULL && field_int(snapshot, "sequence-number") > table->mark.sequence)
-        snapshot = ice_parent_of(table, snapshot);
-    return snapshot != NULL && field_int(snapshot, "sequence-number") < table->mark.sequence;
+bool ice_is_ours(const IceTable *table) {
+    return table->mark.token >= 0 && table->mark.table_id == table->target->state->id;
 }
 
 /* The start of a UUID. A table that was renamed may share its folder with the next of its name. */

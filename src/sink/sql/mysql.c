@@ -133,13 +133,7 @@ static bool prepare(SqlSink *sink, Error *err) {
     return true;
 }
 
-/* Each batch has been committed. */
-static bool load_end(Loader *loader, Error *err) {
-    (void)loader, (void)err;
-    return true;
-}
-
-static void forget_statements(SqlSink *sink) {
+static void free_queue(SqlSink *sink) {
     free(sink->queued);
     if (sink->detail != NULL)
         arena_free(&((MyServer *)sink->detail)->step_arena);
@@ -158,7 +152,6 @@ static const SqlDialect dialect = {
     .prepare = prepare,
     .create = my_sink_create,
     .load = my_sink_load,
-    .load_end = load_end,
     .seal = my_sink_seal,
     .apply = my_sink_apply,
     .drain = my_sink_drain,
@@ -179,7 +172,7 @@ static const SqlDialect dialect = {
     .books_sql = books_sql,
     .begin_sql = "BEGIN",
     .scan_sql = "",
-    .close = forget_statements,
+    .close = free_queue,
 };
 
 static bool describe_server(SqlSink *sink, Error *err) {

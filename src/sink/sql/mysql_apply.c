@@ -201,7 +201,7 @@ static bool update_row(Outbox *out, const Step *step, Image image, Image old, si
             return false;
     }
     buffer_add_text(out->sql, " WHERE ");
-    add_match(out, step, columns_of(out, step, COLUMNS_KEY), old);
+    add_match(out, step, sql_key(step->table->table), old);
     return end_statement(out, start, step, expected_rows, err);
 }
 
@@ -219,7 +219,7 @@ static bool put_row(Outbox *out, const Step *step, const char *insert, Image ima
         return false;
     buffer_printf(out->sql, " FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM %s WHERE ",
                   step->relation->from);
-    add_match(out, step, columns_of(out, step, COLUMNS_KEY), image);
+    add_match(out, step, sql_key(step->table->table), image);
     buffer_add_char(out->sql, ')');
     return end_statement(out, start, step, 0, err);
 }
@@ -309,9 +309,7 @@ bool my_sink_run_together(SqlSink *sink, const char **statements, size_t count, 
 /* One transaction, since the halves of a batch that is refused are tried again. */
 bool my_sink_load(Loader *loader, SqlTable *table, const Batch *batch, Error *err) {
     Arena *arena = &loader->arena;
-    Image *images = ARENA_NEW(arena, Image, batch->row_count);
-    for (size_t row = 0; row < batch->row_count; row++)
-        images[row] = batch_new_image(batch, row);
+    Image *images = sql_new_images(arena, batch);
     Step step = {STEP_INSERT, table, &table->staging, images, NULL, batch->row_count};
     Outbox out = {&loader->db.my,  arena,
                   &loader->buffer, ARENA_NEW(arena, Queued, MAX_QUEUED),

@@ -247,14 +247,11 @@ static bool inspect_existing(SqlSink *sink, SqlTable *table, const Rows *facts, 
         findings_hint(findings, "Run: DROP TRIGGER %s",
                       ticked(arena, rows_text(facts, 0, TABLE_TRIGGER)));
     }
-    Rows columns, uniques, rows;
+    Rows columns, uniques;
     if (!my_sink_list_columns(sink, table, &columns, err) ||
         !my_sink_list_uniques(sink, table, &uniques, err) ||
-        !db_query(sink->db, arena,
-                  arena_printf(arena, "SELECT 1 FROM %s LIMIT 1", table->mirror.from), NO_PARAMS,
-                  &rows, err))
+        !sql_has_rows(sink, table->mirror.from, &target->has_rows, err))
         return false;
-    target->has_rows = rows.count > 0;
     check_columns(sink, table, &columns, findings);
     check_key(table, &uniques, findings);
     return true;

@@ -36,8 +36,7 @@ const char *my_sink_fill_sql(SqlSink *sink, const SqlTable *sql_table, const cha
         arena_printf(arena, "FROM %s WHERE %s", sql_table->staging.sql_name, condition);
     if (!target_is_shared(sql_table->target) || table->key_count == 0)
         return arena_printf(arena, "INSERT INTO %s (%s) SELECT %s %s", mirror, names, names, rows);
-    const char *match = sql_each(arena, table, sql_columns(arena, sql_table, NULL, COLUMNS_KEY),
-                                 "mirror.@ = staged.@", " AND ");
+    const char *match = sql_each(arena, table, sql_key(table), "mirror.@ = staged.@", " AND ");
     return arena_printf(arena,
                         "UPDATE %s AS mirror JOIN (SELECT * %s) AS staged ON %s SET %s;"
                         " INSERT INTO %s (%s) SELECT %s FROM (SELECT * %s) AS staged"
@@ -54,10 +53,9 @@ const char *my_sink_span_sql(Arena *arena, const SqlTable *table) {
 
 const char *my_sink_between_sql(Arena *arena, const SqlTable *table, int64_t lowest,
                                 int64_t highest) {
-    ColumnList key = sql_columns(arena, table, NULL, COLUMNS_KEY);
     return arena_printf(arena, "true %s%s LIMIT %" PRId64 " OFFSET %" PRId64,
-                        key.count ? "ORDER BY " : "", sql_each(arena, table->table, key, "@", ", "),
-                        highest - lowest + 1, lowest);
+                        table->table->key_count ? "ORDER BY " : "",
+                        sql_key_names(arena, table->table), highest - lowest + 1, lowest);
 }
 
 static bool check_unreferenced(SqlSink *sink, const SqlTable *table, Error *err) {

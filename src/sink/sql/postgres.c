@@ -61,7 +61,7 @@ static bool enlist(SqlSink *sink, Db *db, Error *err) {
            strcmp(db->pg.sqlstate, "42501") == 0;
 }
 
-static void forget_statements(SqlSink *sink) {
+static void free_queue(SqlSink *sink) {
     free(sink->queued);
 }
 
@@ -100,11 +100,10 @@ const SqlDialect sql_dialect_postgres = {
     .span_sql = pg_sink_span_sql,
     .between_sql = pg_sink_between_sql,
     .scan_sql = "SET search_path = pg_catalog",
-    .begin_sql = "BEGIN; SET CONSTRAINTS ALL DEFERRED; SET LOCAL enable_seqscan = off;"
-                 " SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off",
+    .begin_sql = "BEGIN; SET CONSTRAINTS ALL DEFERRED; " PG_PLAN_FREELY("off"),
     .differs_sql = differs_sql,
     .overriding = "OVERRIDING SYSTEM VALUE ",
-    .close = forget_statements,
+    .close = free_queue,
     SQL_COMMON_HOOKS,
 };
 

@@ -10,7 +10,6 @@ bool pg_sink_inspect(SqlSink *sink, Findings *findings, Error *err);
 bool pg_sink_prepare(SqlSink *sink, Error *err);
 bool pg_sink_create(SqlSink *sink, const SqlTable *table, const SqlRelation *relation, Error *err);
 MUST_USE bool pg_sink_ensure_schema(SqlSink *sink, const char *schema, Error *err);
-const char *pg_sink_key_sql(Arena *arena, const SqlTable *table);
 bool pg_sink_seal(Loader *loader, const SqlTable *table, Error *err);
 bool pg_sink_rename(SqlSink *sink, const SqlTable *table, Error *err);
 
@@ -36,6 +35,8 @@ MUST_USE bool pg_sink_replace_nul(Arena *arena, const SqlTable *table, Image *im
 void pg_sink_approximate(const Sink *sink, Batch *batch);
 
 /* postgres_load.c */
+/* What the data of a binary COPY starts with. */
+void pg_sink_add_copy_header(Buffer *out);
 bool pg_sink_load(Loader *loader, SqlTable *table, const Batch *batch, Error *err);
 bool pg_sink_load_end(Loader *loader, Error *err);
 

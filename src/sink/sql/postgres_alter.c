@@ -106,7 +106,8 @@ static bool replace_key(SqlSink *sink, const SqlTable *table, Error *err) {
             return false;
     return table->table->key_count == 0 ||
            alter(sink, table,
-                 arena_printf(arena, "ADD PRIMARY KEY (%s)", pg_sink_key_sql(arena, table)), err);
+                 arena_printf(arena, "ADD PRIMARY KEY (%s)", sql_key_names(arena, table->table)),
+                 err);
 }
 
 bool pg_sink_rebuild(SqlSink *sink, SqlTable *table, Error *err) {

@@ -72,7 +72,7 @@ static const char *same_key_sql(Arena *arena, const Table *table, const char *pr
     const char *pattern = has_plain_key(table)
                               ? arena_printf(arena, "mirror.@~ = ANY (ARRAY[sent.%s#~])", prefix)
                               : arena_printf(arena, "mirror.@~ = sent.%s#~", prefix);
-    return sql_each(arena, table, (ColumnList){table->key, table->key_count}, pattern, " AND ");
+    return sql_each(arena, table, sql_key(table), pattern, " AND ");
 }
 
 /* MERGE looks a key up once and takes no lock first, which saves a sixth of a batch's time. But
@@ -144,7 +144,7 @@ static Prepared *describe(SqlSink *sink, const Step *step) {
     prepared->columns = sql_columns(arena, step->table, step->relation,
                                     step->kind == STEP_DELETE ? COLUMNS_IDENTITY : COLUMNS_WRITTEN);
     if (step->kind == STEP_UPDATE)
-        prepared->old_columns = sql_columns(arena, step->table, step->relation, COLUMNS_KEY);
+        prepared->old_columns = sql_key(step->table->table);
     return prepared;
 }
 

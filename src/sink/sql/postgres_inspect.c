@@ -200,16 +200,13 @@ static bool inspect_existing(SqlSink *sink, SqlTable *table, const Rows *facts, 
                           rows_int(facts, 0, TABLE_UNIQUE_INDEXES) > (table->table->key_count > 0);
 
     Param oid = param_int(rows_int(facts, 0, TABLE_OID));
-    Rows columns, key, rows;
+    Rows columns, key;
     if (!db_query(sink->db, arena, COLUMNS_SQL, PARAMS(oid), &columns, err) ||
         !db_query(sink->db, arena, KEY_SQL,
                   PARAMS(oid, param_text(check_columns(arena, table, &columns, findings))), &key,
                   err) ||
-        !db_query(sink->db, arena,
-                  arena_printf(arena, "SELECT FROM %s LIMIT 1", table->mirror.from), NO_PARAMS,
-                  &rows, err))
+        !sql_has_rows(sink, table->mirror.from, &target->has_rows, err))
         return false;
-    target->has_rows = rows.count > 0;
     bool lacks_key = table->table->key_count > 0 && key.count == 0;
     if (target->reshape != NULL) {
         table->needs_key = lacks_key || target->reshape->rekeyed;
@@ -217,9 +214,8 @@ static bool inspect_existing(SqlSink *sink, SqlTable *table, const Rows *facts, 
     } else if (lacks_key) {
         findings_add(findings, FINDING_PROBLEM,
                      "the destination's %s lacks the source's primary key", target->name);
-        findings_hint(
-            findings, "Run: ALTER TABLE %s ADD PRIMARY KEY (%s)", target->name,
-            sql_each(arena, table->table, sql_columns(arena, table, NULL, COLUMNS_KEY), "@", ", "));
+        findings_hint(findings, "Run: ALTER TABLE %s ADD PRIMARY KEY (%s)", target->name,
+                      sql_key_names(arena, table->table));
     }
     return rows_is_null(facts, 0, TABLE_TRIGGER) ||
            check_trigger(sink, table, rows_text(facts, 0, TABLE_TRIGGER), findings, err);

@@ -9,6 +9,11 @@ static bool is_binary(const Table *table) {
     return true;
 }
 
+void pg_sink_add_copy_header(Buffer *out) {
+    static const char header[] = "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0";
+    buffer_add(out, header, sizeof header);
+}
+
 static void add_binary_row(Buffer *out, const Table *table, Image image) {
     buffer_add_be16(out, (uint16_t)table->column_count);
     for (size_t i = 0; i < table->column_count; i++)
@@ -44,7 +49,6 @@ static void add_text_row(Buffer *out, const Table *table, Image image) {
 }
 
 bool pg_sink_load(Loader *loader, SqlTable *table, const Batch *batch, Error *err) {
-    static const char binary_header[] = "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0";
     Buffer *out = &loader->buffer;
     bool binary = is_binary(batch->table);
     buffer_clear(out);
@@ -55,7 +59,8 @@ bool pg_sink_load(Loader *loader, SqlTable *table, const Batch *batch, Error *er
                            err))
             return false;
         loader->loading = table;
-        buffer_add(out, binary_header, binary ? sizeof binary_header : 0);
+        if (binary)
+            pg_sink_add_copy_header(out);
     }
     Arena replaced = {0};
     bool going = true, may_get_nul = pg_sink_may_get_nul(batch->table);

@@ -69,10 +69,6 @@ static bool ensure_type(SqlSink *sink, const UserType *type, Error *err) {
     return error_wrap(err, "creating the type %s", type->sql_name);
 }
 
-const char *pg_sink_key_sql(Arena *arena, const SqlTable *table) {
-    return sql_each(arena, table->table, sql_columns(arena, table, NULL, COLUMNS_KEY), "@", ", ");
-}
-
 /* A staging table's key is built after the copy, which is much faster than keeping it up. */
 bool pg_sink_create(SqlSink *sink, const SqlTable *sql_table, const SqlRelation *relation,
                     Error *err) {
@@ -83,7 +79,7 @@ bool pg_sink_create(SqlSink *sink, const SqlTable *sql_table, const SqlRelation 
         buffer_item(&columns, ", ", "%s %s%s", sql_name(arena, table->columns[i].name),
                     table->columns[i].sql_type, table->columns[i].is_key ? " NOT NULL" : "");
     if (relation == &sql_table->mirror && table->key_count > 0)
-        buffer_printf(&columns, ", PRIMARY KEY (%s)", pg_sink_key_sql(arena, sql_table));
+        buffer_printf(&columns, ", PRIMARY KEY (%s)", sql_key_names(arena, table));
     /* A document is replaced whenever a part changes. With room on its page, no index is. */
     bool is_view = sink->node != NULL && text_equal(field_text(sink->node->use, "kind"), "view");
     return sql_change(sink,
@@ -134,7 +130,7 @@ bool pg_sink_seal(Loader *loader, const SqlTable *table, Error *err) {
     if (table->table->key_count == 0)
         return true;
     Arena *arena = &loader->arena;
-    const char *name = table->staging.sql_name, *key = pg_sink_key_sql(arena, table);
+    const char *name = table->staging.sql_name, *key = sql_key_names(arena, table->table);
     Rows rows;
     if (!db_query(&loader->db, arena, "SELECT FROM pg_index WHERE indrelid = $1::regclass",
                   PARAMS(param_text(name)), &rows, err))

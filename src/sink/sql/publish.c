@@ -2,19 +2,16 @@
 #include "sink/sql/sql_sink.h"
 
 static bool check_still_empty(SqlSink *sink, const SqlTable *table, Error *err) {
-    Rows rows;
-    if (!db_query(sink->db, &sink->scratch,
-                  arena_printf(&sink->scratch, "SELECT 1 FROM %s LIMIT 1", table->mirror.from),
-                  NO_PARAMS, &rows, err))
-        return false;
-    return rows.count == 0 || target_was_filled(table->target, err);
+    bool has_rows;
+    return sql_has_rows(sink, table->mirror.from, &has_rows, err) &&
+           (!has_rows || target_was_filled(table->target, err));
 }
 
 /* Rows that other rows refer to stay in place, and are overwritten. */
 static const char *clearing_sql(Arena *arena, const SqlTable *table) {
     if (!table->is_referenced || table->table->key_count == 0)
         return arena_printf(arena, "DELETE FROM %s", table->mirror.from);
-    ColumnList key = sql_columns(arena, table, &table->mirror, COLUMNS_KEY);
+    ColumnList key = sql_key(table->table);
     return arena_printf(arena,
                         "DELETE FROM %s AS mirror"
                         " WHERE NOT EXISTS (SELECT 1 FROM %s AS staged WHERE %s)",

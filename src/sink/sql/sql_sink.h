@@ -94,6 +94,7 @@ typedef struct {
     bool (*prepare)(SqlSink *sink, Error *err);
     bool (*create)(SqlSink *sink, const SqlTable *table, const SqlRelation *relation, Error *err);
     bool (*load)(Loader *loader, SqlTable *table, const Batch *batch, Error *err);
+    /* NULL if load commits each batch. */
     bool (*load_end)(Loader *loader, Error *err);
     bool (*seal)(Loader *loader, const SqlTable *table, Error *err);
     /* May only queue the step; its images are borrowed for this call. */
@@ -228,10 +229,8 @@ MUST_USE bool sql_try_end(SqlSink *sink, bool succeeded, Error *err);
 /* lane.c */
 Sink *sql_open_lane(Sink *base, Error *err);
 
-/* statements.c: pieces of SQL that the dialects share. */
+/* statements.c: pieces of statements that the dialects share. */
 typedef enum {
-    COLUMNS_ALL,
-    COLUMNS_KEY,      /* in the key's order */
     COLUMNS_WRITTEN,  /* those that the relation does not compute */
     COLUMNS_PAYLOAD,  /* written, and not in the key */
     COLUMNS_IDENTITY, /* the key, or without one all that are not derived */
@@ -239,6 +238,13 @@ typedef enum {
 
 ColumnList sql_columns(Arena *arena, const SqlTable *table, const SqlRelation *relation,
                        ColumnSet set);
+
+static inline ColumnList sql_key(const Table *table) {
+    return (ColumnList){table->key, table->key_count};
+}
+
+/* The key's quoted names, with commas between them. */
+const char *sql_key_names(Arena *arena, const Table *table);
 /* Joins pattern once per column. In it @ is the quoted name, # the column's index plus one, and ~
  * the cast that makes it comparable. */
 const char *sql_each(Arena *arena, const Table *table, ColumnList columns, const char *pattern,
@@ -246,6 +252,10 @@ const char *sql_each(Arena *arena, const Table *table, ColumnList columns, const
 /* "INSERT INTO relation (columns) <rows>", and for a keyed table what makes it replace. */
 const char *sql_insert(Arena *arena, const SqlSink *sink, const SqlTable *table,
                        const SqlRelation *relation, const char *rows);
+/* from is what follows FROM. */
+MUST_USE bool sql_has_rows(SqlSink *sink, const char *from, bool *has_rows, Error *err);
+/* The new image of each row. */
+Image *sql_new_images(Arena *arena, const Batch *batch);
 
 /* For a dialect that has ON CONFLICT and RETURNING, and defines tables inside a transaction. */
 #define SQL_COMMON_HOOKS                                                                           \

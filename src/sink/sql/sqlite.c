@@ -130,9 +130,7 @@ static bool loader_begin(Loader *loader, Error *err) {
 
 /* A transaction for each batch, so that the other tables' changes get their turn. */
 static bool load(Loader *loader, SqlTable *table, const Batch *batch, Error *err) {
-    Image *images = ARENA_NEW(&loader->arena, Image, batch->row_count);
-    for (size_t row = 0; row < batch->row_count; row++)
-        images[row] = batch_new_image(batch, row);
+    Image *images = sql_new_images(&loader->arena, batch);
     Step step = {STEP_INSERT, table, &table->staging, images, NULL, batch->row_count};
     sqlite3_stmt *statement = NULL;
     bool loaded =
@@ -140,11 +138,6 @@ static bool load(Loader *loader, SqlTable *table, const Batch *batch, Error *err
                                               &loader->arena, &loader->buffer, err);
     sqlite3_finalize(statement);
     return loaded && db_commit(&loader->db, err);
-}
-
-static bool load_end(Loader *loader, Error *err) {
-    (void)loader, (void)err;
-    return true;
 }
 
 static bool seal(Loader *loader, const SqlTable *table, Error *err) {
@@ -212,7 +205,6 @@ const SqlDialect sql_dialect_sqlite = {
     .prepare = nothing_to_do,
     .create = sqlite_sink_create,
     .load = load,
-    .load_end = load_end,
     .seal = seal,
     .apply = apply,
     .drain = nothing_to_do,

@@ -83,7 +83,8 @@ static void check_columns(SqlTable *sql_table, const Rows *columns, Findings *fi
 static bool inspect_table(SqlSink *sink, SqlTable *table, Findings *findings, Error *err) {
     Arena *arena = &sink->scratch;
     Target *target = table->target;
-    Rows columns, staged, rows = {0};
+    Rows columns, staged;
+    target->has_rows = false;
     if (!db_query(
             sink->db, arena,
             "SELECT name, type, pk > 0, \"notnull\" AND dflt_value IS NULL AND hidden = 0,"
@@ -93,12 +94,9 @@ static bool inspect_table(SqlSink *sink, SqlTable *table, Findings *findings, Er
             PARAMS(param_text(table->mirror.name)), &columns, err) ||
         !db_query(sink->db, arena, "SELECT 1 FROM pragma_table_info($1)",
                   PARAMS(param_text(table->staging.name)), &staged, err) ||
-        (columns.count > 0 &&
-         !db_query(sink->db, arena, arena_printf(arena, "SELECT 1 FROM %s LIMIT 1", target->name),
-                   NO_PARAMS, &rows, err)))
+        (columns.count > 0 && !sql_has_rows(sink, table->mirror.from, &target->has_rows, err)))
         return false;
     target->exists = columns.count > 0;
-    target->has_rows = rows.count > 0;
     target->copy_survives = staged.count > 0;
     if (target->exists)
         check_columns(table, &columns, findings);
@@ -145,9 +143,7 @@ static void add_definitions(Arena *arena, Buffer *out, const SqlTable *sql_table
                     type_of(&table->columns[i]));
     buffer_add_text(out, further_columns);
     if (table->key_count > 0)
-        buffer_printf(
-            out, ", PRIMARY KEY (%s)",
-            sql_each(arena, table, sql_columns(arena, sql_table, NULL, COLUMNS_KEY), "@", ", "));
+        buffer_printf(out, ", PRIMARY KEY (%s)", sql_key_names(arena, table));
 }
 
 static bool create_with(SqlSink *sink, const SqlTable *table, const SqlRelation *relation,

@@ -1,4 +1,4 @@
-/* Values in SQLite's storage classes, both ways. */
+/* Reads rows back, and tells what SQLite makes of a value. */
 #include "client/scan.h"
 #include "sink/sql/sqlite.h"
 

@@ -47,7 +47,8 @@ bool sql_loader_write(Loader *loader, const Batch *batch, Error *err) {
 }
 
 bool sql_loader_flush(Loader *loader, Error *err) {
-    return loader->sink->dialect->load_end(loader, err);
+    const SqlDialect *dialect = loader->sink->dialect;
+    return dialect->load_end == NULL || dialect->load_end(loader, err);
 }
 
 bool sql_loader_seal(Loader *loader, Target *target, Error *err) {

@@ -3,10 +3,6 @@
 #include "client/pg_value.h"
 #include "sink/sql/table_parts.h"
 
-static ColumnList key_of(const Table *table) {
-    return (ColumnList){table->key, table->key_count};
-}
-
 /* The written values as the table would round them. A cast would cut text that is too long. */
 static const char *as_stored_sql(const TableSink *sink, Arena *arena, const Amendment *amendment) {
     Buffer sql = {0};
@@ -29,7 +25,7 @@ static const char *as_stored_sql(const TableSink *sink, Arena *arena, const Amen
 /* Rows are compared by their text, which every type has. */
 static bool amend_postgres(TableSink *sink, Arena *arena, const Amendment *amendment, Error *err) {
     const Table *table = amendment->part->table;
-    const ColumnList lists[] = {key_of(table), amendment->written, amendment->guarded};
+    const ColumnList lists[] = {sql_key(table), amendment->written, amendment->guarded};
     Param *params = NULL;
     size_t count = 0;
     Buffer sent = {0};
@@ -54,7 +50,7 @@ static bool amend_postgres(TableSink *sink, Arena *arena, const Amendment *amend
                      amendment->part->mirror.from,
                      sql_each(arena, table, amendment->written, "@ = sent.c#", ", "),
                      buffer_finish(&sent, arena),
-                     sql_each(arena, table, key_of(table), "mirror.@~ = sent.c#~", " AND "),
+                     sql_each(arena, table, sql_key(table), "mirror.@~ = sent.c#~", " AND "),
                      sql_each(arena, table, amendment->guarded, "mirror.@", ", "),
                      sql_each(arena, table, amendment->guarded, "sent.old#", ", "),
                      sql_each(arena, table, amendment->written, "mirror.@", ", "),
@@ -74,7 +70,7 @@ static const char *sqlite_sql(Arena *arena, const Amendment *amendment) {
     return arena_printf(arena, "UPDATE %s SET %s WHERE %s AND (%s) IS (%s) AND (%s) IS NOT (%s)",
                         amendment->part->mirror.sql_name,
                         sql_each(arena, table, amendment->written, "@ = ?#", ", "),
-                        sql_each(arena, table, key_of(table), "@ = ?#", " AND "),
+                        sql_each(arena, table, sql_key(table), "@ = ?#", " AND "),
                         sql_each(arena, table, amendment->guarded, "@ COLLATE BINARY", ", "),
                         buffer_finish(&olds, arena),
                         sql_each(arena, table, amendment->written, "@ COLLATE BINARY", ", "),

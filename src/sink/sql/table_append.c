@@ -1,5 +1,6 @@
 /* Appends many rows to a PostgreSQL table by binary COPY, which takes half the time of INSERT. */
 #include "client/pg_value.h"
+#include "sink/sql/postgres.h"
 #include "sink/sql/table_parts.h"
 
 enum { FEWEST_ROWS = 256, PIECE_BYTES = 32 * 1024 };
@@ -31,12 +32,11 @@ static bool takes_copy(TableSink *sink, Arena *arena, bool *answer, Error *err) 
 
 /* In pieces, so that the server works on one while the next is encoded. */
 static bool send_rows(TableSink *sink, const View *view, ColumnList written, Error *err) {
-    static const char header[] = "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0";
     const Column *columns = sink->tables[PART_ROWS].columns;
     Pg *pg = &sink->sql->db->pg;
     Buffer *out = &sink->sql->buffer;
     buffer_clear(out);
-    buffer_add(out, header, sizeof header);
+    pg_sink_add_copy_header(out);
     for (size_t i = 0; i < view->row_count; i++) {
         buffer_add_be16(out, (uint16_t)written.count);
         for (const size_t *at = written.indexes; at < written.indexes + written.count; at++)

@@ -187,10 +187,8 @@ static bool end_soleness(TableSink *sink, const Rows *entries, size_t i, Error *
            (new_lasting_ledger(sink, err) &&
             run(sink,
                 arena_printf(arena, "INSERT INTO %s SELECT %s, %" PRId64 ", NULL, 0 FROM %s",
-                             ledger_name(sink),
-                             sql_each(arena, ledger, (ColumnList){ledger->key, ledger->key_count},
-                                      "@", ", "),
-                             input, sink->found.from),
+                             ledger_name(sink), sql_key_names(arena, ledger), input,
+                             sink->found.from),
                 err));
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "sink/sql/sqlite.h"
+#include "client/bulk.h"
 #include "sink/sql/table_parts.h"
 
 #define DROP_HINT "drop the table, which is then made and filled again"
@@ -15,10 +15,6 @@ static const char *signature_of(Arena *arena, const Column *column) {
                         column->declared ? column->declared : "");
 }
 
-static const char *key_text(Arena *arena, const Table *table, const size_t *key, size_t count) {
-    return sql_each(arena, table, (ColumnList){(size_t *)key, count}, "@", ", ");
-}
-
 const char *table_sink_given(TableSink *sink) {
     Arena *arena = &sink->sql->scratch;
     const Table *given = sink->spec.table;
@@ -26,9 +22,8 @@ const char *table_sink_given(TableSink *sink) {
     for (size_t i = 0; i < given->column_count; i++)
         json_object_set_new(types, given->columns[i].name,
                             json_string(signature_of(arena, &given->columns[i])));
-    return json_finish(arena, json_pack("{ss so}", "key",
-                                        key_text(arena, given, given->key, given->key_count),
-                                        "types", types));
+    return json_finish(arena,
+                       json_pack("{ss so}", "key", sql_key_names(arena, given), "types", types));
 }
 
 /* Upserts on the former key would merge rows that the input now tells apart. */
@@ -39,7 +34,8 @@ static bool check_key(TableSink *sink, const char *former, Error *err) {
     const UniqueKey *primary = sink->found.uniques;
     if (sink->found.unique_count == 0 || !primary->is_primary ||
         config_list(config, "key") != NULL || text_equal(config_text(config, "mode"), "append") ||
-        !text_equal(former, key_text(arena, &sink->found.table, primary->columns, primary->count)))
+        !text_equal(former, sql_each(arena, &sink->found.table,
+                                     (ColumnList){primary->columns, primary->count}, "@", ", ")))
         return true;
     bool is_same = given->key_count == primary->count;
     for (size_t i = 0; is_same && i < primary->count; i++) {
@@ -95,8 +91,7 @@ bool table_sink_follow_key(TableSink *sink, Error *err) {
     Arena *arena = &sink->sql->scratch;
     const Table *given = sink->spec.table;
     json_t *former = json_loads(sink->given, 0, NULL);
-    bool has_changed = !text_equal(field_text(former, "key"),
-                                   key_text(arena, given, given->key, given->key_count)),
+    bool has_changed = !text_equal(field_text(former, "key"), sql_key_names(arena, given)),
          has_rows = true;
     for (size_t i = 0; i < given->key_count; i++) {
         const Column *column = &given->columns[given->key[i]];

@@ -6,7 +6,7 @@
 #include "sink/sql/table_sink.h"
 
 enum { PART_ROWS, PART_LEDGER, PART_COUNT };
-enum { LEDGER_INPUT, LEDGER_ORIGIN, LEDGER_STAMP, LEDGER_OWN_COLUMNS }; /* they follow the key */
+enum { LEDGER_INPUT, LEDGER_ORIGIN, LEDGER_STAMP }; /* they follow the key */
 
 struct TableSink {
     SqlSink *sql; /* its arena owns all of this */

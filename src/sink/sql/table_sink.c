@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <sodium.h>
 
-#include "base/text.h"
 #include "data/cast.h"
 #include "sink/sql/table_parts.h"
 
@@ -131,9 +130,7 @@ static bool keep_own_keys(TableSink *sink, Arena *arena, Error *err) {
     if (sink->changes.batch_count == 0)
         return true;
     const Batch *batch = sink->changes.batches[0];
-    Image *images = ARENA_NEW(arena, Image, batch->row_count);
-    for (size_t row = 0; row < batch->row_count; row++)
-        images[row] = batch_new_image(batch, row);
+    Image *images = sql_new_images(arena, batch);
     size_t own = batch->table->key_count;
     size_t written[] = {own + LEDGER_ORIGIN, own + LEDGER_STAMP}, guarded = own + LEDGER_INPUT;
     return table_sink_amend(sink,
@@ -177,8 +174,7 @@ static bool note_in_ledger(TableSink *sink, Arena *arena, const View *view, cons
 static void removal_sql(TableSink *sink, Arena *arena, const char *condition, const char *sql[2]) {
     const Table *ledger = &sink->tables[PART_LEDGER];
     const char *name = sink->parts[PART_LEDGER].mirror.sql_name;
-    const char *key =
-        sql_each(arena, ledger, (ColumnList){ledger->key, ledger->key_count}, "@", ", ");
+    const char *key = sql_key_names(arena, ledger);
     sql[0] = arena_printf(arena, "DELETE FROM %s WHERE (%s) IN (SELECT %s FROM %s WHERE %s)",
                           sink->found.from, key, key, name, condition);
     sql[1] = arena_printf(arena, "DELETE FROM %s WHERE %s", name, condition);
@@ -349,7 +345,6 @@ bool table_sink_end_copy(TableSink *sink, Error *err) {
     statements[0] = arena_printf(
         arena, "DELETE FROM %s AS mirror WHERE NOT EXISTS (SELECT 1 FROM %s AS seen WHERE %s)",
         sink->found.from, sink->parts[PART_LEDGER].mirror.sql_name,
-        sql_each(arena, ledger, (ColumnList){ledger->key, ledger->key_count}, "seen.@ = mirror.@",
-                 " AND "));
+        sql_each(arena, ledger, sql_key(ledger), "seen.@ = mirror.@", " AND "));
     return sql->dialect->run_together(sql, statements, 1, err) && table_sink_drop_ledger(sink, err);
 }

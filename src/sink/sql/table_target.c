@@ -190,7 +190,7 @@ static void choose_key(TableSink *sink) {
 static bool create_index(TableSink *sink, Error *err) {
     Arena *arena = &sink->sql->scratch;
     const Table *table = &sink->tables[PART_ROWS];
-    const char *key = sql_each(arena, table, (ColumnList){table->key, table->key_count}, "@", ", ");
+    const char *key = sql_key_names(arena, table);
     if (db_exec(sink->sql->db,
                 arena_printf(
                     arena, "CREATE UNIQUE INDEX \"_zb_key_%016llx\" ON %s (%s)",
@@ -260,11 +260,5 @@ bool table_sink_fit_table(TableSink *sink, Error *err) {
 }
 
 bool table_sink_has_rows(TableSink *sink, bool *has_rows, Error *err) {
-    Arena *arena = &sink->sql->scratch;
-    Rows rows = {0};
-    bool asked = db_query(sink->sql->db, arena,
-                          arena_printf(arena, "SELECT 1 FROM %s LIMIT 1", sink->found.from),
-                          NO_PARAMS, &rows, err);
-    *has_rows = rows.count > 0;
-    return asked;
+    return sql_has_rows(sink->sql, sink->found.from, has_rows, err);
 }

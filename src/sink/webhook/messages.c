@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "data/cast.h"
 #include "data/row_json.h"
 #include "sink/webhook/webhook.h"
 #include "store/secret.h"
