@@ -15,7 +15,7 @@ mariadb="mariadb-server-core mariadb-client python3-cryptography"
 # The console's tests drive a browser, read its QR code, and have promtool judge the metrics.
 console="chromium fonts-inter zbar-tools prometheus"
 # The package's tests read its man page, press Tab in zsh, and have systemd judge the unit.
-shipping="groff-base systemd zsh"
+shipping="groff-base systemd zsh curl xz-utils"
 format="clang-format black"
 lint="clang-tidy flake8 mypy python3-typeshed shellcheck"
 

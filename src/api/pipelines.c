@@ -70,7 +70,7 @@ static bool list_samples(Request *request, Error *err) {
            request_reply_list(request,
                               samples_list(request->store, pipeline.name,
                                            config_int(&request->query, "minutes") * 60000, err)) &&
-           json_object_set_new(request->reply, "now_ms", json_integer(clock_wall_us() / 1000)) == 0;
+           json_object_set_new(request->reply, "now_ms", json_integer(clock_wall_ms())) == 0;
 }
 
 static bool list_versions(Request *request, Error *err) {

@@ -44,3 +44,5 @@ static inline bool error_false(void) {
 #define error_set(...) (error_format(__VA_ARGS__), error_false())
 #define error_hint(...) (error_format_hint(__VA_ARGS__), error_false())
 #define error_wrap(...) (error_format_prefix(__VA_ARGS__), error_false())
+#define error_fenced(err, pipeline)                                                                \
+    error_set(err, ERR_FENCED, "another process has taken over pipeline %s", pipeline)

@@ -30,7 +30,7 @@ static inline double field_number(const json_t *object, const char *name) {
 /* The sum of one member of each item of a list. */
 uint64_t field_total(const json_t *list, const char *name);
 
-/* Compact, with members in the order in which they were added. Reals are rounded to 15 digits. */
+/* Compact, with members in the order in which they were added. No real is rounded. */
 const char *json_text(Arena *arena, const json_t *json);
 /* The same, and releases json. */
 const char *json_finish(Arena *arena, json_t *json);

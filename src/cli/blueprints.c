@@ -69,7 +69,7 @@ static bool read_beside_store(Invocation *call, Bundle *files, const char *outco
     *files = (Bundle){0};
     if (!invocation_peek_store(call, err) || !files_read(call, files, err))
         return false;
-    if (workspace_has_errors(&files->workspace) && invocation_has(call, "json"))
+    if (files->error_count > 0 && invocation_has(call, "json"))
         print_verdict(files);
     return files_pass(files, outcome, err);
 }

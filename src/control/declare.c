@@ -185,8 +185,11 @@ bool control_add_bucket(Store *store, Arena *arena, const NewBucket *bucket, con
                          checker);
     if (checker != NULL)
         return control_declare(store, arena, FORMULAS_BUCKETS, bucket->table, &bucket->row, err);
-    return (!is_taken ||
-            error_set(err, ERR_CONFIG, "no blueprint checks that table, and the name %s is taken",
-                      name)) &&
-           add_with_blueprint(store, arena, bucket, name, json_object(), stop, pipeline, err);
+    if (is_taken) {
+        error_set(err, ERR_CONFIG, "no blueprint checks that table, and the name %s is taken",
+                  name);
+        return error_hint(
+            err, "Publish a blueprint with a BucketChecks for it, or delete that pipeline.");
+    }
+    return add_with_blueprint(store, arena, bucket, name, json_object(), stop, pipeline, err);
 }

@@ -135,6 +135,10 @@ json_t *control_history(Store *store, Arena *arena, const Pipeline *pipeline, Er
     for (const Edition *edition = editions; edition < editions + count; edition++) {
         json_t *definition = json_loads(edition->definition, 0, NULL);
         blueprint_restore_form(definition);
+        /* Guesses at a masked value could be tried against it. */
+        const json_t *nodes = json_object_get(definition, "nodes");
+        for (size_t i = 0; i < json_array_size(nodes); i++)
+            json_object_del(json_array_get(nodes, i), "digest");
         const char *text = edition->text[0] ? edition->text : json_pretty(arena, definition);
         json_array_append_new(list,
                               json_pack("{si ss sb ss so? ss}", "version", edition->version,

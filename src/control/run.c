@@ -157,9 +157,7 @@ static bool supervise(Tenure *run, Runner *runner, Event *news, Error *err) {
         if (!ended)
             event_wait(news, abort_at_ms ? NULL : run->options->stop, REPORT_MS);
     }
-    return runner_finish(runner, err) ||
-           (fenced && error_set(err, ERR_FENCED, "another process has taken over pipeline %s",
-                                run->pipeline.name));
+    return runner_finish(runner, err) || (fenced && error_fenced(err, run->pipeline.name));
 }
 
 static bool has_run(Tenure *run, bool *answer, Error *err) {

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "base/json.h"
 #include "base/text.h"
 #include "control/control.h"
@@ -23,8 +25,9 @@ static void show_stopped(json_t *status, const Pipeline *pipeline) {
     double lag = field_number(status, "lag_seconds");
     json_object_set_new(status, "retained_bytes", json_null());
     json_object_set_new(status, "rows_per_second", json_real(0));
-    json_object_set_new(status, "lag_seconds",
-                        json_real(is_complete ? 0 : lag + (double)pipeline->status_age_ms / 1000));
+    json_object_set_new(
+        status, "lag_seconds",
+        json_real(is_complete ? 0 : round(lag * 1000 + (double)pipeline->status_age_ms) / 1000));
 }
 
 static const char *describe_workspace(Arena *arena, const json_t *definition, bool is_source) {

@@ -8,19 +8,6 @@
 #include "plan/sink.h"
 #include "store/secret.h"
 
-/* A map's literal may need all of a double's digits. */
-static const char *exact_text(Arena *arena, const json_t *json) {
-    const char *text = json_text(arena, json);
-    json_t *read = json_loads(text, JSON_ALLOW_NUL, NULL);
-    if (!json_equal(read, json)) {
-        char *dumped = memory_check(json_dumps(json, JSON_COMPACT));
-        text = arena_strdup(arena, dumped);
-        free(dumped);
-    }
-    json_decref(read);
-    return text;
-}
-
 bool control_load(Store *store, const Pipeline *pipeline, Definition *definition, Error *err) {
     *definition = (Definition){.json = json_loads(pipeline->definition, 0, NULL)};
     const char *secrets;
@@ -39,7 +26,7 @@ bool control_seal(Store *store, Arena *arena, const Definition *definition, Pipe
                      : plan->is_workspace                                        ? KIND_WORKSPACE
                      : sink_driver_of(plan_node(plan, ROLE_SINK))->is_of_process ? KIND_PRINTER
                                                                                  : KIND_MIRROR;
-    pipeline->definition = exact_text(arena, definition->json);
+    pipeline->definition = json_text(arena, definition->json);
     pipeline->text = definition->text;
     pipeline->is_guests = definition->project != NULL;
     pipeline->project = definition->project;

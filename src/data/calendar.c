@@ -98,6 +98,7 @@ static int64_t scan_time(Scanner *in) {
         for (ptrdiff_t digits = in->at - start; digits < 6; digits++)
             fraction *= 10;
     }
+    in->failed |= seconds * 1000000 + fraction > CALENDAR_DAY_US;
     return seconds * 1000000 + fraction;
 }
 
@@ -117,8 +118,7 @@ bool calendar_parse(TypeKind kind, Slice text, int64_t *value) {
     Scanner in = scanner_of(text);
     if (kind == TYPE_TIME) {
         *value = scan_time(&in);
-        return scanner_done(&in) && text.size_bytes >= strlen("00:00:00") &&
-               *value <= CALENDAR_DAY_US;
+        return scanner_done(&in) && text.size_bytes >= strlen("00:00:00");
     }
     if (slice_is(text, "infinity") || slice_is(text, "-infinity")) {
         *value = text.data[0] == '-' ? -infinity_of(kind) - 1 : infinity_of(kind);
@@ -143,7 +143,7 @@ bool calendar_parse(TypeKind kind, Slice text, int64_t *value) {
 static int64_t scan_zone(Scanner *in) {
     scan_if(in, ' ');
     bool west = scan_if(in, '-');
-    if (scan_if(in, 'Z') || scan_if(in, 'z') || (!west && !scan_if(in, '+')))
+    if (!west && (scan_if(in, 'Z') || scan_if(in, 'z') || !scan_if(in, '+')))
         return 0;
     int64_t offset = scan_time(in);
     if (scanner_left(in) > 0)

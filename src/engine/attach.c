@@ -145,7 +145,7 @@ static bool check_destination(Session *session, const Destination *to, const Log
     if (session->destination_count == 1)
         session_copy_all_again(session, LOST);
     EACH_TABLE_OF(to, carried)
-    session_copy_again(session, carried, LOST);
+        session_copy_again(session, carried, LOST);
     return true;
 }
 
@@ -168,8 +168,8 @@ static bool check_continuity(Session *session, Error *err) {
     if (log.gap != NULL)
         session_copy_all_again(session, log.gap);
     EACH_DESTINATION(session, to)
-    if (!check_destination(session, to, &log, err))
-        return false;
+        if (!check_destination(session, to, &log, err))
+            return false;
     /* A loose copy may show changes from after any position that is stored. */
     EACH_TABLE(session, carried)
         if (carried->state->phase == PHASE_COPYING &&
@@ -244,9 +244,9 @@ static bool save_decisions(Session *session, Error *err) {
     if (starts_afresh)
         checkpoint->position = 0;
     EACH_DESTINATION(session, to)
-    to->delivered = starts_afresh || to->is_fresh  ? 0
-                    : to->delivered < to->position ? to->delivered
-                                                   : to->position;
+        to->delivered = starts_afresh || to->is_fresh  ? 0
+                        : to->delivered < to->position ? to->delivered
+                                                       : to->position;
     destinations_note_deliveries(session);
     if (!state_save(session->job->lease, &session->state, err))
         return false;
@@ -263,13 +263,13 @@ static bool attach_destinations(Session *session, Error *err) {
         to->delivered = field_count(deliveries, to->key);
         to->is_fresh = to->delivered == 0 || !leg_only_follows(session->job->leg);
         EACH_TABLE_OF(to, carried)
-        to->is_fresh &= carried->state->phase == PHASE_PENDING;
+            to->is_fresh &= carried->state->phase == PHASE_PENDING;
     }
     json_decref(deliveries);
     EACH_DESTINATION(session, to)
-    if (!lease_check(session->job->lease, err) ||
-        !of_sink(to->driver->attach(to->sink, &to->position, err), err))
-        return false;
+        if (!lease_check(session->job->lease, err) ||
+            !of_sink(to->driver->attach(to->sink, &to->position, err), err))
+            return false;
     return true;
 }
 

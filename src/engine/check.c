@@ -69,8 +69,8 @@ static bool rehearse(Session *session, Error *err) {
     add_comment(session, "In the destination, ",
                 plan_node(session->job->plan, ROLE_SINK)->address.shown);
     EACH_DESTINATION(session, to)
-    if (to->driver->rehearse != NULL && !to->driver->rehearse(to->sink, err))
-        return of_sink(false, err);
+        if (to->driver->rehearse != NULL && !to->driver->rehearse(to->sink, err))
+            return of_sink(false, err);
     return true;
 }
 

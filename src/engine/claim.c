@@ -142,8 +142,8 @@ static void check_is_empty(Session *session, const Carried *carried) {
 bool destination_examine(Session *session, Destination *to, Error *err) {
     const Stint *job = session->job;
     EACH_TABLE_OF(to, carried)
-    if (!carried_claim_view(session, carried, job->store, job->lease == NULL, err))
-        return false;
+        if (!carried_claim_view(session, carried, job->store, job->lease == NULL, err))
+            return false;
     to->sink = to->driver->open(to->node, &to->owner, err);
     if (to->sink == NULL)
         return error_wrap(err, "the destination %s", to->node->address.shown);

@@ -261,7 +261,7 @@ static void list_tasks(Session *session, Copy *copy) {
     Arena *arena = &session->arena;
     copy->tasks_left = ARENA_NEW(arena, atomic_size_t, session->table_count);
     EACH_DESTINATION(session, to)
-    copy->live_from = to->position > copy->live_from ? to->position : copy->live_from;
+        copy->live_from = to->position > copy->live_from ? to->position : copy->live_from;
     EACH_TABLE(session, carried) {
         TableState *state = carried->state;
         if (state->phase != PHASE_COPYING)

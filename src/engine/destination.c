@@ -56,9 +56,9 @@ bool destination_commit_lazily(Session *session, Destination *to, Position posit
 
 bool destinations_flush(Session *session, Error *err) {
     EACH_DESTINATION(session, to)
-    if (to->is_unflushed && !fault_has_bug("never_flush") &&
-        !destination_commit(session, to, to->delivered, err))
-        return false;
+        if (to->is_unflushed && !fault_has_bug("never_flush") &&
+            !destination_commit(session, to, to->delivered, err))
+            return false;
     return true;
 }
 
@@ -120,7 +120,7 @@ bool destinations_write(Session *session, const Changes *changes, bool is_repair
             return false;
     }
     EACH_DESTINATION(session, to)
-    changes_reset(&to->changes, to->table_count);
+        changes_reset(&to->changes, to->table_count);
     for (const Run *run = changes->runs; run < changes->runs + changes->run_count; run++) {
         size_t index = run->batch->table->index, first = run->first_row,
                end = first + run->row_count;
@@ -133,8 +133,8 @@ bool destinations_write(Session *session, const Changes *changes, bool is_repair
     }
     for (int is_last = false; is_last <= true; is_last++)
         EACH_DESTINATION(session, to)
-    if (to->holds_store == is_last && !write_to(session, to, &to->changes, is_repair, err))
-        return false;
+            if (to->holds_store == is_last && !write_to(session, to, &to->changes, is_repair, err))
+                return false;
     return true;
 }
 
@@ -142,8 +142,8 @@ void destinations_note_deliveries(Session *session) {
     Arena arena = {0};
     json_t *deliveries = json_object();
     EACH_DESTINATION(session, to)
-    if (to->delivered != 0)
-        json_object_set_new(deliveries, to->key, json_integer((json_int_t)to->delivered));
+        if (to->delivered != 0)
+            json_object_set_new(deliveries, to->key, json_integer((json_int_t)to->delivered));
     buffer_clear(&session->deliveries);
     buffer_add_text(&session->deliveries, json_finish(&arena, deliveries));
     session->state.checkpoint.deliveries = buffer_text(&session->deliveries);

@@ -223,8 +223,8 @@ bool session_examine_sinks(Session *session, Error *err) {
     if (!session->is_plain && findings_have_problem(&session->findings))
         return true;
     EACH_DESTINATION(session, to)
-    if (!destination_examine(session, to, err))
-        return false;
+        if (!destination_examine(session, to, err))
+            return false;
     return true;
 }
 

@@ -244,7 +244,7 @@ static bool await_backlog(Gathering *gathering, const Event *stop, Error *err) {
     Position delivered = 0;
     int64_t patience_ms = CATCH_UP_PATIENCE_MS;
     EACH_DESTINATION(session, to)
-    patience_ms += destination_interval_ms(to);
+        patience_ms += destination_interval_ms(to);
     for (int64_t moved_ms = clock_monotonic_ms(); atomic_load(&gathering->has_backlog);) {
         Position before = delivered;
         if (!state_load_position(session->job->store, session->job->plan->name,

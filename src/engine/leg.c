@@ -151,8 +151,8 @@ static void list_after_inputs(Arena *arena, const Plan *plan, size_t node, bool 
         return;
     is_seen[node] = true;
     EACH_EDGE(plan, edge)
-    if (edge->to == node)
-        list_after_inputs(arena, plan, edge->from, is_seen, legs, count);
+        if (edge->to == node)
+            list_after_inputs(arena, plan, edge->from, is_seen, legs, count);
     const Node *head = &plan->nodes[node];
     if (head->driver->role != ROLE_SOURCE && (!ends_ways(head) || plan_is_plain(plan)))
         return;

@@ -104,7 +104,7 @@ static bool read_rows(Load *load, Error *err) {
 
 static void check_cadence(Pass *pass, int64_t start_ms) {
     const Plan *plan = pass->track->plan;
-    int64_t end_ms = clock_wall_us() / 1000;
+    int64_t end_ms = clock_wall_ms();
     for (const Node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
         if (node->driver->role != ROLE_SCHEDULE)
             continue;
@@ -130,7 +130,7 @@ static bool run(Load *load, Error *err) {
     *setup = (ReaderSetup){&flow->arena, node,
                            reader_driver_of(node)->has_database ? pass->reader : NULL,
                            pass->links->stop, warnings};
-    int64_t start_ms = clock_wall_us() / 1000;
+    int64_t start_ms = clock_wall_ms();
     atomic_store(&pass->memory->is_copying, true);
     event_set(pass->job->news);
     if (setup->db != NULL && !feed_begin(setup->db, NULL, pass->lock_sql, err))

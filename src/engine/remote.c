@@ -21,9 +21,7 @@ static bool has_books(Db *db, Arena *arena, bool *has, Error *err) {
 
 static bool check_held(const Track *track, Arena *arena, bool asked, const Rows *held, Error *err) {
     arena_free(arena);
-    return asked && (held->count == 1 ||
-                     error_set(err, ERR_FENCED, "another process has taken over pipeline %s",
-                               track->plan->name));
+    return asked && (held->count == 1 || error_fenced(err, track->plan->name));
 }
 
 bool remote_take_over(Db *db, const Track *track, const char *uid, int64_t token, Error *err) {

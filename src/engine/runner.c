@@ -183,7 +183,7 @@ static bool inputs_are_ready(const Runner *runner, size_t index) {
 static bool fire_schedule(Runner *runner, Arena *arena, Shift *shift, Error *err) {
     const Job *job = &runner->job;
     const json_t *schedule = json_object_get(shift->stint.leg->head->use, "schedule");
-    int64_t now_ms = clock_wall_us() / 1000;
+    int64_t now_ms = clock_wall_ms();
     LegRecord record = shift->record;
     if (schedule == NULL ||
         (record.fired_at_ms != 0 && schedule_next_ms(&(Config){schedule_driver.options, schedule},

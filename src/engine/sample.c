@@ -128,8 +128,8 @@ static bool sample_table(Sample *sample, Session *session, const Carried *carrie
 
 static bool begin_pools(Session *session, Error *err) {
     EACH_DESTINATION(session, to)
-    if (to->is_pool && !destination_examine(session, to, err))
-        return false;
+        if (to->is_pool && !destination_examine(session, to, err))
+            return false;
     if (findings_have_problem(&session->findings))
         return true;
     if (!state_save(session->job->lease, &session->state, err))
@@ -196,8 +196,8 @@ static bool run_session(Sample *sample, Session *session, Error *err) {
         if (!sample_table(sample, session, carried, err))
             return false;
     EACH_DESTINATION(session, to)
-    if (to->is_pool && !to->driver->copy_publish(to->sink, NULL, err))
-        return false;
+        if (to->is_pool && !to->driver->copy_publish(to->sink, NULL, err))
+            return false;
     return true;
 }
 
@@ -237,10 +237,25 @@ static bool sample_leg(Sample *sample, const Leg *leg, uint32_t number, Error *e
     return done;
 }
 
+/* By node. Nothing is read for a step whose rows go nowhere. */
+static const bool *find_used(Arena *arena, const Plan *plan) {
+    bool *is_used = ARENA_NEW(arena, bool, plan->node_count);
+    for (size_t i = 0; i < plan->node_count; i++)
+        is_used[i] = !node_gives_rows(&plan->nodes[i]);
+    for (bool has_grown = true; has_grown;) {
+        has_grown = false;
+        for (const Edge *edge = plan->edges; edge < plan->edges + plan->edge_count; edge++)
+            if (is_used[edge->to] && !is_used[edge->from])
+                has_grown = is_used[edge->from] = true;
+    }
+    return is_used;
+}
+
 /* A bare name or a pattern may be meant for any of several sources. */
 static void check_selectors(Sample *sample) {
     const Plan *plan = sample->plan;
     Arena *arena = sample->findings->arena;
+    const bool *is_used = find_used(arena, plan);
     for (const Edge *edge = plan->edges; edge < plan->edges + plan->edge_count; edge++) {
         const char *name = selector_name(arena, edge);
         bool is_fed = false;
@@ -249,7 +264,8 @@ static void check_selectors(Sample *sample) {
              other < plan->edges + plan->edge_count;
              other++)
             is_fed |= other->to == edge->to && plan->nodes[other->from].driver->role != ROLE_SOURCE;
-        if (edge->tables == NULL || is_fed || json_object_get(sample->taken, name) != NULL)
+        if (edge->tables == NULL || is_fed || !is_used[edge->to] ||
+            json_object_get(sample->taken, name) != NULL)
             continue;
         json_object_set_new(sample->taken, name, json_true());
         findings_at(sample->findings,

@@ -68,8 +68,8 @@ static bool set_aside(Writer *writer, Changes *changes, Error *err) {
 
 static bool has_uncommitted(const Session *session) {
     EACH_DESTINATION(session, to)
-    if (to->uncommitted)
-        return true;
+        if (to->uncommitted)
+            return true;
     return false;
 }
 
@@ -113,9 +113,9 @@ static int ms_until_commit(const Destination *to) {
 static bool slowest_is_due(const Session *session) {
     const Destination *slowest = NULL;
     EACH_DESTINATION(session, to)
-    if (to->uncommitted &&
-        (slowest == NULL || destination_interval_ms(to) > destination_interval_ms(slowest)))
-        slowest = to;
+        if (to->uncommitted &&
+            (slowest == NULL || destination_interval_ms(to) > destination_interval_ms(slowest)))
+            slowest = to;
     return slowest == NULL || ms_until_commit(slowest) == 0;
 }
 
@@ -220,8 +220,8 @@ static bool report_phase(Session *session, Error *err) {
     bool copying = session->copy != NULL || session->copy_is_put_off;
     size_t count = session->survey.table_count;
     EACH_DESTINATION(session, to)
-    if (to->is_pool)
-        to->owner.is_settled = !copying;
+        if (to->is_pool)
+            to->owner.is_settled = !copying;
     if (!copying && !destinations_index_views(session, err))
         return false;
     report_state(session->report, copying ? "copying" : "streaming", NULL);
@@ -238,7 +238,7 @@ static bool publish(Writer *writer, Destination *to, Error *err) {
     Refusals refusals = refusal_policy(&refuser);
     bool is_copied = false;
     EACH_TABLE_OF(to, carried)
-    is_copied |= carried->state->phase == PHASE_COPYING;
+        is_copied |= carried->state->phase == PHASE_COPYING;
     if (!is_copied)
         return true;
     if (!destinations_yield_store(session, err) || !lease_check(session->job->lease, err))
@@ -260,8 +260,8 @@ static bool go_live(Writer *writer, Error *err) {
         !replay_spool(writer, err))
         return false;
     EACH_DESTINATION(session, to)
-    if (!publish(writer, to, err))
-        return false;
+        if (!publish(writer, to, err))
+            return false;
     if (!commit(writer, COMMIT_DURABLY, err) || !destinations_flush(session, err))
         return false;
     EACH_TABLE(session, carried) {
@@ -349,7 +349,7 @@ static bool step(Writer *writer, bool *done, Error *err) {
     event_clear(&session->wake);
     int wait_ms = session->destination_count > 0 ? INT32_MAX : 0;
     EACH_DESTINATION(session, to)
-    wait_ms = ms_until_commit(to) < wait_ms ? ms_until_commit(to) : wait_ms;
+        wait_ms = ms_until_commit(to) < wait_ms ? ms_until_commit(to) : wait_ms;
     Parcel *parcel = reader_take(session->reader,
                                  wait_ms == 0 || session->copy != NULL || session->repair != NULL);
     if (!event_check_stop(session->abort, err) || (parcel && !write_parcel(writer, parcel, err)) ||

@@ -1,22 +1,12 @@
 /* Evaluates an expression once, over a row that is given as JSON. */
-#include <stdlib.h>
-
-#include "base/memory.h"
+#include "base/json.h"
 #include "expr/compile.h"
 #include "expr/dict.h"
 #include "expr/document.h"
 
-/* With all of each double's digits. */
-static const char *exact_text(Arena *arena, const json_t *json) {
-    char *dumped = memory_check(json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY));
-    const char *text = arena_strdup(arena, dumped);
-    free(dumped);
-    return text;
-}
-
 /* A map whose keys end in a NUL, with NULL columns for its nulls. */
 static Datum read_row(Eval *eval, const json_t *json) {
-    Datum row = datum_from_json(eval, slice_of(json ? exact_text(eval->arena, json) : "{}"));
+    Datum row = datum_from_json(eval, slice_of(json ? json_text(eval->arena, json) : "{}"));
     if (row.kind != KIND_MAP)
         return datum_failed(row) ? row : datum_error("the row is not a JSON object");
     const Dict *columns = row.dict;
@@ -48,7 +38,7 @@ const char *expr_json_text(Arena *arena, const json_t *json) {
     Arena scratch = {0};
     Eval eval = {.arena = &scratch};
     Buffer out = {0};
-    const char *text = exact_text(arena, json);
+    const char *text = json_text(arena, json);
     Datum value = datum_from_json(&eval, slice_of(text));
     if (!datum_failed(value) && datum_to_json(&eval, &out, value))
         text = arena_text(arena, buffer_slice(&out));

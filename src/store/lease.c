@@ -147,9 +147,7 @@ bool lease_acquire_for(const Holder *holder, Store *store, Arena *arena, const c
 static bool confirm(const Lease *lease, Db *db, Arena *arena, const char *sql, Error *err) {
     Rows held;
     return db_query(db, arena, sql, PARAMS(HELD(lease)), &held, err) &&
-           (held.count == 1 ||
-            error_set(err, ERR_FENCED, "another process has taken over pipeline %s",
-                      lease->pipeline));
+           (held.count == 1 || error_fenced(err, lease->pipeline));
 }
 
 bool lease_begin(const Lease *lease, Error *err) {

@@ -34,6 +34,25 @@ def test_append_keeps_the_rows_that_were_there(source, destination, pipeline, oc
 
 
 @into_sql
+def test_append_passes_over_a_truncate_and_no_change_beside_it(source, destination, pipeline):
+    tables = {"keyed": "n INTEGER PRIMARY KEY", "bag": "n INTEGER"}
+    for name, column in tables.items():
+        source.execute(f"CREATE TABLE {name} ({column}); ALTER TABLE {name} REPLICA IDENTITY FULL")
+        source.execute(f"INSERT INTO {name} VALUES (1), (2)")
+        destination.query(f"CREATE TABLE {name} ({column})")
+        destination.query(f"INSERT INTO {name} VALUES (500)")
+    pipeline.once("--on-full-load", "append")
+    source.execute(
+        "".join(f"INSERT INTO {t} VALUES (3); DELETE FROM {t} WHERE n = 1;" for t in tables)
+        + "TRUNCATE keyed, bag; INSERT INTO keyed VALUES (4); INSERT INTO bag VALUES (4)"
+    )
+    pipeline.once("--on-full-load", "append")
+    for name in tables:
+        assert destination.query(f"SELECT n FROM {name} ORDER BY n") == [(2,), (3,), (4,), (500,)]
+    assert pipeline.status()["substitutions"] == 2
+
+
+@into_sql
 def test_a_table_that_lacks_a_column_is_refused(source, destination, pipeline):
     create_items(source)
     destination.query("CREATE TABLE items (id INTEGER PRIMARY KEY, n INTEGER)")

@@ -174,6 +174,12 @@ def test_errors(program):
     expect_errors(program, cases)
 
 
+def test_a_rows_doubles_keep_every_digit(program):
+    row = {"x": 0.30000000000000004, "y": 0.1}
+    printed = program.run("eval", "[x, y]", "--row", json.dumps(row)).stdout
+    assert json.loads(printed) == list(row.values())
+
+
 def test_limits_are_above_real_use(program):
     cases = [
         ("(" * 200 + "n" + ")" * 200, 7),

@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import pytest
 
+from kit.manual import PAGES, code_blocks
 from support.paths import ROOT, fetched_server
 
 pytestmark = [pytest.mark.fault_points, pytest.mark.sanitized]
@@ -171,8 +172,7 @@ def test_csv(fuzz):
 
 
 def shown_in_docs(language):
-    text = "".join(path.read_text() for path in sorted(ROOT.glob("docs/*.md")))
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
+    return [block for page in PAGES for block in code_blocks(page, language)]
 
 
 def test_blueprint(fuzz):

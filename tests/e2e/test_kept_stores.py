@@ -22,7 +22,6 @@ from support.receiver import receiving
 from support.sql import PostgresSql, SqliteSql
 from support.workspaces import Workspace, feed, step, sync, target, view
 
-pytestmark = pytest.mark.unsanitized
 
 STORES = ROOT / "tests" / "stores"
 KINDS = ("sqlite", "postgres")
@@ -89,7 +88,7 @@ def define_blueprints(world, receiver):
     db.execute("CREATE TABLE sensor (entity text, ts timestamptz, heat double precision)")
     site.declare("items", twice="n * 2")
     limits = json.dumps({"cols": {"heat": {"hi": 50}}, "open_after": 4})
-    site.report("bucket", "add", "hot", "--table", "sensor", "--definition", limits)
+    world.program.run("bucket", "add", "hot", "--table", "sensor", "--definition", limits)
     (world.program.home / "rates.csv").write_text("id,rate\n1,0.5\n")
     lua = node("LuaTransform", script="function transform(r) r.half = r.twice / 2 return r end")
     gate = node("OnValueChange", watch=["label"])
@@ -136,7 +135,9 @@ def write(world, receiver):
     """Ends in a kill, with a copy, a message, a join's changes and a refused row all waiting."""
     db, shop, program = world.db, world.shop, world.program
     for name in ("shop", "copy", "reports", "store"):
-        shop.database.server.admin.execute(f"CREATE DATABASE {world.kind}_{name} STRATEGY file_copy")
+        shop.database.server.admin.execute(
+            f"CREATE DATABASE {world.kind}_{name} STRATEGY file_copy"
+        )
     world.depot.server.admin.execute(f"CREATE DATABASE {world.kind}")
     world.depot.execute("CREATE TABLE stock (id int PRIMARY KEY)")
     shop.execute(SHOP)
@@ -164,7 +165,7 @@ def write(world, receiver):
     wait_until_holds(daemon.run, db, "total", [(11,)])
     daemon.run.wait_for(lambda: db.has("scripted") and db.count("x_samples"), "the first runs")
     with world.reports.session() as cursor:
-        cursor.execute("BEGIN; LOCK joined")
+        cursor.execute("BEGIN; LOCK lines")
         world.change(2)
         for table in ("x_journal_entries", "x_outbox"):
             daemon.run.wait_for(lambda: db.count(table), f"a row in {table}")
@@ -177,8 +178,9 @@ def write(world, receiver):
 
 
 def copies(world):
-    listed = world.site.report("status")
-    return {s["id"]: [t["generation"] for t in s["tables"]] for s in listed if "slow" not in s["id"]}
+    """Less the half-done copy and the schedule, which go on to make more."""
+    listed = [s for s in world.site.report("status") if not s["id"].startswith(("slow", "total"))]
+    return {s["id"]: [table["generation"] for table in s["tables"]] for s in listed}
 
 
 def resume(world, receiver):
@@ -201,9 +203,9 @@ def resume(world, receiver):
         wait_until_holds(run, world.copy, table, query, f"{table}::text", shop)
     wait_until_holds(run, world.stock, "stock", [(n,) for n in span(1, 4)])
     joined = "SELECT l.id, status FROM lines l JOIN orders o ON o.id = order_id"
-    wait_until_holds(run, world.reports, "joined", joined, source=shop)
+    wait_until_holds(run, world.reports, "lines", joined, source=shop)
     tags = "SELECT id, jsonb_array_elements_text(tags) FROM orders"
-    wait_until_holds(run, world.reports, "tags", tags, "id, to_jsonb(tags) #>> '{}'", shop)
+    wait_until_holds(run, world.reports, "orders", tags, "id, to_jsonb(tags) #>> '{}'", shop)
 
     def nested():
         documents = world.site.report("view", "documents")
@@ -220,7 +222,7 @@ def resume(world, receiver):
     for name in ("lake", "flow"):
         program.run("verify", f"{name}-{world.kind}")
 
-    for org, count in (("default", len(notes["copies"]) + 1), ("research", 0)):
+    for org, count in (("default", len(notes["copies"]) + 2), ("research", 0)):
         client = daemon.client()
         client.headers = notes[org]
         assert len(client.items("/v1/pipelines")) == count
@@ -260,4 +262,6 @@ def test_this_versions_store_resumes(request, tmp_path):
 def test_the_present_format_is_kept(program):
     program.run("token", "create", "--scope", "pipelines:read")
     store = SqliteSql(program.state / "tailrace.db")
-    assert (STORES / f"format-{store.value('SELECT max(version) FROM x_migrations')}.tar.xz").exists()
+    assert (
+        STORES / f"format-{store.value('SELECT max(version) FROM x_migrations')}.tar.xz"
+    ).exists()

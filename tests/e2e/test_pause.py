@@ -85,3 +85,11 @@ def test_a_kept_slot_can_be_released_later_or_deleted(source, pipeline):
         assert source.slots() == source.publications() == []
         if command == "pause":
             pipeline.command("resume")
+
+
+@into("sqlite")
+def test_a_slot_that_is_gone_is_not_said_to_be_kept(pipeline):
+    pipeline.once()
+    pipeline.command("pause")
+    run = pipeline.command("pause", "--keep-slot")
+    assert "dropped" in run.stdout + run.stderr

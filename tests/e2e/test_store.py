@@ -52,7 +52,9 @@ def contents(program):
     command = ["sqlite3", program.state / "tailrace.db", ".dump"]
     if program.store:
         command = ["pg_dump", program.store]
-    return [line for line in subprocess.check_output(command).splitlines() if b"restrict " not in line]
+    return [
+        line for line in subprocess.check_output(command).splitlines() if b"restrict " not in line
+    ]
 
 
 @into("sqlite")

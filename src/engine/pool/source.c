@@ -203,7 +203,7 @@ static bool copier_read(Copier *copier, Batch *batch, Version version, bool *don
     JournalState state;
     copier->batch = batch;
     copier->version = version;
-    batch->time_ms = clock_wall_us() / 1000;
+    batch->time_ms = clock_wall_ms();
     for (*done = false; !*done && !batch_is_full(batch);)
         if (!tap_begin_reading(&copier->tap, copier->group->revision, &state, err) ||
             !store_end(copier->tap.store, copy_some(copier, done, err), err))

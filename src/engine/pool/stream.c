@@ -315,8 +315,8 @@ bool pool_stream_acknowledge(Stream *stream, Position durable, Error *err) {
     stream->trimmed_ms = now_ms;
     return tap_begin_writing(&stream->tap, err) &&
            store_end(stream->tap.store,
-                     journal_trim(&stream->tap.journal, (int64_t)durable,
-                                  clock_wall_us() / 1000 - KEPT_MS, &stream->tail, err),
+                     journal_trim(&stream->tap.journal, (int64_t)durable, clock_wall_ms() - KEPT_MS,
+                                  &stream->tail, err),
                      err);
 }
 

@@ -47,7 +47,9 @@ static SqlValue *make(SqlLexer *in, SqlForm form, const char *at) {
 }
 
 static void refuse_depth(SqlLexer *in) {
-    query_refuse(in->query, in->text.data, "an expression that is nested so deep", USE_MAP);
+    query_refuse(in->query, in->text.data,
+                 "an expression that is nested more than 64 deep, or chains 500 operations",
+                 USE_MAP);
 }
 
 static SqlValue *add(SqlLexer *in, SqlValue *value, SqlValue *operand) {

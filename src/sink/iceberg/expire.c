@@ -31,7 +31,7 @@ static int64_t keep_history(const IceTable *table, const json_t *ref, const json
     bool is_tag = text_equal(field_text(ref, "type"), "tag");
     int64_t fewest = setting(table, ref, "min-snapshots-to-keep", 1),
             age_ms = setting(table, ref, "max-snapshot-age-ms", -1);
-    int64_t now_ms = clock_wall_us() / 1000, replaced_ms = now_ms, oldest = 0;
+    int64_t now_ms = clock_wall_ms(), replaced_ms = now_ms, oldest = 0;
     for (int64_t count = 0; snapshot != NULL; snapshot = ice_parent_of(table, snapshot), count++) {
         bool is_wanted = age_ms >= 0 ? field_int(snapshot, "timestamp-ms") > now_ms - age_ms
                                      : count < KEPT_SNAPSHOTS && replaced_ms > now_ms - KEPT_MS;

@@ -203,7 +203,7 @@ static bool create_table(Catalog *catalog, const char *name, json_t *schema, jso
         "format-version", 2, "table-uuid",
         arena_printf(arena, "%.8s-%.4s-4%.3s-8%.3s-%.12s", id, id + 8, id + 12, id + 16, id + 20),
         "location", location, "last-sequence-number", 0, "last-updated-ms",
-        (json_int_t)(clock_wall_us() / 1000), "last-column-id",
+        (json_int_t)(clock_wall_ms()), "last-column-id",
         (json_int_t)json_array_size(json_object_get(schema, "fields")), "schemas", schema,
         "current-schema-id", 0, "partition-specs", "spec-id", 0, "fields", "default-spec-id", 0,
         "last-partition-id", 999, "sort-orders", "order-id", 0, "fields", "default-sort-order-id",
@@ -272,7 +272,7 @@ static bool commit(Catalog *catalog, const char *name, const json_t *loaded, jso
     json_t *metadata = json_deep_copy(json_object_get(loaded, "metadata")), *update;
     json_t *log = member(metadata, "metadata-log", json_array);
     const char *base = field_text(loaded, "metadata-location"), *folder = folder_of(catalog, name);
-    json_int_t last_ms = field_int(metadata, "last-updated-ms"), now_ms = clock_wall_us() / 1000;
+    json_int_t last_ms = field_int(metadata, "last-updated-ms"), now_ms = clock_wall_ms();
     size_t i;
     now_ms = now_ms > last_ms ? now_ms : last_ms + 1;
     json_array_foreach(updates, i, update)

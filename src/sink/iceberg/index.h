@@ -17,7 +17,7 @@
 
 #include "client/sqlite.h"
 
-enum { INDEX_MAX_STATEMENTS = 48 };
+enum { INDEX_MAX_STATEMENTS = 128 };
 
 typedef struct {
     Sqlite sqlite;

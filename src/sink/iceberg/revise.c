@@ -156,8 +156,7 @@ bool ice_revise(IceTable *table, Revision *revision, Error *err) {
     int64_t schema_id = revision->brings_schema
                             ? ice_add_schema_updates(table, table->schema, updates)
                             : table->schema_id;
-    int64_t now_ms = clock_wall_us() / 1000,
-            last_ms = field_int(table->metadata, "last-updated-ms");
+    int64_t now_ms = clock_wall_ms(), last_ms = field_int(table->metadata, "last-updated-ms");
     Mark *mark = &revision->mark;
     mark->token = sink->owner->token;
     mark->sequence = (int64_t)(field_count(table->metadata, "last-sequence-number") + 1);

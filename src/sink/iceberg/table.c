@@ -92,9 +92,7 @@ bool ice_load(IceTable *table, Error *err) {
 
 bool ice_check_token(const IceTable *table, Error *err) {
     const Owner *owner = table->sink->owner;
-    return read_mark(table).token <= owner->token ||
-           error_set(err, ERR_FENCED, "another process has taken over pipeline %s",
-                     owner->pipeline);
+    return read_mark(table).token <= owner->token || error_fenced(err, owner->pipeline);
 }
 
 bool ice_refresh(IceTable *table, Error *err) {

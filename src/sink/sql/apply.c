@@ -151,16 +151,19 @@ static bool starts_with_truncate(const Run *run) {
 }
 
 /* The tables of one TRUNCATE may refer to each other, so they are emptied together. It can span
- * runs: it is the end of this one, and the start of those that follow. */
+ * runs: it is the end of this one, and the start of those that follow, up to *end_run. */
 static bool truncate_from(SqlSink *sink, const Changes *changes, size_t first_run, size_t row,
-                          Error *err) {
+                          size_t *end_run, Error *err) {
     const Run *runs = changes->runs + first_run;
+    if (first_run < *end_run && row == runs[0].first_row)
+        return true;
     size_t count = 1;
     for (bool goes_on = row + 1 == runs[0].first_row + runs[0].row_count;
          goes_on && first_run + count < changes->run_count && starts_with_truncate(&runs[count]) &&
          needs_order(sink, runs[count].batch);
          count++)
         goes_on = runs[count].row_count == 1;
+    *end_run = first_run + count;
     return empty_tables(sink, runs, count, err);
 }
 
@@ -178,14 +181,15 @@ bool sql_write(Sink *base, const Changes *changes, Error *err) {
         if (!ordered[batch->table->index] && !apply_as_sets(sink, batch, err))
             return false;
     }
-    for (size_t i = 0; i < changes->run_count; i++) {
+    for (size_t i = 0, emptied = 0; i < changes->run_count; i++) {
         const Run *run = &changes->runs[i];
         if (!ordered[run->batch->table->index])
             continue;
         Applier to = applier_of(sink, run->batch);
         for (size_t row = run->first_row; row < run->first_row + run->row_count; row++)
-            if (!(run->batch->ops[row] == OP_TRUNCATE ? truncate_from(sink, changes, i, row, err)
-                                                      : apply_row(&to, run->batch, row, err)))
+            if (!(run->batch->ops[row] == OP_TRUNCATE
+                      ? truncate_from(sink, changes, i, row, &emptied, err)
+                      : apply_row(&to, run->batch, row, err)))
                 return false;
     }
     return sink->dialect->drain(sink, err);

@@ -100,7 +100,9 @@ const SqlDialect sql_dialect_postgres = {
     .span_sql = pg_sink_span_sql,
     .between_sql = pg_sink_between_sql,
     .scan_sql = "SET search_path = pg_catalog",
-    .begin_sql = "BEGIN; SET CONSTRAINTS ALL DEFERRED; " PG_PLAN_FREELY("off"),
+    /* As PG_PLAN_FREELY("off"), but with no query to plan for each transaction. */
+    .begin_sql = "BEGIN; SET CONSTRAINTS ALL DEFERRED; SET LOCAL enable_seqscan = off;"
+                 " SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off",
     .differs_sql = differs_sql,
     .overriding = "OVERRIDING SYSTEM VALUE ",
     .close = free_queue,

@@ -83,8 +83,7 @@ bool sql_inspect(Sink *base, Target *targets, size_t count, Findings *findings, 
 }
 
 static bool fenced(const SqlSink *sink, Error *err) {
-    return error_set(err, ERR_FENCED, "another process has taken over pipeline %s",
-                     sink->owner->pipeline);
+    return error_fenced(err, sink->owner->pipeline);
 }
 
 bool sql_check_token(const SqlSink *sink, Db *db, Error *err) {

@@ -77,8 +77,10 @@ static const char **list_headers(Poster *poster, const Message *first, const cha
     json_t *value;
     bool has_type = false;
     json_object_foreach(json_object_get(poster->secrets, "headers"), name, value) {
+        /* libcurl leaves out a header with nothing after its colon. */
+        const char *text = json_string_value(value);
         ARENA_PUSH(arena, lines, *count,
-                   arena_printf(arena, "%s: %s", name, json_string_value(value)));
+                   arena_printf(arena, "%s%s%s", name, text[0] ? ": " : ";", text));
         has_type |= strcasecmp(name, "Content-Type") == 0;
     }
     if (!has_type)

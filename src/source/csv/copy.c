@@ -16,7 +16,7 @@ Copier *csv_copier_open(Source *base, Error *err) {
     const CsvConnection *connection = (CsvConnection *)base;
     Copier *copier = memory_zeroed(sizeof *copier);
     copier->owner = connection->owner;
-    copier->time_ms = connection->snapshot_ms ? connection->snapshot_ms : clock_wall_us() / 1000;
+    copier->time_ms = connection->snapshot_ms ? connection->snapshot_ms : clock_wall_ms();
     return copier;
 }
 

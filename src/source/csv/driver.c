@@ -127,7 +127,7 @@ static bool compare(Source *base, Arena *arena, const char *origin, const Table 
 static bool snapshot(Source *base, const Table *const *tables, size_t table_count, bool restart_log,
                      Position *position, Error *err) {
     (void)tables, (void)table_count, (void)restart_log, (void)err;
-    ((CsvConnection *)base)->snapshot_ms = clock_wall_us() / 1000;
+    ((CsvConnection *)base)->snapshot_ms = clock_wall_ms();
     *position = 1;
     return true;
 }

@@ -4,6 +4,8 @@
 #include "source/mysql/charsets.h"
 #include "source/mysql/columns.h"
 
+#define MY_RECOPY_HINT "Run `tailrace recopy` to go on from the table as it is now."
+
 /* The server's numbers for types. The two compressed ones are MariaDB's. */
 typedef enum {
     LOGGED_TINY = 1,

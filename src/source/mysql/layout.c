@@ -175,7 +175,8 @@ static void settle_kind(MyField *field) {
 }
 
 static bool malformed(Error *err) {
-    return error_set(err, ERR_DATA, "its table map in the binlog is malformed");
+    error_set(err, ERR_DATA, "its table map in the binlog is malformed");
+    return error_hint(err, MY_RECOPY_HINT);
 }
 
 static bool read_fields(MyLayout *layout, Slice description, Error *err) {

@@ -24,7 +24,8 @@ static bool has_bit(Slice bits, size_t index) {
 }
 
 static bool malformed(Error *err) {
-    return error_set(err, ERR_DATA, "its rows in the binlog are malformed");
+    error_set(err, ERR_DATA, "its rows in the binlog are malformed");
+    return error_hint(err, MY_RECOPY_HINT);
 }
 
 static bool read_presence(Reader *reader, Presence *presence, Error *err) {
@@ -82,7 +83,7 @@ static bool note_outcome(const Reader *reader, size_t index, MyOutcome outcome, 
                                   (size_t)layout->fields[index].column, outcome, is_new, err);
     error_set(err, ERR_DATA, "the binlog has a malformed value of the column \"%s\"",
               layout->names[index]);
-    return error_hint(err, "Run `tailrace recopy` to go on from the table as it is now.");
+    return error_hint(err, MY_RECOPY_HINT);
 }
 
 /* diffs is empty, or has a bit for each JSON field. */

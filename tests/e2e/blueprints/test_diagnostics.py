@@ -276,3 +276,9 @@ def test_a_folder_stands_for_its_json_files(site, program, items):
 def test_a_missing_path_is_named(site, program, command):
     assert "absent.json" in program.run(command, "absent.json", status=1).stderr
     assert_explained(program.run(command, status=2))
+
+
+def test_publish_prints_its_diagnostics_as_json(program):
+    write(program, chain("bad", trigger("t"), keep("1 +"), sink("s")), "bad.json")
+    verdict = json.loads(program.run("publish", "bad.json", "--json", status=1).stdout)
+    assert "dsl.illegal-expression" in [each["code"] for each in verdict["diagnostics"]]

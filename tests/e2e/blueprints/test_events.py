@@ -15,6 +15,7 @@ from blueprints.kit import (
     ids,
     insert_items,
     on_postgres,
+    on_sqlite,
     span,
     wait_until_holds,
 )
@@ -141,6 +142,20 @@ def test_a_dead_letter_of_an_emptied_table_can_be_replayed(site, db, program, it
     site.once(INBOX | {"error_policy": "dead_letter"})
     db.execute("DELETE FROM archive WHERE id = 0")
     assert db.count("archive") == 9
+    program.run("dead-letters", "inbox", "--replay")
+    assert_holds(db, "archive", rows)
+
+
+@on_sqlite
+def test_untyped_text_is_replayed_as_text(site, db, program):
+    rows = list(enumerate(["007", "null", "true", "1.50", "", 7, 1.5]))
+    db.execute(
+        "CREATE TABLE items (id integer PRIMARY KEY, v)",
+        "CREATE TABLE archive (id integer PRIMARY KEY, v CHECK (id < 0))",
+        f"INSERT INTO items VALUES {', '.join(map(repr, rows))}",
+    )
+    site.once(INBOX | {"error_policy": "dead_letter"})
+    db.execute("DROP TABLE archive; CREATE TABLE archive (id integer PRIMARY KEY, v)")
     program.run("dead-letters", "inbox", "--replay")
     assert_holds(db, "archive", rows)
 

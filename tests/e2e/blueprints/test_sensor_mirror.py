@@ -8,15 +8,12 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from blueprints.kit import assert_holds, feeds, wait_until_holds
+from kit.manual import code_blocks
 from kit.marks import needs_shared
 from support.blueprints import PIPELINES_PAGE, printed_sensor_mirror
 from support.paths import ROOT
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-
-
-def code_blocks(path, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def calculated(db):

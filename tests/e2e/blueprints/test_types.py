@@ -92,6 +92,8 @@ CASTS = {
         ("text", "'2024-02-29 17:45:00+05:45'", NOON),
         ("text", "'2023-02-29T12:00:00Z'", REFUSED),
         ("text", "'yesterday'", REFUSED),
+        ("text", "'2024-02-29 24:59:59'", REFUSED),
+        ("text", "'2024-02-29 12:00:00-Z'", REFUSED),
         ("float8", "1e300", REFUSED),
     ],
     "date": [
@@ -308,3 +310,11 @@ def test_loose_sqlite_columns_get_the_postgres_type_that_they_suggest(site, db, 
     row = (Decimal("1.5"), NOON.date(), NOON, "7", True, "[1]", "\\x00ff", 0.1)
     columns = "amount, day, moment, bare, flag, doc::text, bytes::text, r"
     assert_holds(other_postgres, "out", [row, row], columns)
+
+
+@on_sqlite
+def test_text_that_becomes_a_decimal_loses_needless_marks(site, db):
+    db.execute("CREATE TABLE t (v text); INSERT INTO t VALUES ('007.50'), ('-00.5'), ('5.')")
+    cast = field_map({"from": "v", "type": "decimal"})
+    site.once(chain("cast", trigger("t"), cast, sink("out")))
+    assert_holds(db, "out", [("7.50",), ("-0.5",), ("5",)], "v")

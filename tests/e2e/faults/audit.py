@@ -84,7 +84,11 @@ class Audit:
         """No inspection runs meanwhile, so none has to tell a lost answer from a wrong one."""
         with self._lock, server.down(crash):
             # PostgreSQL may lose commits that no checkpoint has waited for. Those come again.
-            if crash and server is getattr(self.destination, "server", None) and not is_clickhouse(self.pipeline):
+            if (
+                crash
+                and server is getattr(self.destination, "server", None)
+                and not is_clickhouse(self.pipeline)
+            ):
                 self._counters, self._deleted, self._entries_held = {}, set(), 0
 
     def barrier(self, run):

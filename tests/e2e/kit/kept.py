@@ -45,7 +45,7 @@ class Postgres(postgres.PostgresServer, _Kept):
             return
         shutil.move(self.kept, data)
         if self._account:
-            subprocess.run(["chown", "-R", f"{self._account.pw_uid}:", self.folder], check=True)
+            subprocess.run(["chown", "-R", self._account.pw_name, self.folder], check=True)
 
 
 class MariaDb(mysql.MySqlServer, _Kept):

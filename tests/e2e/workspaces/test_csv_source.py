@@ -76,6 +76,14 @@ def test_bad_records_follow_the_policy(work, reports, policy):
     assert sorted(places) == ([f"{path}:3", f"{path}:4"] if policy == "dead_letter" else [])
 
 
+def test_a_bad_record_is_set_aside_though_its_files_name_is_no_utf8(work):
+    save(work, "caf\udce9.csv", BAD)
+    load(work, "*.csv", KEYED, {"types": {"n": "integer"}}, "dead_letter")
+    work.once()
+    places = [each["key"]["place"].rpartition("/")[2] for each in work.report("dead-letters")]
+    assert sorted(places) == ["caf?.csv:3", "caf?.csv:4"]
+
+
 def test_a_row_without_its_key_is_a_bad_row(work, reports):
     save(work, "in.csv", "id,n\n1,1\n,2\n")
     load(work, "in.csv", KEYED, policy="skip")

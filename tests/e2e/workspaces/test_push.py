@@ -7,7 +7,7 @@ import pytest
 
 from kit.faults import crash_at
 from support.receiver import PATH
-from support.workspaces import step
+from support.workspaces import resource, step
 from workspaces.outputs import ORDERS, push_to
 
 
@@ -159,3 +159,19 @@ def test_a_refused_change_follows_the_error_policy(work, shop, receiver):
     work.command("dead-letters", "--replay")
     work.once()
     assert (sorted(receiver.ids()), work.report("dead-letters")) == ([2, 4, 5], [])
+
+
+def test_a_rollback_leaves_each_push_its_own_address(work, shop, receiver):
+    for name in "ab":
+        config = {"url": f"{receiver.url}/{name}", "headers": {"X-Empty": ""}}
+        work.write(resource("source", name, connector="webhook", config=config))
+    serve = {"from": "some", "push": [{"source": name} for name in "ab"]}
+    for expr in ("after.id == 1", "after.id == 2"):
+        work.define("shop", step("filter", "some", "orders", expr=expr), serve=serve)
+        work.publish()
+    work.command("rollback", "1")
+    daemon = work.program.start("serve", "--listen", "127.0.0.1:0")
+    daemon.wait_for(lambda: receiver.ids() == [1, 1], "both pushes")
+    assert sorted(request.path[-1] for request in receiver.requests) == ["a", "b"]
+    assert [request.headers["X-Empty"] for request in receiver.requests] == ["", ""]
+    daemon.stop()

@@ -60,4 +60,5 @@ def test_a_salt_is_used_and_never_shown(work, shop, reports):
         hashed = hashlib.sha256(f"{salt}a".encode()).hexdigest()
         assert reports.query("SELECT body FROM orders") == [(hashed,)]
     assert [edition["version"] for edition in work.report("history")] == [1, 2]
+    assert "digest" not in work.command("history", "--json").stdout
     assert (work.folder / "also.db").exists()
