@@ -36,7 +36,8 @@ def test_many_tables_are_written_side_by_side_and_a_failure_loses_nothing(source
     for number, table in enumerate(tables):
         key = "PRIMARY KEY" if number % 2 else ""
         source.execute(
-            f"CREATE TABLE {table} (id int {key}, n int); ALTER TABLE {table} REPLICA IDENTITY FULL;"
+            f"CREATE TABLE {table} (id int {key}, n int);"
+            f" ALTER TABLE {table} REPLICA IDENTITY FULL;"
             f" INSERT INTO {table} SELECT g, {number} FROM generate_series(1, 20) g"
         )
     with Proxy(pipeline.destination.server.port) as proxy:

@@ -57,7 +57,8 @@ def kinds(source):
     )
     return (
         "INSERT INTO t VALUES (true, 1, 1, 1, 0.5, 'NaN', '2024-02-29', '24:00', '0044-03-15 BC',"
-        " 'infinity', -12345.678, gen_random_uuid(), '\\x00ff', 'Zoë', '[1]', '{\"a\": 1}', '1 day');"
+        " 'infinity', -12345.678, gen_random_uuid(), '\\x00ff', 'Zoë', '[1]', '{\"a\": 1}',"
+        " '1 day');"
         " INSERT INTO t (c2, c10) VALUES (2, 'NaN')"
     )
 

@@ -61,7 +61,9 @@ int main(int count, char **arguments) {
     __sanitizer_set_death_callback(save_input);
     Arena arena = {0}, scratch = {0};
     glob_t files;
-    FUZZ_EXPECT(glob(arena_printf(&arena, "%s/*", arguments[count - 1]), 0, NULL, &files) == 0);
+    if (glob(arena_printf(&arena, "%s/*", arguments[count - 1]), 0, NULL, &files) != 0 ||
+        files.gl_pathc == 0)
+        abort();
     Slice *inputs = ARENA_NEW(&arena, Slice, files.gl_pathc);
     for (size_t i = 0; i < files.gl_pathc; i++) {
         current = inputs[i] = read_file(&arena, files.gl_pathv[i]);

@@ -126,7 +126,8 @@ def test_three_daemons_lose_nothing_and_stay_flat(
     db.execute(
         f"CREATE TABLE counters {ITEMS}; {insert_items(1, 20, 'counters')}",
         "CREATE TABLE entries (id int PRIMARY KEY)",
-        "CREATE TABLE labels (label text PRIMARY KEY); INSERT INTO labels SELECT label FROM counters",
+        "CREATE TABLE labels (label text PRIMARY KEY)",
+        "INSERT INTO labels SELECT label FROM counters",
     )
     log = {"mode": "append", "columns": named("id")}
     mirrors = [(db, "near"), (db, "keyed"), (db, "chained"), (other_postgres, "far")]

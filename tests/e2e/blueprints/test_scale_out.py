@@ -1,18 +1,13 @@
 """Several daemons on one PostgreSQL store."""
 
-import itertools
-import random
 import shutil
 import signal
-import time
-from collections import Counter
 from contextlib import ExitStack
 
 import pytest
 
 from blueprints.kit import (
     AUDITED,
-    ITEMS,
     LONG_LEASE,
     SHORT_LEASE,
     assert_holds,
@@ -23,7 +18,6 @@ from blueprints.kit import (
     ids,
     insert_items,
     ledger,
-    named,
     on_postgres,
     owned_by,
     span,
@@ -31,11 +25,8 @@ from blueprints.kit import (
     wait_until_shared,
 )
 from faults.probes import CAUSES, UPDATE, in_full, wait_until_released
-from support.background import repeating
-from support.blueprints import chain, graph, sink, trigger
-from support.program import Run
+from support.blueprints import chain, sink, trigger
 from support.sql import PostgresSql
-from support.waiting import wait_until
 
 pytestmark = on_postgres
 
