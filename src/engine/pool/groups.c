@@ -147,7 +147,7 @@ static void put_field(const Inputs *inputs, Group *group, Tree *tree, Column col
     size_t index = found < 0 ? table_put_column(inputs->arena, table, column) : (size_t)found;
     while (tree->field_count <= index)
         ARENA_PUSH(inputs->arena, tree->fields, tree->field_count, (Field){0});
-    bool is_shared = found >= 0 && tree != group->trees;
+    bool is_shared = found >= 0 && index < table->column_count && tree != group->trees;
     const char *held = is_shared ? table->columns[index].sql_type : "";
     if (is_shared && !widen(&table->columns[index], &column)) {
         findings_at(inputs->findings, "dsl.composition", inputs->node->path,

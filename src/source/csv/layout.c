@@ -63,6 +63,9 @@ static bool take_sample(const CsvSource *source, const CsvFile *file, Sample *sa
             sample->records[sample->count++] = outline_of(record);
             size_bytes += record->text.size_bytes;
         }
+        /* A line that is too long may go on for any length. */
+        if (record->fault != NULL && record->text.size_bytes > (size_t)CSV_MAX_ROW_MIB << 19)
+            break;
     }
     csv_records_close(&records);
     return going;
