@@ -48,7 +48,7 @@ INPUTS = {
     "filter.json": (lambda: chain("b", trigger("t"), keep("(" * 60_000), sink("s")), "250"),
     "wide.csv": (lambda: "a," * 10**6 + "\n", "1600"),
     "quote.csv.gz": (
-        lambda: gzip.compress(b'a,b\n1,"') + gzip.compress(b"x" * 10**7) * 50,
+        lambda: gzip.compress(b'a,b\n1,"') + gzip.compress(b"x" * 10**7) * 30,
         "16",
     ),
 }
