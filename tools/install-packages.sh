@@ -17,7 +17,8 @@ console="chromium fonts-inter zbar-tools prometheus"
 # The package's tests read its man page, press Tab in zsh, and have systemd judge the unit.
 shipping="groff-base systemd zsh curl xz-utils"
 format="clang-format black"
-lint="clang-tidy flake8 mypy python3-typeshed shellcheck"
+# The fuzzers include a header of the sanitizers, which clang-tidy finds in clang's runtime.
+lint="clang-tidy libclang-rt-dev flake8 mypy python3-typeshed shellcheck"
 
 # Debian's npm conflicts with other builds of Node.js, so any npm on PATH will do.
 npm="npm ca-certificates"
