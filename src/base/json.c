@@ -59,7 +59,6 @@ uint64_t json_hash(const json_t *json, uint64_t seed) {
 const char *json_pretty(Arena *arena, const json_t *json) {
     char *dumped = dump(json, JSON_INDENT(2));
     const char *text = arena_printf(arena, "%s\n", dumped ? dumped : "");
-
     free(dumped);
     return text;
 }

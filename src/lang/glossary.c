@@ -67,14 +67,9 @@ static void add_keys(Glossary *glossary, const Key *keys) {
 }
 
 static void add_connector(Glossary *glossary, const Connector *connector) {
-    const Driver *drivers[] = {loader_driver(connector->reader), loader_driver(connector->writer)};
     begin(glossary, 2, connector->name);
     add_keys(glossary, connector->keys);
-    for (size_t i = 0; i < COUNT_OF(drivers); i++)
-        for (const Option *option = drivers[i] ? drivers[i]->options : NULL; option && option->name;
-             option++)
-            if (connector_takes_option(drivers[i], option->name))
-                add_option(glossary, "", option);
+    add_options(glossary, connector_options(glossary->arena, connector));
 }
 
 const Section *glossary_make(Arena *arena, size_t *count) {

@@ -201,13 +201,8 @@ static json_t *of_form(Maker *maker, const Form *form) {
 
 /* Offline none of its keys is required, and any other passes. */
 static json_t *of_config(Maker *maker, const Connector *connector) {
-    const Driver *drivers[] = {loader_driver(connector->reader), loader_driver(connector->writer)};
     json_t *config = new_object(false);
-    for (size_t i = 0; i < COUNT_OF(drivers); i++)
-        for (const Option *option = drivers[i] ? drivers[i]->options : NULL; option && option->name;
-             option++)
-            if (connector_takes_option(drivers[i], option->name))
-                add_options(maker, config, (const Option[]){*option, {0}}, true);
+    add_options(maker, config, connector_options(&maker->arena, connector), true);
     for (const Key *key = connector->keys; key != NULL && key->name != NULL; key++) {
         size_t count;
         const char **names = form_list_choices(&maker->arena, key->name, &count);

@@ -47,6 +47,8 @@ extern const Connector connectors[]; /* ends with a NULL name */
 const char *connector_list(Arena *arena, bool to_read);
 /* Whether a config may give that option of the driver, which may be NULL. */
 bool connector_takes_option(const Driver *driver, const char *key);
+/* Those of its drivers that a config may give. Ends with a NULL name. */
+const Option *connector_options(Arena *arena, const Connector *connector);
 
 /* source.c */
 Connection *connection_read(Loader *loader, const Tree *tree);

@@ -169,3 +169,16 @@ bool connector_takes_option(const Driver *driver, const char *key) {
     return driver != NULL && option_find(driver->options, key) != NULL &&
            !form_is_choice("topic|format", key);
 }
+
+const Option *connector_options(Arena *arena, const Connector *connector) {
+    const Driver *drivers[] = {loader_driver(connector->reader), loader_driver(connector->writer)};
+    Option *taken = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(drivers); i++)
+        for (const Option *option = drivers[i] ? drivers[i]->options : NULL; option && option->name;
+             option++)
+            if (connector_takes_option(drivers[i], option->name))
+                ARENA_PUSH(arena, taken, count, *option);
+    ARENA_PUSH(arena, taken, count, (Option){0});
+    return taken;
+}
