@@ -31,6 +31,9 @@ endif()
 
 if(TAILRACE_SANITIZE)
   add_compile_definitions(TAILRACE_FAULTS)
+  # Relocating the sanitizers' tables would be half of the time that a short command takes.
+  add_compile_options(-fno-pie -g1)
+  add_link_options(-no-pie)
 endif()
 
 find_package(Threads REQUIRED)

@@ -24,7 +24,7 @@ playground:
 
 test:
 	@$(NEED) test
-	@$(PYTHON) tools/run_tests.py
+	@$(PYTHON) tools/run_tests.py $(ARGS)
 
 test-all:
 	@$(NEED) test

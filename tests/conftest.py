@@ -17,6 +17,7 @@ from support.paths import DEFAULT_BINARY
 from support.pipeline import Pipeline
 from support.postgres import TEST_SETTINGS, PostgresServer, find_programs, major_version
 from support.program import Program
+from support.turns import take_turns
 
 pytest.register_assert_rewrite("kit", "faults", "blueprints", "mysql", "iceberg", "console")
 
@@ -28,6 +29,7 @@ def pytest_addoption(parser):
     parser.addoption("--postgres", help="a version from conda-forge, in place of Debian's")
     parser.addoption("--mysql", default=mysql.DEFAULT_MYSQL_VERSION, help="a version of MySQL")
     parser.addoption("--full", action="store_true", help="use full sizes, and run the long tests")
+    parser.addoption("--turn", type=int, help="run each case on one of its servers, chosen by this")
     parser.addoption("--seed", type=int, default=1, help="varies workloads and kill moments")
     parser.addoption("--kills", type=int, help="how many kills the soak tests share")
     parser.addoption("--minutes", type=float, default=0, help="how long the three daemons run")
@@ -48,8 +50,11 @@ def pytest_collection_modifyitems(config, items):
             and all(version >= mark.args[0] for mark in item.iter_markers("postgres_from"))
         )
 
-    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
-    items[:] = filter(applies, items)
+    kept = list(filter(applies, items))
+    if config.getoption("turn") is not None:
+        kept = take_turns(kept, config.getoption("turn"))
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
     for item in items:
         if item.path.parent == FAULT_TESTS and not item.get_closest_marker("unsanitized"):
             item.add_marker(pytest.mark.sanitized)

@@ -98,26 +98,31 @@ def heading(text: str) -> None:
     print(f"\n== {text}", flush=True)
 
 
-def run_all(full: bool, postgres_versions: list[str], mysql_versions: list[str]) -> Tally:
+def run_all(options: argparse.Namespace) -> Tally:
     total = Tally()
-    for build in BUILDS:
+    for place, build in enumerate(BUILDS):
+        # Linking the unit tests with optimisation takes minutes.
+        has_units = build is not OPTIMISED or options.full or options.every_server
         heading(f"{build.name}: build")
-        if subprocess.call([ROOT / "tools" / "build.sh", build.name]) != 0:
+        targets = [] if has_units else ["tailrace"]
+        if subprocess.call([ROOT / "tools" / "build.sh", build.name, *targets]) != 0:
             return total + Tally(failed=1)
-        heading(f"{build.name}: unit tests")
-        total += run_unit_tests(build)
+        if has_units:
+            heading(f"{build.name}: unit tests")
+            total += run_unit_tests(build)
         heading(f"{build.name}: end-to-end tests")
-        if build is OPTIMISED and not full:  # the sanitizers' build runs all the others
+        if build is OPTIMISED and not options.full:  # the sanitizers' build runs all the others
             build = replace(build, markers="unsanitized")
-        total += run_end_to_end_tests(build, build.name, ["--full"] if full else [])
+        turns = [] if options.every_server else [f"--turn={options.turn + place}"]
+        total += run_end_to_end_tests(build, build.name, ["--full"] if options.full else turns)
     every_test = replace(OPTIMISED, markers="")
-    for version in postgres_versions:
+    for version in options.postgres:
         heading(f"PostgreSQL {version}: end-to-end tests")
         total += run_end_to_end_tests(every_test, f"postgres-{version}", [f"--postgres={version}"])
-    for version in mysql_versions:
+    for version in options.mysql:
         heading(f"MySQL {version}: end-to-end tests")
-        options = [f"--mysql={version}", "tests/e2e/mysql"]
-        total += run_end_to_end_tests(every_test, f"mysql-{version}", options)
+        chosen = [f"--mysql={version}", "tests/e2e/mysql"]
+        total += run_end_to_end_tests(every_test, f"mysql-{version}", chosen)
     return total
 
 
@@ -136,6 +141,8 @@ def run_soak(options: list[str]) -> Tally:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="use full sizes")
+    parser.add_argument("--turn", type=int, default=0, help="which server each case runs on")
+    parser.add_argument("--every-server", action="store_true", help="run each case on all of them")
     parser.add_argument("--postgres", nargs="+", default=[], help="further server versions")
     parser.add_argument("--mysql", nargs="+", default=[], help="further versions of MySQL")
     parser.add_argument(
@@ -158,7 +165,7 @@ def main() -> int:
 
     RESULTS.mkdir(parents=True, exist_ok=True)
     if options.soak is None:
-        total = run_all(options.full, options.postgres, options.mysql)
+        total = run_all(options)
     else:
         total = run_soak(options.soak)
     if os.environ.get("CI") == "true":

@@ -1,5 +1,7 @@
 """A throwaway PostgreSQL server and the databases in it."""
 
+import hashlib
+import hmac
 import itertools
 import os
 import pwd
@@ -7,6 +9,7 @@ import re
 import shutil
 import signal
 import subprocess
+from base64 import b64encode
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -51,6 +54,15 @@ def major_version(programs: Path) -> int:
     return int(re.findall(r"\d+", banner)[0])
 
 
+def _quick_verifier(password: str) -> str:
+    """SCRAM with one round. The usual 4,096 would be a tenth of the time that the tests take."""
+    salt = os.urandom(16)
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
+    stored = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
+    parts = (salt, stored, hmac.digest(salted, b"Server Key", "sha256"))
+    return "SCRAM-SHA-256$1:{}${}:{}".format(*(b64encode(part).decode() for part in parts))
+
+
 def _copy_folder(old: Path, new: Path) -> None:
     """Keeps the owner, which shutil does not."""
     subprocess.run(["cp", "--archive", old, new], check=True)
@@ -84,7 +96,8 @@ class PostgresServer(Server):
 
     def _initialise(self) -> None:
         password_file = self.folder / "password"
-        password_file.write_text(self.password)
+        is_for_tests = TEST_SETTINGS.items() <= self._settings.items()
+        password_file.write_text(_quick_verifier(self.password) if is_for_tests else self.password)
         if self._account:
             for path in (self.folder, password_file):
                 os.chown(path, self._account.pw_uid, self._account.pw_gid)

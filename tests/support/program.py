@@ -15,7 +15,7 @@ T = TypeVar("T")
 # Reports go to standard error, since gcc's UBSan ignores log_path when ASan is linked too.
 _SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|runtime error:")
 _SANITIZER_OPTIONS = {
-    "ASAN_OPTIONS": "detect_stack_use_after_return=1",
+    "ASAN_OPTIONS": "detect_stack_use_after_return=1:quarantine_size_mb=64",
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "second_deadlock_stack=1:atexit_sleep_ms=0",
 }
