@@ -15,6 +15,10 @@ static bool adopt_rows(Session *session, const Carried *carried, Error *err) {
     if (state->fill == FILL_EMPTY && carried->target->has_rows && rows_are_foreign &&
         (is_partial || !carried_setting_is(session, carried, "on_full_load", "fail")))
         state->fill = clears ? FILL_REPLACE : FILL_APPEND;
+    if (state->fill == FILL_REPLACE && carried->target->was_joined) {
+        state->fill = FILL_APPEND;
+        state->phase = state->phase == PHASE_COPYING ? PHASE_PENDING : state->phase;
+    }
     if (state->fill == FILL_APPEND && state->phase == PHASE_PENDING && clears)
         state->fill = FILL_REPLACE;
     if (carried_appends(carried) || carried_skips_copy(session, carried))

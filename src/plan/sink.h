@@ -40,6 +40,7 @@ typedef struct {
     bool copy_survives; /* the rows that an unfinished copy wrote are still there */
 
     /* Set by attach, which may also bring the above up to date. */
+    bool was_joined;               /* another pipeline has appended to the rows that we put there */
     uint32_t published_generation; /* of the last copy_publish that committed; 0 if unknown */
 
     bool needs_copy;        /* altering could not give the rows that it holds their right values */

@@ -6,6 +6,7 @@ from kit.items import change_items, create_items
 from kit.marks import into, into_sql
 from kit.reports import assert_refused
 from support.destinations.sqlite import SqliteDestination
+from support.pipeline import Pipeline
 
 
 @pytest.fixture
@@ -31,6 +32,32 @@ def test_append_keeps_the_rows_that_were_there(source, destination, pipeline, oc
         pipeline.once("--on-full-load", "append")
         assert destination.query(everything) == [*source.query(everything), (500, "foreign", 0)]
         change_items(source)
+
+
+@into_sql
+def test_two_shards_share_a_table_and_neither_removes_the_other_s_rows(
+    source, source_server, destination, program, pipeline
+):
+    def ids():
+        return [id for id, in destination.query("SELECT id FROM t ORDER BY id")]
+
+    table = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES "
+    source.execute(table + "(1)")
+    with source_server.database() as shard:
+        shard.execute(table + "(100)")
+        with pipeline.streaming() as run:
+            Pipeline(program, shard, destination, "second").once("--on-full-load", "append")
+            source.execute("TRUNCATE t; INSERT INTO t VALUES (2)")
+            run.wait_for(lambda: 2 in ids(), "the row after the truncate")
+        assert ids() == [1, 2, 100] and pipeline.status()["substitutions"] == 1
+        pipeline.command("recopy")
+        assert "removes no old row" in pipeline.once().stderr
+        assert ids() == [1, 2, 100]
+
+        pipeline.command("recopy")
+        pipeline.sync("--on-full-load", "clear")
+        source.execute("TRUNCATE t")
+        pipeline.sync()
 
 
 @into_sql

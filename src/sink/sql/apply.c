@@ -31,19 +31,23 @@ static bool passes_over_truncates(const Applier *to) {
 
 static bool empty_tables(SqlSink *sink, const Run *runs, size_t count, Error *err) {
     const char **statements = ARENA_NEW(&sink->scratch, const char *, count);
+    if (!sink->dialect->drain(sink, err))
+        return false;
     /* Not TRUNCATE, after which a reader with an older snapshot sees an empty table. */
     size_t statement_count = 0;
     for (size_t i = 0; i < count; i++) {
         Applier to = applier_of(sink, runs[i].batch);
-        if (passes_over_truncates(&to))
+        if (passes_over_truncates(&to)) {
             target_count_truncate(to.table->target);
-        else
-            statements[statement_count++] =
-                arena_printf(&sink->scratch, "DELETE FROM %s", to.relation->from);
+            continue;
+        }
+        if (!sql_check_unjoined(sink, to.table, err))
+            return false;
+        statements[statement_count++] =
+            arena_printf(&sink->scratch, "DELETE FROM %s", to.relation->from);
     }
     fault_point("before_truncate");
-    bool emptied = sink->dialect->drain(sink, err) &&
-                   sink->dialect->run_together(sink, statements, statement_count, err);
+    bool emptied = sink->dialect->run_together(sink, statements, statement_count, err);
     fault_point("after_truncate");
     return emptied;
 }

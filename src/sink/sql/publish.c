@@ -97,6 +97,7 @@ static bool refill_existing(SqlSink *sink, const Refusals *refusals, Error *err)
         if (!is_refilled(table))
             continue;
         if ((kind == FILL_EMPTY && !check_still_empty(sink, table, err)) ||
+            (kind == FILL_REPLACE && !sql_check_unjoined(sink, table, err)) ||
             (table->target->needs_rebuild && !rebuild(sink, table, err)))
             return false;
         if (kind == FILL_REPLACE)

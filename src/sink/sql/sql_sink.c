@@ -187,7 +187,8 @@ bool sql_attach(Sink *base, Position *position, Error *err) {
     Findings repeated = {.arena = &sink->scratch};
     if (!open_books(sink, true, &found, err) || !take_over(sink, position, err) ||
         !settle(sink, err) || !sql_rename_tables(sink, err) ||
-        !sink->dialect->inspect(sink, &repeated, err) || !read_copies(sink, &copies, err))
+        !sink->dialect->inspect(sink, &repeated, err) || !read_copies(sink, &copies, err) ||
+        !sql_read_notices(sink, err))
         return false;
     for (size_t row = 0; row < copies.count; row++) {
         Target *target = NULL;
@@ -253,7 +254,7 @@ bool sql_release(Sink *base, Error *err) {
                      arena_printf(&sink->arena, "DELETE FROM %s WHERE uid = $1", books[i]),
                      PARAMS(param_text(sink->owner->uid)), err))
             return false;
-    return true;
+    return sql_drop_notices(sink, err);
 }
 
 bool sql_begin(SqlSink *sink, Error *err) {

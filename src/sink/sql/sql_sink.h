@@ -269,3 +269,13 @@ Image *sql_new_images(Arena *arena, const Batch *batch);
     .loader_flush = sql_loader_flush, .loader_seal = sql_loader_seal,                              \
     .loader_close = sql_loader_close, .copy_publish = sql_copy_publish, .write = sql_write,        \
     .commit = sql_commit, .try_write = sql_try_write, .rehearse = sql_rehearse, .scan = sql_scan
+
+/* sharing.c */
+/* Sets each target's was_joined. */
+MUST_USE bool sql_read_notices(SqlSink *sink, Error *err);
+/* Before a table is emptied. Fails with ERR_OUTDATED if it has been joined since those were read.
+ */
+MUST_USE bool sql_check_unjoined(SqlSink *sink, const SqlTable *table, Error *err);
+/* As a copy begins: one that appends tells the others, and one that replaces drops its notice. */
+MUST_USE bool sql_settle_notices(SqlSink *sink, const SqlTable *table, Error *err);
+MUST_USE bool sql_drop_notices(SqlSink *sink, Error *err);

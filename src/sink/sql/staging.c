@@ -25,6 +25,7 @@ bool sql_copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err
                    PARAMS(param_text(sink->owner->uid), param_text(table->mirror.sql_name),
                           param_text(table->staging.sql_name)),
                    err) &&
+           sql_settle_notices(sink, table, err) &&
            sink->dialect->discard(sink, table->staging.sql_name, err) &&
            sink->dialect->create(sink, table, &table->staging, err) && db_commit(db, err);
 }
