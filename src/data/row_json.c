@@ -65,18 +65,39 @@ bool key_from_json(Batch *batch, size_t row, const char *text) {
     return valid;
 }
 
-/* format_cell has taken the quotes from a loose text. All else that SQLite holds is as loose_wrap
- * gives it, so only a text that is spelt just like such a value is mistaken for one. */
-static Value restore_loose(Arena *arena, Value shown) {
-    TypeKind kind;
-    Value plain = shown;
-    if (loose_unwrap(arena, &plain, &kind) &&
-        (kind == TYPE_INT64 || kind == TYPE_FLOAT64 || kind == TYPE_BYTES)) {
-        Value again = loose_wrap(arena, kind, plain);
-        if (slice_equal(value_bytes(TYPE_JSON, &again), value_bytes(TYPE_JSON, &shown)))
-            return shown;
+/* Whether a cell's text, read as text, would give another value. */
+static bool needs_bytes(Arena *arena, const Column *column, Value value, const json_t *cell) {
+    if (column->kind < TYPE_TEXT)
+        return false;
+    Value read = value_of_bytes(arena, (Slice){json_string_value(cell), json_string_length(cell)});
+    read = column->is_loose ? loose_wrap(arena, TYPE_TEXT, read) : read;
+    return !slice_equal(value_bytes(TYPE_TEXT, &read), value_bytes(TYPE_TEXT, &value));
+}
+
+json_t *row_to_exact_json(const Table *table, Image image) {
+    json_t *object = row_to_json(table, image);
+    Arena arena = {0};
+    for (size_t i = 0; i < table->column_count; i++) {
+        const Column *column = &table->columns[i];
+        json_t *cell = json_object_get(object, column->name);
+        if (!json_is_string(cell) || !needs_bytes(&arena, column, *image_value(image, i), cell))
+            continue;
+        Buffer bytes = {0};
+        value_format(&bytes, TYPE_BYTES, *image_value(image, i));
+        json_object_set_new(object, column->name,
+                            json_pack("[Os]", cell, buffer_finish(&bytes, &arena)));
     }
-    return loose_wrap(arena, TYPE_TEXT, shown);
+    arena_free(&arena);
+    return object;
+}
+
+json_t *row_show_exact(const char *text) {
+    json_t *object = json_loads(text, JSON_ALLOW_NUL, NULL), *cell;
+    const char *name;
+    json_object_foreach(object, name, cell)
+        if (json_is_array(cell))
+            json_object_set(object, name, json_array_get(cell, 0));
+    return object;
 }
 
 bool row_from_json(Batch *batch, size_t row, const char *text) {
@@ -85,14 +106,17 @@ bool row_from_json(Batch *batch, size_t row, const char *text) {
     for (size_t i = 0; going && i < batch->table->column_count; i++) {
         const Column *column = &batch->table->columns[i];
         const json_t *cell = json_object_get(values, column->name);
+        bool is_bytes = json_is_array(cell);
+        cell = is_bytes ? json_array_get(cell, 1) : cell;
         Value *value = &batch->after[i].values[row];
         batch->after[i].states[row] = json_is_string(cell) ? CELL_PRESENT : CELL_NULL;
         if (!json_is_string(cell))
             continue;
-        going = value_parse(batch->arena, column->kind,
+        going = (!is_bytes || column->kind >= TYPE_TEXT) &&
+                value_parse(batch->arena, is_bytes ? TYPE_BYTES : column->kind,
                             (Slice){json_string_value(cell), json_string_length(cell)}, value);
-        if (going && column->is_loose)
-            *value = restore_loose(batch->arena, *value);
+        if (going && column->is_loose && !is_bytes)
+            *value = loose_wrap(batch->arena, TYPE_TEXT, *value);
     }
     json_decref(values);
     return going;

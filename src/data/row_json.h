@@ -12,7 +12,12 @@ json_t *key_to_json(const Table *table, Image image);
 /* Sets the key of a row's new image. It goes by order, so names may have changed. */
 MUST_USE bool key_from_json(Batch *batch, size_t row, const char *text);
 
-/* The same for a whole row, by its columns' names. One that is missing is NULL. */
+/* For the store: a value that its text does not tell, such as a number in a loose column or text
+ * that is not UTF-8, is a list of that text and its bytes. */
+json_t *row_to_exact_json(const Table *table, Image image);
+/* From that back to what row_to_json gives. NULL if it is no JSON. */
+json_t *row_show_exact(const char *text);
+/* Sets a row's new image from that, by its columns' names. One that is missing is NULL. */
 MUST_USE bool row_from_json(Batch *batch, size_t row, const char *text);
 
 /* For programs: numbers and booleans as such, bytes in base64, and the rest as text. An image with

@@ -18,7 +18,7 @@ Letter letter_of_row(Arena *arena, const Batch *batch, size_t row, const char *r
         .op = op_name(op),
         .lsn = buffer_finish(&lsn, arena),
         .key = json_finish(arena, key_to_json(table, image)),
-        .row = json_finish(arena, row_to_json(table, image)),
+        .row = json_finish(arena, row_to_exact_json(table, image)),
         .old_key = moves ? json_finish(arena, key_to_json(table, batch_old_image(batch, row))) : "",
         .is_keyed = table->key_count > 0,
         .reason = reason,
@@ -137,6 +137,6 @@ json_t *letter_to_json(const Letter *letter) {
     return json_pack("{sI ss ss ss so? so? ss ss}", "id", (json_int_t)letter->id, "table",
                      letter->table, "op", letter->op, "lsn", letter->lsn, "key",
                      json_loads(letter->key, JSON_ALLOW_NUL, NULL), "row",
-                     json_loads(letter->row, JSON_ALLOW_NUL, NULL), "reason", letter->reason,
-                     "stored_at", text_time(letter->stored_at_ms).text);
+                     row_show_exact(letter->row), "reason", letter->reason, "stored_at",
+                     text_time(letter->stored_at_ms).text);
 }

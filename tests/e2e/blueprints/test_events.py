@@ -148,16 +148,19 @@ def test_a_dead_letter_of_an_emptied_table_can_be_replayed(site, db, program, it
 
 @on_sqlite
 def test_untyped_text_is_replayed_as_text(site, db, program):
-    rows = list(enumerate(["007", "null", "true", "1.50", "", 7, 1.5]))
+    rows = list(enumerate(["007", "null", "true", "1.50", "", 7, 1.5, "7", "1.5", "\\x00"]))
     db.execute(
         "CREATE TABLE items (id integer PRIMARY KEY, v)",
         "CREATE TABLE archive (id integer PRIMARY KEY, v CHECK (id < 0))",
-        f"INSERT INTO items VALUES {', '.join(map(repr, rows))}",
+        *(f"INSERT INTO items VALUES ({id}, {v!r})".replace("\\\\", "\\") for id, v in rows),
+        "INSERT INTO items VALUES (99, x'00')",
     )
     site.once(INBOX | {"error_policy": "dead_letter"})
     db.execute("DROP TABLE archive; CREATE TABLE archive (id integer PRIMARY KEY, v)")
+    shown = {letter["row"]["v"] for letter in site.report("dead-letters", "inbox")}
+    assert shown == {str(v) for _, v in rows}
     program.run("dead-letters", "inbox", "--replay")
-    assert_holds(db, "archive", rows)
+    assert db.query("SELECT * FROM archive ORDER BY id") == [*rows, (99, b"\0")]
 
 
 @pytest.mark.parametrize("action", ["CASCADE", "SET NULL", "SET DEFAULT"])
