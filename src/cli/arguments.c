@@ -1,4 +1,5 @@
 /* The list of commands, and the parsing of a command line. */
+#include "base/suggest.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "lang/replicate.h"
@@ -55,14 +56,37 @@ const Option *command_options(Arena *arena, const Command *command) {
     return options;
 }
 
+static bool refuse_command(const char *name, Error *err) {
+    const char *names[COUNT_OF(cli_commands) - 1];
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        names[i] = cli_commands[i]->name;
+    const char *meant = suggest_nearest(name, names, COUNT_OF(names));
+    error_set(err, ERR_USAGE, "there is no command \"%s\"",
+              may_hold_secret(name) ? "(an address)" : name);
+    return meant != NULL && error_hint(err, "Did you mean \"%s\"?", meant);
+}
+
+static bool refuse_flag(Invocation *call, const char *flag, const char *name, Error *err) {
+    const Option *tables[] = {cli_global_options, call->options};
+    const char **names = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const Option *option = tables[i]; option != NULL && option->name != NULL; option++)
+            ARENA_PUSH(&call->arena, names, count, option->name);
+    const char *meant = suggest_nearest(name, names, count);
+    error_set(err, ERR_USAGE, "there is no option %s%s", flag,
+              call->command ? "" : " before the command");
+    return meant != NULL &&
+           error_hint(err, "Did you mean %s?", help_flag(&call->arena, &(Option){meant}));
+}
+
 static bool choose_command(Invocation *call, const char *name, Error *err) {
     const Command *const *command = cli_commands;
     while (*command != NULL && !text_equal((*command)->name, name) &&
            ((*command)->alias == NULL || !text_equal((*command)->alias, name)))
         command++;
     if (*command == NULL)
-        return error_set(err, ERR_USAGE, "there is no command \"%s\"",
-                         may_hold_secret(name) ? "(an address)" : name);
+        return refuse_command(name, err);
     call->command = *command;
     call->options = command_options(&call->arena, *command);
     return true;
@@ -91,8 +115,7 @@ static bool parse_flag(Invocation *call, const char *word, const char *next, boo
     if (option == NULL && call->options != NULL)
         option = option_find(call->options, name);
     if (option == NULL)
-        return error_set(err, ERR_USAGE, "there is no option %s%s", flag,
-                         call->command ? "" : " before the command");
+        return refuse_flag(call, flag, name, err);
     *next_used = option->kind != OPTION_SWITCH && value == NULL;
     if (*next_used && next == NULL)
         return error_set(err, ERR_USAGE, "%s needs a value: %s", flag, option->form);

@@ -4,16 +4,25 @@
 
 #include "cli/command.h"
 
+/* Errors come last, where a long list of warnings cannot hide them. */
 static void print_findings(const Findings *findings, const Definition *definition) {
-    for (size_t i = 0; i < findings->count; i++) {
-        const Finding *finding = &findings->items[i];
-        printf("%s: %s\n", finding_label(finding), finding->message);
-        if (finding->hint[0] != '\0')
-            printf("hint: %s\n", finding->hint);
+    size_t problem_count = 0;
+    for (int wants_problems = 0; wants_problems <= 1; wants_problems++) {
+        for (size_t i = 0; i < findings->count; i++) {
+            const Finding *finding = &findings->items[i];
+            if ((finding->severity == FINDING_PROBLEM) != wants_problems)
+                continue;
+            problem_count += (size_t)wants_problems;
+            printf("%s: %s\n", finding_label(finding), finding->message);
+            if (finding->hint[0] != '\0')
+                printf("hint: %s\n", finding->hint);
+        }
     }
-    if (!findings_have_problem(findings))
+    if (problem_count == 0)
         printf("%s is ready to be replicated.\n",
                plan_node(&definition->plan, ROLE_SOURCE)->address.shown);
+    else
+        printf("%zu problem%s to mend first.\n", problem_count, problem_count == 1 ? "" : "s");
 }
 
 static void print_json(const Findings *findings) {

@@ -31,7 +31,7 @@ static bool run_pause(Invocation *call, Error *err) {
 }
 
 static const char *when(const Pipeline *pipeline) {
-    return control_is_owned(pipeline) ? "now" : "as soon as it runs";
+    return control_is_owned(pipeline) ? "now" : "as soon as a daemon or its own command runs it";
 }
 
 static bool run_resume(Invocation *call, Error *err) {

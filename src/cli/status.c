@@ -38,6 +38,14 @@ static void print_list(Arena *arena, const json_t *statuses) {
     grid_print(&grid);
 }
 
+/* Nothing streams while nothing runs. */
+static const char *table_state(const json_t *status, const json_t *table) {
+    const char *state = field_text(table, "state");
+    bool is_stopped =
+        field_text(status, "owner")[0] == '\0' || text_equal(field_text(status, "state"), "paused");
+    return is_stopped && text_equal(state, "streaming") ? "copied" : state;
+}
+
 static void print_one(Arena *arena, const json_t *status) {
     Grid facts = {arena, 2, NULL, 0}, tables = {arena, 7, NULL, 0};
     GRID_ROW(&facts, "Pipeline",
@@ -64,7 +72,7 @@ static void print_one(Arena *arena, const json_t *status) {
     GRID_ROW(&tables, "TABLE", "STATE", "COPIED", "ESTIMATED", "CHANGES", "SUBSTITUTIONS",
              "REFUSED");
     json_array_foreach(json_object_get(status, "tables"), i, item)
-        GRID_ROW(&tables, cli_table_name(tables.arena, item), field_text(item, "state"),
+        GRID_ROW(&tables, cli_table_name(tables.arena, item), table_state(status, item),
                  text_count(field_count(item, "rows_copied")).text,
                  text_count(field_count(item, "rows_estimated")).text,
                  text_count(field_count(item, "changes")).text,

@@ -54,6 +54,12 @@ def test_bad_usage_exits_2(source, program):
         assert "error: " in run.stderr and run.stdout == ""
 
 
+def test_a_misspelt_command_or_flag_is_guessed(program):
+    assert 'Did you mean "check"?' in program.run("chek", status=2).stderr
+    assert "Did you mean --copy-rate?" in program.run("replicate", "--copy-rat", status=2).stderr
+    assert "See tailrace --help" in program.run("frobnicate", status=2).stderr
+
+
 def test_an_unknown_pipeline_exits_1(program):
     assert listed(program) == []
     for command in ON_A_PIPELINE:

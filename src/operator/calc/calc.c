@@ -158,7 +158,7 @@ static const Table *open_calc(const Setup *setup, const Table *input, void **sta
         const char *table = config_text(&setup->node->config, "table");
         findings_at(setup->findings, "dsl.missing-reference", setup_path(setup, "table"),
                     "x_calc_columns has no formula for %s", table);
-        findings_hint(setup->findings, "Insert its table_name, name and formula there.");
+        findings_hint(setup->findings, "Add one with tailrace formula add.");
         setup->findings->items[setup->findings->count - 1].severity = FINDING_WARNING;
     }
     calc->output->is_partial |= count == 0 && !setup->is_running;
