@@ -321,7 +321,7 @@ bool pg_exec(Pg *pg, const char *sql, Error *err) {
 enum { OWNER_LOCK_MARK = 0x7a62, EVICT_LIMIT_MS = 15000 };
 
 static int owner_lock_class(int64_t token) {
-    return OWNER_LOCK_MARK << 16 | (int)(token & 0xffff);
+    return OWNER_LOCK_MARK << 16 | (int)(token % PG_OWNER_LOCK_CYCLE);
 }
 
 int pg_lock_key(const char *uid) {

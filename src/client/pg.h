@@ -32,6 +32,7 @@ enum { PG_MAX_PLANS = 256 };
 void pg_keep_plans(Pg *pg);
 /* Stands for a pipeline in an advisory lock. */
 int pg_lock_key(const char *uid);
+enum { PG_OWNER_LOCK_CYCLE = 1 << 16 }; /* tokens so far apart have the same lock */
 /* An owner's connections hold a shared advisory lock, by which the next owner finds them. These are
  * the arguments of the pg_advisory_* function that takes it. */
 const char *pg_owner_lock(Arena *arena, const char *uid, int64_t token);

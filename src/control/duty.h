@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/control.h"
-#include "engine/crew.h"
+#include "engine/blueprint/crew.h"
 
 typedef struct {
     Arena arena; /* has the lease */

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "control/control.h"
+#include "engine/blueprint/track.h"
 #include "engine/stint.h"
-#include "engine/track.h"
 #include "plan/source.h"
 #include "store/pools.h"
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "client/catalog.h"
 #include "control/control.h"
-#include "engine/track.h"
+#include "engine/blueprint/track.h"
 #include "operator/buckets/bucket.h"
 
 enum { MAX_ENTITIES = 500 };

@@ -42,18 +42,18 @@ bool session_wants_table(void *context, const char *schema, const char *name,
 static size_t find_destination(Session *session, const Node *end, bool is_pool) {
     Arena *arena = &session->arena;
     const Stint *job = session->job;
-    Outlet *outlet = ARENA_NEW(arena, Outlet, 1);
+    Terminus *terminus = ARENA_NEW(arena, Terminus, 1);
     if (is_pool)
-        *outlet = (Outlet){arena_printf(arena, "pool %s", end->id), .owner = session->owner};
+        *terminus = (Terminus){arena_printf(arena, "pool %s", end->id), .owner = session->owner};
     else
-        *outlet = stint_outlet(arena, job, end, &session->owner);
+        *terminus = stint_terminus(arena, job, end, &session->owner);
     for (size_t i = 0; i < session->destination_count; i++)
-        if (text_equal(session->destinations[i].key, outlet->key))
+        if (text_equal(session->destinations[i].key, terminus->key))
             return i;
-    const Node *node = is_pool ? pool_sink_node(arena, job, end) : &outlet->node;
+    const Node *node = is_pool ? pool_sink_node(arena, job, end) : &terminus->node;
     ARENA_PUSH(arena, session->destinations, session->destination_count,
                ((Destination){
-                   outlet->key, node, outlet->owner, sink_driver_of(node), .is_pool = is_pool,
+                   terminus->key, node, terminus->owner, sink_driver_of(node), .is_pool = is_pool,
                    .holds_store = !is_pool && node_is_view(end) && job->store->kind == DB_SQLITE}));
     return session->destination_count - 1;
 }

@@ -2,9 +2,9 @@
  * worker that is running it. */
 #pragma once
 
-#include "engine/crew.h"
-#include "engine/lookout.h"
-#include "engine/pass.h"
+#include "engine/blueprint/crew.h"
+#include "engine/blueprint/lookout.h"
+#include "engine/blueprint/pass.h"
 
 #define NEVER INT64_MAX
 

@@ -5,8 +5,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "data/row_json.h"
+#include "engine/blueprint/track.h"
 #include "engine/sample.h"
-#include "engine/track.h"
 #include "plan/reader.h"
 #include "store/migrations.h"
 

@@ -2,7 +2,7 @@
  * The store may be one that does not exist yet. */
 #pragma once
 
-#include "engine/links.h"
+#include "engine/blueprint/links.h"
 #include "plan/plan.h"
 #include "store/store.h"
 

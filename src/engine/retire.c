@@ -47,11 +47,11 @@ bool stint_release_source(const Stint *stint, const Event *stop, Error *err) {
     return released || error_wrap(err, "the source %s", node->address.shown);
 }
 
-static bool release_outlet(const Outlet *outlet, Error *err) {
-    const SinkDriver *driver = sink_driver_of(&outlet->node);
-    if (driver->release == NULL || outlet->node.address.secret[0] == '\0')
+static bool release_terminus(const Terminus *terminus, Error *err) {
+    const SinkDriver *driver = sink_driver_of(&terminus->node);
+    if (driver->release == NULL || terminus->node.address.secret[0] == '\0')
         return true;
-    Sink *sink = driver->open(&outlet->node, &outlet->owner, err);
+    Sink *sink = driver->open(&terminus->node, &terminus->owner, err);
     bool released = sink != NULL && driver->release(sink, err);
     if (sink != NULL)
         driver->close(sink);
@@ -68,10 +68,10 @@ void stint_release_outputs(const Stint *stint, const Event *stop) {
          is_known && way < stint->leg->ways + stint->leg->way_count; way++) {
         if (!node_is_output(way->end))
             continue;
-        Outlet outlet = stint_outlet(&arena, stint, way->end, &owner);
-        if (!field_is(seen, outlet.key) && !release_outlet(&outlet, &err))
+        Terminus terminus = stint_terminus(&arena, stint, way->end, &owner);
+        if (!field_is(seen, terminus.key) && !release_terminus(&terminus, &err))
             log_warning("the pipeline's bookkeeping stays in the destination: %s", err.message);
-        json_object_set_new(seen, outlet.key, json_true());
+        json_object_set_new(seen, terminus.key, json_true());
     }
     json_decref(seen);
     arena_free(&arena);

@@ -58,10 +58,10 @@ Owner stint_owner(const Stint *stint, const Event *stop) {
                    .has_no_tail = stint->leg->has_no_tail || stint->is_sample};
 }
 
-Outlet stint_outlet(Arena *arena, const Stint *stint, const Node *output,
-                    const Owner *source_owner) {
-    Outlet outlet = {.node = *output, .owner = *source_owner};
-    Node *node = &outlet.node;
+Terminus stint_terminus(Arena *arena, const Stint *stint, const Node *output,
+                        const Owner *source_owner) {
+    Terminus terminus = {.node = *output, .owner = *source_owner};
+    Node *node = &terminus.node;
     if (node_is_view(output)) {
         node->driver = stint->store->kind == DB_SQLITE ? &sink_sqlite.base : &sink_postgres.base;
         node->address = stint->store->address;
@@ -69,12 +69,12 @@ Outlet stint_outlet(Arena *arena, const Stint *stint, const Node *output,
     }
     bool is_shared = stint->plan->is_workspace && !sink_driver_of(node)->keeps_history;
     node->prefix_is_in_namings = is_shared;
-    outlet.key = node_is_view(output) ? "views"
-                 : is_shared || !stint->plan->is_workspace
-                     ? node->address.identity
-                     : arena_printf(arena, "%s %s", node->address.identity, node->id);
-    outlet.owner.pipeline = stint->plan->name;
+    terminus.key = node_is_view(output) ? "views"
+                   : is_shared || !stint->plan->is_workspace
+                       ? node->address.identity
+                       : arena_printf(arena, "%s %s", node->address.identity, node->id);
+    terminus.owner.pipeline = stint->plan->name;
     if (stint->plan->is_workspace)
-        outlet.owner.uid = derive_uid(arena, stint->uid, outlet.key);
-    return outlet;
+        terminus.owner.uid = derive_uid(arena, stint->uid, terminus.key);
+    return terminus;
 }

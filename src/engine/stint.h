@@ -51,10 +51,10 @@ typedef struct {
     const char *key;
     Node node;
     Owner owner;
-} Outlet;
+} Terminus;
 
-Outlet stint_outlet(Arena *arena, const Stint *stint, const Node *output,
-                    const Owner *source_owner);
+Terminus stint_terminus(Arena *arena, const Stint *stint, const Node *output,
+                        const Owner *source_owner);
 
 /* retire.c */
 /* What legs_put is to keep of a leg, so that its source can be cleaned when the plan has lost it.

@@ -44,3 +44,9 @@ typedef const char *SelectorHint(Arena *arena, const Selector *selector, const v
 /* After all tables were picked. severity and hint are for the selectors that include. */
 void selection_report_unused(const Selection *selection, Severity severity, SelectorHint *hint,
                              const void *context, Findings *findings);
+
+/* Of a named table that cannot be carried. What would refuse a new definition must not stop a
+ * running pipeline's other tables. */
+static inline Severity selection_severity(bool is_settled) {
+    return is_settled ? FINDING_WARNING : FINDING_PROBLEM;
+}

@@ -73,6 +73,15 @@ bool holder_bury(Store *store, const char *lock_file, Error *err) {
     return true;
 }
 
+/* A token keeps up with the clock, so that one from a restored store outranks those which the
+ * destinations have seen since the backup. It must fit an advisory lock's 32 bits. */
+static int64_t next_token(int64_t last, int64_t now_ms) {
+    enum { START_OF_2026 = 1767225600, LAST_SECOND = INT32_MAX - (1 << 28) };
+    int64_t seconds = now_ms / 1000 - START_OF_2026;
+    int64_t token = seconds > last && seconds < LAST_SECOND ? seconds : last + 1;
+    return token + ((token - last) % PG_OWNER_LOCK_CYCLE == 0);
+}
+
 static bool take(Lease *lease, Arena *arena, bool force, const char **rival,
                  const char **dead_lock_file, Error *err) {
     Store *store = lease->store;
@@ -81,8 +90,10 @@ static bool take(Lease *lease, Arena *arena, bool force, const char **rival,
     Rows last, held;
     /* The first statement locks the pipeline's row, which puts rivals in line. */
     if (!db_query(db, arena,
-                  "UPDATE x_blueprints SET lease_token = lease_token WHERE name = $1"
-                  " RETURNING lease_token",
+                  arena_printf(arena,
+                               "UPDATE x_blueprints SET lease_token = lease_token WHERE name = $1"
+                               " RETURNING lease_token, %s",
+                               store->now_ms),
                   PARAMS(name), &last, err) ||
         !db_query(db, arena,
                   arena_printf(arena,
@@ -100,7 +111,7 @@ static bool take(Lease *lease, Arena *arena, bool force, const char **rival,
         *rival = rows_text(&held, 0, 0);
         return true;
     }
-    lease->token = rows_int(&last, 0, 0) + 1;
+    lease->token = next_token(rows_int(&last, 0, 0), rows_int(&last, 0, 1));
     return db_exec(db, "UPDATE x_blueprints SET lease_token = $2 WHERE name = $1",
                    PARAMS(name, param_int(lease->token)), err) &&
            db_exec(db, "DELETE FROM x_re_leases WHERE key = $1", PARAMS(name), err) &&

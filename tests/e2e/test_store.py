@@ -3,15 +3,20 @@
 import re
 import stat
 import subprocess
+import time
 
 import pytest
 
-from kit.items import change_items, create_items
+from kit.items import add_items, change_items, create_items
 from kit.marks import into
 from kit.reports import assert_explained, listed
 from support.destinations.postgres import PostgresDestination
 from support.destinations.sqlite import SqliteDestination
 from support.server import PASSWORD_MARK
+from support.sql import SqliteSql
+from support.waiting import wait_until
+
+START_OF_2026 = 1767225600
 
 
 @pytest.fixture(autouse=True)
@@ -123,3 +128,38 @@ def test_a_password_given_another_way_is_sealed_too(source, program, pipeline, w
     pgpass.unlink(missing_ok=True)
     program.run("delete", pipeline.name)
     assert source.slots() == []
+
+
+def test_a_restored_store_copies_again(source, program, pipeline, tmp_path):
+    pipeline.sync()
+    store, backup = program.state / "tailrace.db", tmp_path / "copy.db"
+    subprocess.run(["sqlite3", store, f".backup {backup}"], check=True)
+    for _ in range(2):
+        change_items(source)
+        pipeline.sync()
+        pipeline.command("recopy")
+    token = SqliteSql(store).value("SELECT lease_token FROM x_blueprints")
+    wait_until(
+        lambda: time.time() - START_OF_2026 > token + 1, "the clock to pass these quick runs"
+    )
+    subprocess.run(["sqlite3", store, f".restore {backup}"], check=True)
+    source.execute("DELETE FROM items WHERE id = (SELECT min(id) FROM items)")
+    assert "copying 1 table" in pipeline.sync().stderr
+
+
+@into("postgres")
+def test_recopy_gets_past_a_damaged_change_that_waited_for_a_copy(source, program, pipeline):
+    add_items(source, 300)
+    store = SqliteSql(program.state / "tailrace.db")
+    run = pipeline.start("--copy-rate", "100")
+    pipeline.wait_for_state(run, "copying")
+    with store.session() as cursor:
+        cursor.execute(
+            "CREATE TRIGGER damage AFTER INSERT ON x_spool"
+            " BEGIN UPDATE x_spool SET changes = x'00'; END"
+        )
+    source.execute("UPDATE items SET n = -1 WHERE id = 1")
+    assert "tailrace recopy mirror" in run.expect_exit(1, timeout=60).stderr
+    store.execute("DROP TRIGGER damage")
+    pipeline.command("recopy")
+    pipeline.sync()

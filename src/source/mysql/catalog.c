@@ -5,13 +5,13 @@
 #include "base/text.h"
 
 /* Each query gives a table's database and name first. */
-enum { COL_NAME = 2, COL_DATA_TYPE, COL_TYPE, COL_CHARSET, COL_COLLATION, COL_NULLABLE, COL_EXTRA };
+enum { COL_NAME = 2, COL_TYPE, COL_CHARSET, COL_COLLATION, COL_NULLABLE, COL_EXTRA };
 enum { COL_EXPRESSION = COL_EXTRA + 1, COL_DEFAULT, COL_KEY };
 enum { INDEX_NAME = 2, INDEX_COLUMN, INDEX_PREFIX };
 enum { SIZE_ROWS = 2, SIZE_BYTES };
 
 static const char COLUMNS_SQL[] =
-    "SELECT table_schema, table_name, column_name, data_type, column_type, character_set_name,"
+    "SELECT table_schema, table_name, column_name, column_type, character_set_name,"
     " collation_name, is_nullable, extra, generation_expression, column_default, column_key"
     " FROM information_schema.columns WHERE %s ORDER BY ordinal_position";
 static const char INDEXES_SQL[] =
@@ -52,8 +52,8 @@ static void skip(Reader *reader, MyEntry *entry, const char *why, const char *hi
     bool is_named = entry->pick == PICK_BY_NAME;
     entry->is_skipped = true;
     findings_add(reader->findings,
-                 is_named ? my_severity_of_named(reader->source) : FINDING_WARNING, "%s %s: %s",
-                 is_named ? "cannot carry" : "skipping", entry->table.label, why);
+                 is_named ? selection_severity(reader->source->owner->is_settled) : FINDING_WARNING,
+                 "%s %s: %s", is_named ? "cannot carry" : "skipping", entry->table.label, why);
     findings_hint(reader->findings, "%s", hint);
     ARENA_PUSH(reader->arena, reader->catalog->skipped, reader->catalog->skipped_count,
                entry->table.label);
@@ -100,9 +100,8 @@ static const char *condition_of(Arena *arena, const MyCatalog *catalog) {
 
 static void add_column(Reader *reader, MyEntry *entry, const Rows *rows, size_t i) {
     Arena *arena = reader->arena;
-    MyColumnFacts facts = {rows_text(rows, i, COL_NAME), rows_text(rows, i, COL_DATA_TYPE),
-                           rows_text(rows, i, COL_TYPE), rows_text(rows, i, COL_CHARSET),
-                           rows_text(rows, i, COL_COLLATION)};
+    MyColumnFacts facts = {rows_text(rows, i, COL_NAME), rows_text(rows, i, COL_TYPE),
+                           rows_text(rows, i, COL_CHARSET), rows_text(rows, i, COL_COLLATION)};
     Column column = {0};
     Error why;
     if (!my_column_describe(arena, &facts, &column, &why)) {

@@ -24,11 +24,6 @@ typedef struct {
 /* choice.c: the entries, with just their names and engines. */
 MUST_USE bool my_choose_tables(MySource *source, MyCatalog *catalog, Findings *findings,
                                Error *err);
-/* What would refuse a new definition must not stop a running pipeline's other tables. */
-static inline Severity my_severity_of_named(const MySource *source) {
-    return source->owner->is_settled ? FINDING_WARNING : FINDING_PROBLEM;
-}
-
 /* catalog.c */
 /* In the findings' arena. Tables that earlier has are taken to be readable, and unless it is NULL
  * there are no sizes. */

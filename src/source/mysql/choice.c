@@ -123,7 +123,7 @@ bool my_choose_tables(MySource *source, MyCatalog *catalog, Findings *findings, 
                 .is_versioned = text_equal(rows_text(&listed, i, LISTED_TYPE), "SYSTEM VERSIONED")};
     }
     qsort(catalog->entries, catalog->count, sizeof *catalog->entries, my_entry_order);
-    selection_report_unused(&selection, my_severity_of_named(source), hint_for_unused, &listed,
-                            findings);
+    selection_report_unused(&selection, selection_severity(source->owner->is_settled),
+                            hint_for_unused, &listed, findings);
     return true;
 }

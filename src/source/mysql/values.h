@@ -7,7 +7,7 @@
 
 /* As information_schema.columns has them; "" for NULL. */
 typedef struct {
-    const char *name, *data_type, *column_type, *charset, *collation;
+    const char *name, *column_type, *charset, *collation;
 } MyColumnFacts;
 
 /* Sets the name, the kind, the types and the detail. Fails with ERR_CONFIG if it cannot be carried.

@@ -78,11 +78,6 @@ static const PgMember *find_member(const Choice *choice, size_t i) {
     return NULL;
 }
 
-/* What would refuse a new definition must not stop a running pipeline's other tables. */
-static Severity severity_of_named(const Choice *choice) {
-    return choice->is_settled ? FINDING_WARNING : FINDING_PROBLEM;
-}
-
 static Pick pick_relation(Choice *choice, size_t i, Buffer *platform_schemas) {
     const Rows *relations = &choice->relations;
     const char *schema = rows_text(relations, i, REL_SCHEMA);
@@ -102,7 +97,7 @@ static Pick pick_relation(Choice *choice, size_t i, Buffer *platform_schemas) {
     if (choice->is_given && find_member(choice, i) != NULL)
         return pick;
     if (choice->is_given && pick == PICK_BY_NAME) {
-        findings_add(choice->findings, severity_of_named(choice),
+        findings_add(choice->findings, selection_severity(choice->is_settled),
                      "the publication does not have %s.%s", schema, name);
         findings_hint(choice->findings, "Run: ALTER PUBLICATION ... ADD TABLE %s",
                       rows_text(relations, i, REL_SQL_NAME));
@@ -146,7 +141,7 @@ static void merge_with_ancestor(Choice *choice, size_t i) {
     if (!selection_excludes(&choice->selection, schema, name))
         return;
     findings_add(
-        choice->findings, severity_of_named(choice),
+        choice->findings, selection_severity(choice->is_settled),
         "the partition %s.%s cannot be left out, since its rows arrive under its root's name",
         schema, name);
     findings_hint(choice->findings,
@@ -169,8 +164,8 @@ static void pick_relations(Choice *choice) {
         findings_hint(choice->findings, "To carry one, name it: --tables '*.*,auth.*'");
     }
     buffer_free(&platform_schemas);
-    selection_report_unused(&choice->selection, severity_of_named(choice), hint_for_unused,
-                            &choice->relations, choice->findings);
+    selection_report_unused(&choice->selection, selection_severity(choice->is_settled),
+                            hint_for_unused, &choice->relations, choice->findings);
 }
 
 static Table table_of(Arena *arena, const Choice *choice, size_t i) {
@@ -298,9 +293,9 @@ static bool survey_catalog(PgSource *source, Choice *choice, Survey *survey, Err
         bool has_key = pg_choose_key(source, arena, &table, &why);
         if (!has_key) {
             bool named = choice->picks[i] == PICK_BY_NAME;
-            findings_add(choice->findings, named ? severity_of_named(choice) : FINDING_WARNING,
-                         "%s %s: %s", named ? "cannot carry" : "skipping", table.label,
-                         why.message);
+            findings_add(
+                choice->findings, named ? selection_severity(choice->is_settled) : FINDING_WARNING,
+                "%s %s: %s", named ? "cannot carry" : "skipping", table.label, why.message);
             findings_hint(choice->findings, "%s", why.hint);
         }
         if (!has_key || !check_rights(choice, i, &table)) {

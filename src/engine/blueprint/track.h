@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "engine/blueprint/links.h"
 #include "engine/graph.h"
-#include "engine/links.h"
 #include "source/feed/feed.h"
 #include "store/cursors.h"
 

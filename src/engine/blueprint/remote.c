@@ -1,5 +1,5 @@
 /* The books of a database that is not the store's. */
-#include "engine/track.h"
+#include "engine/blueprint/track.h"
 #include "sink/sql/table_sink.h"
 #include "store/memos.h"
 #include "store/migrations.h"

@@ -1,4 +1,4 @@
-#include "engine/track.h"
+#include "engine/blueprint/track.h"
 
 #include "base/text.h"
 #include "store/logins.h"

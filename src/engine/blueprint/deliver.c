@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "data/keys.h"
-#include "engine/pass.h"
+#include "engine/blueprint/pass.h"
 #include "plan/meter.h"
 enum { MARK_BITS = 24, MAX_STEPS = 100, LAST_MARKED_STEP = 128 };
 

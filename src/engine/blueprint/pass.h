@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "engine/blueprint/track.h"
 #include "engine/runner.h"
-#include "engine/track.h"
 #include "plan/reader.h"
 #include "sink/sql/table_sink.h"
 #include "store/letters.h"

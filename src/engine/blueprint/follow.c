@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "engine/pass.h"
+#include "engine/blueprint/pass.h"
 
 enum { PAGES_PER_PASS = 16, TRIM_MS = 1000, TRIM_BEHIND_MS = 10000, SAMPLE_ROWS = 1000 };
 

@@ -1,7 +1,7 @@
 /* The actions that follow a sink's events. They commit with the run, so each happens exactly once.
  */
 #include "base/text.h"
-#include "engine/pass.h"
+#include "engine/blueprint/pass.h"
 #include "sink/empty/empty.h"
 
 static bool reaches(const Plan *plan, const Node *start, const Node *sink) {

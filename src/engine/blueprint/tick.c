@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "engine/pass.h"
+#include "engine/blueprint/pass.h"
 #include "source/schedule/schedule.h"
 
 enum { ON_TIME_MS = 500 }; /* so little late, it keeps its rhythm */

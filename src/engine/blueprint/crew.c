@@ -1,4 +1,4 @@
-#include "engine/crew.h"
+#include "engine/blueprint/crew.h"
 
 #include <time.h>
 

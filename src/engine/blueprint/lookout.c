@@ -1,4 +1,4 @@
-#include "engine/lookout.h"
+#include "engine/blueprint/lookout.h"
 
 #include <poll.h>
 

@@ -2,7 +2,7 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "engine/pass.h"
+#include "engine/blueprint/pass.h"
 #include "store/outbox.h"
 
 static void close_outlets(Flow *flow) {

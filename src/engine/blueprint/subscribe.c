@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "engine/track.h"
+#include "engine/blueprint/track.h"
 #include "store/secret.h"
 
 #define YET_TO_SKIP "{\"skips\":true}"

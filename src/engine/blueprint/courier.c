@@ -4,7 +4,7 @@
 #include "base/fault.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "engine/pass.h"
+#include "engine/blueprint/pass.h"
 #include "sink/webhook/webhook.h"
 
 enum { TURN_MS = 1000 };

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "engine/pass.h"
+#include "engine/blueprint/pass.h"
 #include "source/schedule/schedule.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-#include "engine/pass.h"
+#include "engine/blueprint/pass.h"
 
 #include "base/fault.h"
 #include "base/json.h"
@@ -94,8 +94,7 @@ static bool take_over(Pass *pass, Error *err) {
     Db *ends[] = {pass->home, pass->reader, pass->writer};
     if (!lease_pin(job->lease, pass->home, err))
         return false;
-    for (size_t i = 0;
-         job->lease->token > 1 && track_role(pass->track) != ROLE_HOOK && i < COUNT_OF(ends); i++)
+    for (size_t i = 0; track_role(pass->track) != ROLE_HOOK && i < COUNT_OF(ends); i++)
         if (ends[i]->kind == DB_POSTGRES &&
             !pg_evict_owner(&ends[i]->pg, job->uid, job->lease->token, err))
             return false;

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "data/relay.h"
 #include "data/row_json.h"
-#include "engine/pass.h"
+#include "engine/blueprint/pass.h"
 
 static bool deliver_survivors(void *context, Batch *batch, Error *err) {
     return deliver_rows(context, ROWS_SURVIVING, batch, err);

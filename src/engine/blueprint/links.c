@@ -1,4 +1,4 @@
-#include "engine/links.h"
+#include "engine/blueprint/links.h"
 
 #include "base/clock.h"
 #include "base/hash.h"
