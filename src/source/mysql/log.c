@@ -190,6 +190,16 @@ static bool unpack(MyLog *log, size_t size_bytes) {
     return true;
 }
 
+/* In steps, so that a false size takes no more memory than the bytes that are there. */
+static bool unpack_up_to(MyLog *log, size_t size_bytes) {
+    enum { STEP_BYTES = 1 << 20 };
+    for (size_t had; (had = log->unpacked.size_bytes) < size_bytes;)
+        if (!unpack(log, size_bytes - had < STEP_BYTES ? size_bytes - had : STEP_BYTES) ||
+            log->unpacked.size_bytes == had)
+            return false;
+    return true;
+}
+
 /* Clears is_unpacking if there is none. */
 static bool next_in_payload(MyLog *log, MyEvent *event, Error *err) {
     buffer_clear(&log->unpacked);
@@ -200,7 +210,7 @@ static bool next_in_payload(MyLog *log, MyEvent *event, Error *err) {
     Scanner in = scanner_of(buffer_slice(&log->unpacked));
     uint32_t end, size_bytes = scan_header(&in, event, &end);
     if (!is_whole || in.failed || size_bytes < HEADER_BYTES || size_bytes > MAX_EVENT_BYTES ||
-        !unpack(log, size_bytes - HEADER_BYTES) || log->unpacked.size_bytes != size_bytes)
+        !unpack_up_to(log, size_bytes))
         return my_event_is_malformed(&log->payload, err);
     event->body = (Slice){log->unpacked.data + HEADER_BYTES, size_bytes - HEADER_BYTES};
     event->offset = log->payload.offset;

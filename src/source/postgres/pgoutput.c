@@ -173,7 +173,7 @@ bool pgoutput_decode(PgOutput *decoder, Slice message, Changes *changes, Error *
     switch (in.failed ? '\0' : type) {
     case 'B':
         decoder->commit = scan_be64(&in);
-        decoder->commit_time = (int64_t)scan_be64(&in);
+        decoder->commit_time = pg_scan_time(&in);
         decoder->transaction = scan_be32(&in);
         decoder->ordinal = 0;
         decoder->in_transaction = true;

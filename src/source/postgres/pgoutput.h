@@ -23,3 +23,9 @@ typedef struct {
 void pgoutput_init(PgOutput *decoder, const StreamTable *tables, size_t count);
 void pgoutput_free(PgOutput *decoder);
 MUST_USE bool pgoutput_decode(PgOutput *decoder, Slice message, Changes *changes, Error *err);
+
+/* A replication origin can give a commit any time, infinity too. This one is safe to add to. */
+static inline int64_t pg_scan_time(Scanner *in) {
+    const int64_t most = INT64_MAX / 4, time = (int64_t)scan_be64(in);
+    return time > most ? most : time < -most ? -most : time;
+}

@@ -188,7 +188,7 @@ static bool take_message(Stream *stream, Slice message, Changes *changes, Stream
     Scanner in = scanner_of(message);
     if (scan_if(&in, 'k')) {
         Position sent = scan_be64(&in);
-        int64_t sent_at = (int64_t)scan_be64(&in);
+        int64_t sent_at = pg_scan_time(&in);
         stream->reply_wanted |= scan_u8(&in) != 0;
         if (!scanner_done(&in))
             return error_set(err, ERR_DATA, "the source sent a malformed keepalive");
@@ -198,7 +198,7 @@ static bool take_message(Stream *stream, Slice message, Changes *changes, Stream
     in.failed = !scan_if(&in, 'w');
     stream->decoder.change_position = scan_be64(&in);
     scan_be64(&in);
-    int64_t sent_at = (int64_t)scan_be64(&in);
+    int64_t sent_at = pg_scan_time(&in);
     if (in.failed)
         return error_set(err, ERR_DATA, "the source sent a message that is not of the protocol");
     if (!take_output(stream, scan_bytes(&in, scanner_left(&in)), changes, place, event, err))
