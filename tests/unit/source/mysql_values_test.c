@@ -6,14 +6,14 @@
     { bytes, sizeof(bytes) - 1 }
 
 static const MyColumnFacts COLUMNS[] = {
-    {"i", "int", "int unsigned", "", ""},
-    {"n", "decimal", "decimal(14,4)", "", ""},
-    {"d", "datetime", "datetime(3)", "", ""},
-    {"t", "time", "time(2)", "", ""},
-    {"s", "varchar", "varchar(9)", "utf16", "utf16_general_ci"},
-    {"b", "binary", "binary(3)", "", ""},
-    {"e", "set", "set('x','y')", "utf8mb4", "utf8mb4_bin"},
-    {"j", "json", "json", "", ""},
+    {"i", "int unsigned", "", ""},
+    {"n", "decimal(14,4)", "", ""},
+    {"d", "datetime(3)", "", ""},
+    {"t", "time(2)", "", ""},
+    {"s", "varchar(9)", "utf16", "utf16_general_ci"},
+    {"b", "binary(3)", "", ""},
+    {"e", "set('x','y')", "utf8mb4", "utf8mb4_bin"},
+    {"j", "json", "", ""},
 };
 
 /* A table map and a partial update, written out from the format's description. */
