@@ -57,10 +57,11 @@ const Option *command_options(Arena *arena, const Command *command) {
 }
 
 static bool refuse_command(const char *name, Error *err) {
-    const char *names[COUNT_OF(cli_commands) - 1];
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        names[i] = cli_commands[i]->name;
-    const char *meant = suggest_nearest(name, names, COUNT_OF(names));
+    const char *names[COUNT_OF(cli_commands)];
+    size_t count = 0;
+    for (; cli_commands[count] != NULL; count++)
+        names[count] = cli_commands[count]->name;
+    const char *meant = suggest_nearest(name, names, count);
     error_set(err, ERR_USAGE, "there is no command \"%s\"",
               may_hold_secret(name) ? "(an address)" : name);
     return meant != NULL && error_hint(err, "Did you mean \"%s\"?", meant);
