@@ -31,7 +31,7 @@ endif()
 
 if(TAILRACE_SANITIZE)
   add_compile_definitions(TAILRACE_FAULTS)
-  # Relocating the sanitizers' tables would be half of the time that a short command takes.
+  # Spares each start the relocation of the sanitizers' tables. Their reports need only line numbers.
   add_compile_options(-fno-pie -g1)
   add_link_options(-no-pie)
 endif()

@@ -55,7 +55,7 @@ def major_version(programs: Path) -> int:
 
 
 def _quick_verifier(password: str) -> str:
-    """SCRAM with one round. The usual 4,096 would be a tenth of the time that the tests take."""
+    """SCRAM with one round. The tests connect so often that the usual 4,096 slow them down."""
     salt = os.urandom(16)
     salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
     stored = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
