@@ -3,12 +3,15 @@
 import argparse
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Iterator
 from xml.etree import ElementTree
 
 from support.mysql import DEFAULT_MYSQL_VERSION
@@ -29,11 +32,8 @@ class Build:
 
 OPTIMISED = Build("optimised", ROOT / "build", "not sanitized")
 ASAN = Build("asan", ROOT / "build" / "asan", "not unsanitized")
-BUILDS = [
-    OPTIMISED,
-    ASAN,
-    Build("tsan", ROOT / "build" / "tsan", "threads and not unsanitized"),
-]
+TSAN = Build("tsan", ROOT / "build" / "tsan", "threads and not unsanitized")
+BUILDS = [ASAN, TSAN, OPTIMISED]
 
 
 def launcher(build: Build) -> list[str]:
@@ -98,23 +98,45 @@ def heading(text: str) -> None:
     print(f"\n== {text}", flush=True)
 
 
+def has_units(build: Build, options: argparse.Namespace) -> bool:
+    """Linking the unit tests with optimisation takes minutes."""
+    return build is not OPTIMISED or options.full or options.every_server
+
+
+def build_command(build: Build, options: argparse.Namespace) -> list[str]:
+    targets = [] if has_units(build, options) else ["tailrace"]
+    return [str(ROOT / "tools" / "build.sh"), build.name, *targets]
+
+
+@contextmanager
+def building_ahead(builds: list[Build], options: argparse.Namespace) -> Iterator[None]:
+    """Builds on the time that the block's tests spend waiting. Its errors show in the real build."""
+    commands = "; ".join(shlex.join(build_command(build, options)) for build in builds)
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(["nice", "-n", "19", "sh", "-c", commands], stdout=quiet, stderr=quiet):
+        yield
+
+
+def run_build(build: Build, turn: int, options: argparse.Namespace) -> Tally:
+    tally = Tally()
+    if has_units(build, options):
+        heading(f"{build.name}: unit tests")
+        tally += run_unit_tests(build)
+    heading(f"{build.name}: end-to-end tests")
+    if build is OPTIMISED and not options.full:  # the sanitizers' build runs all the others
+        build = replace(build, markers="unsanitized")
+    turns = [] if options.every_server else [f"--turn={turn}"]
+    return tally + run_end_to_end_tests(build, build.name, ["--full"] if options.full else turns)
+
+
 def run_all(options: argparse.Namespace) -> Tally:
     total = Tally()
     for place, build in enumerate(BUILDS):
-        # Linking the unit tests with optimisation takes minutes.
-        has_units = build is not OPTIMISED or options.full or options.every_server
         heading(f"{build.name}: build")
-        targets = [] if has_units else ["tailrace"]
-        if subprocess.call([ROOT / "tools" / "build.sh", build.name, *targets]) != 0:
+        if subprocess.call(build_command(build, options)) != 0:
             return total + Tally(failed=1)
-        if has_units:
-            heading(f"{build.name}: unit tests")
-            total += run_unit_tests(build)
-        heading(f"{build.name}: end-to-end tests")
-        if build is OPTIMISED and not options.full:  # the sanitizers' build runs all the others
-            build = replace(build, markers="unsanitized")
-        turns = [] if options.every_server else [f"--turn={options.turn + place}"]
-        total += run_end_to_end_tests(build, build.name, ["--full"] if options.full else turns)
+        with building_ahead(BUILDS[1:] if place == 0 else [], options):
+            total += run_build(build, options.turn + place, options)
     every_test = replace(OPTIMISED, markers="")
     for version in options.postgres:
         heading(f"PostgreSQL {version}: end-to-end tests")

@@ -11,7 +11,7 @@ from typing import Iterable, Iterator, Sequence
 from support import mysql_tables, tables
 from support.destinations.base import Destination
 from support.mysql import MySqlDatabase
-from support.postgres import Database
+from support.postgres import Database, shared_sessions
 from support.tables import Table
 
 Row = Sequence[object]
@@ -60,6 +60,7 @@ def difference(source: Source, destination: Destination, table: Table) -> str | 
     return _explain(table, expected_rows(source, destination, table), destination.rows(table))
 
 
+@shared_sessions()
 def differences(source: Source, destination: Destination, *names: str) -> list[str]:
     """One entry per table that differs, of those named ("t" or "schema.t") or else of all."""
     chosen = _reader(source).table_names(source)

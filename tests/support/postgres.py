@@ -11,13 +11,14 @@ import signal
 import subprocess
 from base64 import b64encode
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Iterator
 from urllib.parse import quote
 
 import psycopg2
-from psycopg2.extensions import cursor as Cursor
+from psycopg2.extensions import connection as Connection, cursor as Cursor
 
 from support.paths import fetched_server
 from support.server import HOST, Server, new_password
@@ -32,7 +33,23 @@ OUTPUT_SETTINGS = (
 # Tests crash processes, never the machine, so they can do without fsync.
 TEST_SETTINGS = {"fsync": "off", "full_page_writes": "off", "deadlock_timeout": "50ms"}
 
+_SLOTS = "FROM pg_replication_slots WHERE database = %s"
+
 _serial = itertools.count(1)
+_shared: ContextVar[dict[str, Connection]] = ContextVar("connections by address")
+
+
+@contextmanager
+def shared_sessions() -> Iterator[None]:
+    """Within the block, this thread connects to each database once. Connecting costs the most."""
+    connections: dict[str, Connection] = {}
+    before = _shared.set(connections)
+    try:
+        yield
+    finally:
+        _shared.reset(before)
+        for connection in connections.values():
+            connection.close()
 
 
 def quote_name(*parts: str) -> str:
@@ -148,8 +165,9 @@ class PostgresServer(Server):
         try:
             yield database
         finally:
-            database.drop_slots()
-            self.admin.execute(f"DROP DATABASE {quote_name(database.name)} WITH (FORCE)")
+            with shared_sessions():
+                database.release_slots()
+                self.admin.execute(f"DROP DATABASE {quote_name(database.name)} WITH (FORCE)")
 
 
 class Standby(PostgresServer):
@@ -204,8 +222,16 @@ class Database:
     @contextmanager
     def session(self) -> Iterator[Cursor]:
         """A connection on which each statement commits, unless the caller sends BEGIN."""
-        with closing(psycopg2.connect(self.address, options=OUTPUT_SETTINGS)) as connection:
+        shared = _shared.get(None)
+        connection = shared.get(self.address) if shared else None
+        if connection is None:
+            connection = psycopg2.connect(self.address, options=OUTPUT_SETTINGS)
             connection.autocommit = True
+        if shared is None:
+            with closing(connection):
+                yield connection.cursor()
+        else:
+            shared[self.address] = connection
             yield connection.cursor()
 
     def execute(self, *transactions: str) -> None:
@@ -243,11 +269,10 @@ class Database:
     def publications(self) -> list[str]:
         return self.column("SELECT pubname FROM pg_publication ORDER BY 1")
 
+    def release_slots(self) -> None:
+        end = f"SELECT pg_terminate_backend(active_pid) {_SLOTS} AND active"
+        wait_until(lambda: not self.server.admin.query(end, self.name), "the slots to be released")
+
     def drop_slots(self) -> None:
-        ours = "FROM pg_replication_slots WHERE database = current_database()"
-
-        def released() -> bool:
-            return not self.query(f"SELECT pg_terminate_backend(active_pid) {ours} AND active")
-
-        wait_until(released, "the replication slots to be released")
-        self.execute(f"SELECT pg_drop_replication_slot(slot_name) {ours}")
+        self.release_slots()
+        self.query(f"SELECT pg_drop_replication_slot(slot_name) {_SLOTS}", self.name)

@@ -1,5 +1,7 @@
 """What every throwaway server has: a scratch folder, a loopback port and one child process."""
 
+import itertools
+import os
 import random
 import secrets
 import shutil
@@ -20,6 +22,17 @@ HOST = "127.0.0.1"
 PASSWORD_MARK = "s3cr3t"
 
 
+def _own_ports() -> Iterator[int]:
+    """A port stays unbound until its server starts, so each pytest worker has a band to itself."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw7").removeprefix("gw"))
+    band = list(range(20000 + worker % 8, 32000, 8))
+    random.SystemRandom().shuffle(band)
+    return itertools.cycle(band)
+
+
+_PORTS = _own_ports()
+
+
 def new_password() -> str:
     return PASSWORD_MARK + secrets.token_hex(8)
 
@@ -27,7 +40,7 @@ def new_password() -> str:
 def free_port() -> int:
     """A port below the ephemeral range, so no client takes it while its server is restarting."""
     while True:
-        port = random.SystemRandom().randrange(20000, 32000)
+        port = next(_PORTS)
         with socket.socket() as probe:
             try:
                 probe.bind((HOST, port))
