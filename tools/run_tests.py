@@ -110,7 +110,7 @@ def build_command(build: Build, options: argparse.Namespace) -> list[str]:
 
 @contextmanager
 def building_ahead(builds: list[Build], options: argparse.Namespace) -> Iterator[None]:
-    """Builds on the time that the block's tests spend waiting. Its errors show in the real build."""
+    """Builds while the tests of the block wait. An error shows when the build is run again."""
     commands = "; ".join(shlex.join(build_command(build, options)) for build in builds)
     quiet = subprocess.DEVNULL
     with subprocess.Popen(["nice", "-n", "19", "sh", "-c", commands], stdout=quiet, stderr=quiet):
