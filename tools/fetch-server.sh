@@ -51,7 +51,12 @@ download_from_conda_forge() {
     need micromamba "$1 from conda-forge"
     echo "Downloading $1 to $target"
     shift
-    micromamba create --quiet --yes --prefix "$target" --channel conda-forge "$@"
+    # With --quiet it would fail without a word.
+    log=$cache/micromamba.log
+    micromamba create --yes --prefix "$target" --channel conda-forge "$@" >"$log" 2>&1 && return
+    cat "$log"
+    echo "error: the download from conda-forge failed, for the reason above"
+    exit 1
 }
 
 case ${1:-} in
