@@ -1,5 +1,6 @@
 /* Finding what is wrong in a destination, and having the pipeline's owner put it right. */
 #include "base/clock.h"
+#include "base/fault.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -163,12 +164,24 @@ static bool is_served(Mending *mending, bool *served, Error *err) {
 }
 
 static bool run_once(const Mending *mending, Error *err) {
-    if (mending->pipeline.kind < KIND_WORKSPACE)
-        return control_run(mending->store, &mending->definition,
+    fault_point("before_mending_run");
+    if (mending->pipeline.kind >= KIND_WORKSPACE)
+        return control_serve(
+            mending->store,
+            &(ServeOptions){&mending->name, 1, true, LEASE_TTL_MS, 1, mending->stop}, err);
+    /* To run a definition is to publish it, and the one that was compared may be old by now. */
+    Definition latest;
+    bool ran = control_load(mending->store, &mending->pipeline, &latest, err) &&
+               control_run(mending->store, &latest,
                            &(RunOptions){.once = true, .stop = mending->stop}, err);
-    return control_serve(mending->store,
-                         &(ServeOptions){&mending->name, 1, true, LEASE_TTL_MS, 1, mending->stop},
-                         err);
+    definition_free(&latest);
+    return ran;
+}
+
+/* Whether another process has the lease, which a daemon may have won since the last look. */
+static bool is_taken(Mending *mending) {
+    Error ignored;
+    return look(mending, &ignored) && control_is_owned(&mending->pipeline);
 }
 
 /* If no process runs the pipeline, this one does, for as long as that takes. */
@@ -180,8 +193,11 @@ static bool await_requests(Mending *mending, Error *err) {
             return false;
         if (served)
             return true;
-        if (!control_is_owned(&mending->pipeline))
-            return run_once(mending, err);
+        if (!control_is_owned(&mending->pipeline)) {
+            bool ran = run_once(mending, err);
+            if (ran || !is_taken(mending))
+                return ran;
+        }
         well_ms = mending->is_stuck ? well_ms : clock_monotonic_ms();
         if (clock_monotonic_ms() - well_ms > PATIENCE_MS) {
             error_set(err, ERR_CONFIG,

@@ -1,5 +1,7 @@
 """What `--error-policy` does with a row that the destination refuses, and `dead-letters`."""
 
+import signal
+
 import pytest
 
 from kit.marks import into, into_servers, into_sql
@@ -102,6 +104,39 @@ def test_letters_are_stored_and_a_replay_sends_the_present_row(
 
     source.execute("UPDATE stock SET n = 0")
     pipeline.sync(*SET_ASIDE)
+
+
+@pytest.mark.fault_points
+@into("sqlite")
+def test_a_replay_is_left_to_a_process_that_wins_the_lease_first(
+    source, destination, program, pipeline, strict
+):
+    add_stock(source, range(1, 5), bad={3})
+    pipeline.once(*SET_ASIDE)
+    lift_the_rule(destination)
+    program.env["TAILRACE_FREEZE_AT"] = "before_mending_run:1"
+    replay = program.start("dead-letters", pipeline.name, "--replay")
+    replay.wait_for(lambda: replay.frozen, "it to have seen no owner")
+    with pipeline.streaming(*SET_ASIDE):
+        replay.process.send_signal(signal.SIGCONT)
+        replay.expect_exit(0)
+    pipeline.assert_mirrored()
+
+
+@into("postgres")
+def test_a_repair_leaves_options_that_were_changed_meanwhile(source, destination, pipeline, strict):
+    add_stock(source, range(1, 5), bad=())
+    pipeline.once()
+    destination.query("DELETE FROM stock WHERE id = 1")
+    with source.session() as holder:
+        holder.execute("BEGIN; LOCK stock")
+        repair = pipeline.program.start("verify", pipeline.name, "--repair")
+        repair.wait_for(lambda: source.query("SELECT FROM pg_locks WHERE NOT granted"), "a wait")
+        repair.process.send_signal(signal.SIGSTOP)
+    pipeline.once(*SET_ASIDE)
+    repair.process.send_signal(signal.SIGCONT)
+    repair.expect_exit(0)
+    assert pipeline.status()["version"] == 2
 
 
 @pytest.mark.threads
