@@ -80,6 +80,8 @@ json_t *row_to_exact_json(const Table *table, Image image) {
     for (size_t i = 0; i < table->column_count; i++) {
         const Column *column = &table->columns[i];
         json_t *cell = json_object_get(object, column->name);
+        if (cell == NULL)
+            json_object_set_new(object, column->name, json_false());
         if (!json_is_string(cell) || !needs_bytes(&arena, column, *image_value(image, i), cell))
             continue;
         Buffer bytes = {0};
@@ -94,9 +96,13 @@ json_t *row_to_exact_json(const Table *table, Image image) {
 json_t *row_show_exact(const char *text) {
     json_t *object = json_loads(text, JSON_ALLOW_NUL, NULL), *cell;
     const char *name;
-    json_object_foreach(object, name, cell)
+    void *next;
+    json_object_foreach_safe(object, next, name, cell) {
         if (json_is_array(cell))
             json_object_set(object, name, json_array_get(cell, 0));
+        else if (json_is_false(cell))
+            json_object_del(object, name);
+    }
     return object;
 }
 
@@ -109,7 +115,9 @@ bool row_from_json(Batch *batch, size_t row, const char *text) {
         bool is_bytes = json_is_array(cell);
         cell = is_bytes ? json_array_get(cell, 1) : cell;
         Value *value = &batch->after[i].values[row];
-        batch->after[i].states[row] = json_is_string(cell) ? CELL_PRESENT : CELL_NULL;
+        batch->after[i].states[row] = json_is_string(cell)  ? CELL_PRESENT
+                                      : json_is_false(cell) ? CELL_UNSENT
+                                                            : CELL_NULL;
         if (!json_is_string(cell))
             continue;
         going = (!is_bytes || column->kind >= TYPE_TEXT) &&

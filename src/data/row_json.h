@@ -13,7 +13,7 @@ json_t *key_to_json(const Table *table, Image image);
 MUST_USE bool key_from_json(Batch *batch, size_t row, const char *text);
 
 /* For the store: a value that its text does not tell, such as a number in a loose column or text
- * that is not UTF-8, is a list of that text and its bytes. */
+ * that is not UTF-8, is a list of that text and its bytes. One that was not sent is false. */
 json_t *row_to_exact_json(const Table *table, Image image);
 /* From that back to what row_to_json gives. NULL if it is no JSON. */
 json_t *row_show_exact(const char *text);

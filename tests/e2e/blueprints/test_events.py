@@ -163,6 +163,21 @@ def test_untyped_text_is_replayed_as_text(site, db, program):
     assert db.query("SELECT * FROM archive ORDER BY id") == [*rows, (99, b"\0")]
 
 
+@on_sqlite
+def test_a_value_that_could_not_be_read_is_not_replayed_as_null(site, db, program):
+    db.execute(
+        "CREATE TABLE items (id integer PRIMARY KEY, n integer, s text)",
+        "INSERT INTO items VALUES (1, 'many', ''), (2, 2, CAST(x'61ff' AS text)), (3, NULL, NULL)",
+    )
+    site.once(INBOX | {"error_policy": "dead_letter"})
+    program.run("dead-letters", "inbox", "--replay", status=1)
+    assert db.query("SELECT * FROM archive") == [(3, None, None)]
+    shown = [letter["row"] for letter in site.report("dead-letters", "inbox")]
+    assert sorted(shown, key=lambda row: row["id"]) == [{"id": "1", "s": ""}, {"id": "2", "n": "2"}]
+    kept = db.query("SELECT n, hex(s) FROM items_snapshot WHERE id < 3 ORDER BY id")
+    assert kept == [("many", ""), (2, "61FF")]
+
+
 @pytest.mark.parametrize("action", ["CASCADE", "SET NULL", "SET DEFAULT"])
 def test_a_table_is_not_emptied_if_a_foreign_key_would_change_other_rows(site, db, items, action):
     db.execute(
