@@ -63,10 +63,10 @@ def test_the_playground_runs_until_it_is_stopped(request, tmp_path):
             link = wait_until(
                 lambda: re.search(r"open (http\S+)/#/welcome/", log.read_text()), "a link"
             )
-            streaming = 'tailrace_pipelines{state="streaming"} 3'
+            streaming = 'tailrace_pipelines{state="streaming"} 4'
             wait_until(
                 lambda: streaming in urlopen(f"{link[1]}/metrics").read().decode(),
-                "three pipelines to stream",
+                "all four pipelines to stream",
                 interval=0.3,
             )
         finally:
