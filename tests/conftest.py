@@ -10,6 +10,7 @@ import pytest
 from support.clickhouse import ClickHouseServer
 from support.destinations.clickhouse import ClickHouseDestination
 from support.destinations.json_lines import JsonLinesDestination
+from support.destinations.mysql import MySqlDestination
 from support.destinations.postgres import PostgresDestination
 from support.destinations.sqlite import SqliteDestination
 from support import mysql
@@ -156,6 +157,12 @@ def postgres(destination_server):
 def clickhouse(clickhouse_server):
     with clickhouse_server.database() as database:
         yield ClickHouseDestination(clickhouse_server, database)
+
+
+@pytest.fixture
+def mariadb(mariadb_server):
+    with mariadb_server.database() as database:
+        yield MySqlDestination(database)
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ def run_unit_tests(build: Build) -> Tally:
 def run_end_to_end_tests(build: Build, label: str, options: list[str]) -> Tally:
     report = RESULTS / f"{label}.xml"
     report.unlink(missing_ok=True)
-    command = [*launcher(build), sys.executable, "-m", "pytest", "-q", "--numprocesses=3"]
+    command = [*launcher(build), sys.executable, "-m", "pytest", "-q", "--numprocesses=4"]
     command += [f"--binary={build.folder / 'tailrace'}", f"--junitxml={report}"]
     status = subprocess.call([*command, "-m", build.markers, *options], cwd=ROOT)
 

@@ -34,7 +34,7 @@ def test_append_keeps_the_rows_that_were_there(source, destination, pipeline, oc
         change_items(source)
 
 
-@into_sql
+@into("postgres", "sqlite", "mariadb")
 def test_two_shards_share_a_table_and_neither_removes_the_other_s_rows(
     source, source_server, destination, program, pipeline
 ):

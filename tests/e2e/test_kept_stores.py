@@ -14,11 +14,13 @@ import pytest
 from blueprints.kit import assert_holds, audited, create_items, ids, insert_items, span
 from blueprints.kit import wait_until_holds
 from kit import kept
+from support import oracle
 from support.api import Daemon, present_step, totp
 from support.blueprints import Site, calc, chain, graph, node, sink, trigger
+from support.destinations.bigquery import StandInDestination
+from support.destinations.clickhouse import ClickHouseDestination
 from support.paths import ROOT
 from support.program import Program
-from support.receiver import receiving
 from support.sql import PostgresSql, SqliteSql
 from support.workspaces import Workspace, feed, step, sync, target, view
 
@@ -38,13 +40,16 @@ JOIN = "SELECT l.id, o.status FROM l JOIN o ON o.id = l.order_id"
 class World:
     """One store, its sources and its destinations."""
 
-    def __init__(self, program, kind, pg, maria):
+    def __init__(self, program, kind, servers):
         def database(name):
-            return PostgresSql(replace(pg.admin, name=f"{kind}_{name}"))
+            return PostgresSql(replace(servers.pg.admin, name=f"{kind}_{name}"))
 
         self.program, self.kind = program, kind
         self.shop, self.copy, self.reports = map(database, ("shop", "copy", "reports"))
-        self.depot = replace(maria.admin, name=kind)
+        self.depot = replace(servers.maria.admin, name=kind)
+        self.house = ClickHouseDestination(servers.clickhouse, kind)
+        self.cloud = StandInDestination(servers.bigquery, program.home)
+        self.cloud.prefix = f"{kind}_"
         self.db = database("store")
         if kind == "sqlite":
             self.db = SqliteSql(program.state / "tailrace.db")
@@ -70,16 +75,18 @@ class World:
 
 @contextmanager
 def worlds(request, archive=None):
-    with kept.servers(archive) as (pg, maria), receiving(port=kept.RECEIVER_PORT) as receiver:
+    if not shutil.which("micromamba"):
+        pytest.skip("BigQuery's stand-in needs conda-forge, and micromamba is not on PATH")
+    with kept.servers(archive) as servers:
 
         def each():
             for kind in KINDS:
                 with Program(request.config.getoption("binary"), kept.FOLDER / kind) as program:
-                    receiver.requests.clear()
-                    yield World(program, kind, pg, maria)
+                    servers.receiver.requests.clear()
+                    yield World(program, kind, servers)
                 assert program.misconduct() == []
 
-        yield each(), pg, maria, receiver
+        yield each(), servers
 
 
 def define_blueprints(world, receiver):
@@ -132,7 +139,8 @@ def define_accounts(world, daemon):
 
 
 def write(world, receiver):
-    """Ends in a kill, with a copy, a message, a join's changes and a refused row all waiting."""
+    """Ends in a kill, with a copy, a message, a join's changes, a refused row and a
+    request for another copy all waiting."""
     db, shop, program = world.db, world.shop, world.program
     for name in ("shop", "copy", "reports", "store"):
         shop.database.server.admin.execute(
@@ -140,6 +148,7 @@ def write(world, receiver):
         )
     world.depot.server.admin.execute(f"CREATE DATABASE {world.kind}")
     world.depot.execute("CREATE TABLE stock (id int PRIMARY KEY)")
+    world.house.server.execute(f"CREATE DATABASE {world.kind}")
     shop.execute(SHOP)
     world.copy.execute("CREATE TABLE lines (id int PRIMARY KEY, order_id int, n int CHECK (n < 8))")
     lake = f"iceberg:{program.home}/lake"
@@ -147,8 +156,11 @@ def write(world, receiver):
         ("mirror", shop, world.copy.address, "--error-policy=dead_letter"),
         ("lake", shop, lake, "--set=orders.status=upper(status)", "--commit-interval=1s"),
         ("stock", world.depot, world.stock.address),
+        ("house", shop, world.house.address),
+        ("cloud", shop, world.cloud.address, f"--prefix={world.cloud.prefix}"),
     ):
         world.replicate(*arguments, "--once").expect_exit(0)
+    world.cloud.key_path.unlink()  # the store has it
     define_workspace(world)
     define_blueprints(world, receiver)
     slow = world.replicate("slow", shop, world.slow.address, "--tables=orders", "--copy-rate=1")
@@ -171,8 +183,9 @@ def write(world, receiver):
             daemon.run.wait_for(lambda: db.count(table), f"a row in {table}")
         daemon.run.kill()
     world.change(3)
+    program.run("recopy", f"house-{world.kind}", "lines")
     unused = {name for name in db.names("table") if name.startswith("x_") and not db.count(name)}
-    assert unused <= {"x_requests"}, "the store should have every kind of state"
+    assert not unused, "the store should have every kind of state"
     notes["copies"] = copies(world)
     world.notes.write_text(json.dumps(notes))
 
@@ -180,7 +193,7 @@ def write(world, receiver):
 def copies(world):
     """Less the half-done copy and the schedule, which go on to make more."""
     listed = [s for s in world.site.report("status") if not s["id"].startswith(("slow", "total"))]
-    return {s["id"]: [table["generation"] for table in s["tables"]] for s in listed}
+    return {s["id"]: {table["name"]: table["generation"] for table in s["tables"]} for s in listed}
 
 
 def resume(world, receiver):
@@ -219,6 +232,8 @@ def resume(world, receiver):
     wait_until_holds(run, db, "total", [(14,)])
     wait_until_holds(run, db, "bucket_incidents", [("open",)], "event")  # at the fourth breach
     run.wait_for(lambda: receiver.ids() == [12, 1, 13, 1, 14, 1], "the webhook's messages")
+    for mirror in (world.house, world.cloud):
+        run.wait_for(lambda: not oracle.differences(shop.database, mirror), "a mirror", 0.2)
     for name in ("lake", "flow"):
         program.run("verify", f"{name}-{world.kind}")
 
@@ -228,17 +243,22 @@ def resume(world, receiver):
         assert len(client.items("/v1/pipelines")) == count
     daemon.client().log_in("admin@example.com", code=totp(notes["totp"], present_step() + 1))
     daemon.client().log_in("admin@example.com", code=notes["recovery"])
+    house = f"house-{world.kind}"
+    before = notes["copies"][house]["public.lines"]
+    run.wait_for(lambda: copies(world)[house]["public.lines"] > before, "the requested copy")
     run.stop()
-    assert copies(world) == notes["copies"]
+    after = copies(world)
+    after[house]["public.lines"] = before
+    assert after == notes["copies"]
     for each in world.site.report("status"):
         program.run("delete", each["id"])
     assert shop.database.slots() == []
 
 
 def resume_all(request, archive):
-    with worlds(request, archive) as (each, _, _, receiver):
+    with worlds(request, archive) as (each, servers):
         for world in each:
-            resume(world, receiver)
+            resume(world, servers.receiver)
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in STORES.glob("*.tar.xz")))
@@ -248,12 +268,12 @@ def test_a_kept_store_resumes(request, name):
 
 @pytest.mark.full
 def test_this_versions_store_resumes(request, tmp_path):
-    with worlds(request) as (each, pg, maria, receiver):
+    with worlds(request) as (each, servers):
         for world in each:
-            write(world, receiver)
+            write(world, servers.receiver)
             version = world.db.value("SELECT max(version) FROM x_migrations")
         archive = tmp_path / f"format-{version}.tar.xz"
-        kept.pack(archive, pg, maria)
+        kept.pack(archive, servers)
     resume_all(request, archive)
     if request.config.getoption("keep_store"):
         shutil.copy(archive, STORES)

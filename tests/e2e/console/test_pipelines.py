@@ -207,6 +207,8 @@ def test_buckets_and_formulas_apply_at_the_next_run(api, db):
     db.execute("INSERT INTO readings VALUES ('oven', '2026-01-01 00:00:02', 91)")
     wait_for(api, "/v1/incidents?open=true", lambda page: not page["items"])
     api.refused(422, "PUT", url, {"definition": {"cols": {"heat": {"lo": 2, "hi": 1}}}})
+    api.put(url, {"definition": {"cols": {"heat": {"hi": 95.00000000000001}}}})
+    assert "95.00000000000001" in str(db.value("SELECT definition FROM x_buckets"))
 
     nodes = {"in": trigger("readings"), "calc": {"type": "CalcColumns", "config": {"table": "r"}}}
     api.put("/v1/formulas/r/more", {"formula": "heat + 1.0"})

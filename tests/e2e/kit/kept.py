@@ -3,18 +3,25 @@
 A store names its sources, their logs and its files, so it can be resumed only beside them.
 """
 
+import ast
 import fcntl
 import os
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
-from support import mysql, postgres
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicNumbers
+
+from support import clickhouse, mysql, postgres
+from support.bigquery.server import serving
+from support.receiver import receiving
 from support.server import PASSWORD_MARK, Server
 
 FOLDER = Path("/tmp/tailrace-kept-store")
-POSTGRES_PORT, MARIADB_PORT, RECEIVER_PORT = 19741, 19742, 19743  # free_port gives none of these
+# free_port gives none of these.
+POSTGRES_PORT, MARIADB_PORT, RECEIVER_PORT, CLICKHOUSE_PORT, BIGQUERY_PORT = range(19741, 19746)
 POSTGRES_VERSION = "15"
 
 
@@ -58,6 +65,40 @@ class MariaDb(mysql.MySqlServer, _Kept):
             shutil.move(self.kept, self.data)
 
 
+class ClickHouse(clickhouse.ClickHouseServer, _Kept):
+    kept_port = CLICKHOUSE_PORT
+
+    def _initialise(self):
+        super()._initialise()
+        if self.kept.exists():
+            shutil.move(self.kept, self.folder / "data")
+
+
+def keep_bigquery(stand_in):
+    """The stand-in has no files of its own."""
+    dataset, account, tables = stand_in.dataset, stand_in.account, []
+    for table in dataset.tables.values():
+        if table.is_view:
+            tables.append((table.resource, []))
+        else:
+            rows = dataset.engine.execute(f"SELECT * FROM {table.relation.sql_name}")
+            tables.append((table.resource | {"schema": {"fields": table.relation.fields}}, rows))
+    key = account.public_key.public_numbers()
+    (FOLDER / "BigQuery").write_text(repr((account.key_id, key.e, key.n, tables)))
+
+
+def restore_bigquery(stand_in):
+    dataset, account = stand_in.dataset, stand_in.account
+    account.key_id, *key, tables = ast.literal_eval((FOLDER / "BigQuery").read_text())
+    account.public_key = RSAPublicNumbers(*key).public_key()
+    for resource, rows in tables:
+        dataset.create(resource)
+        if rows:
+            table = dataset.find(resource["tableReference"]["tableId"])
+            dataset.engine.insert(table.relation, rows)
+            table.row_count = table.stored_count = len(rows)
+
+
 @contextmanager
 def servers(archive=None):
     """Those in the archive, or else new ones. One test at a time has the addresses."""
@@ -73,16 +114,26 @@ def servers(archive=None):
             programs = postgres.find_programs(POSTGRES_VERSION)
         settings = postgres.TEST_SETTINGS | {"min_wal_size": "2MB", "wal_recycle": "off"}
         settings |= {"max_replication_slots": "40", "max_wal_senders": "40"}
-        with Postgres(programs, **settings) as pg:
-            with MariaDb(mysql.MARIADB, **mysql.TEST_SETTINGS) as maria:
-                yield pg, maria
+        with ExitStack() as stack:
+            running = SimpleNamespace(
+                pg=stack.enter_context(Postgres(programs, **settings)),
+                maria=stack.enter_context(MariaDb(mysql.MARIADB, **mysql.TEST_SETTINGS)),
+                clickhouse=stack.enter_context(ClickHouse()),
+                bigquery=stack.enter_context(serving(port=BIGQUERY_PORT)),
+                receiver=stack.enter_context(receiving(port=RECEIVER_PORT)),
+            )
+            if archive:
+                restore_bigquery(running.bigquery)
+            yield running
+            assert running.bigquery.violations == []
     finally:
         shutil.rmtree(FOLDER, ignore_errors=True)
         os.close(lock)
 
 
-def pack(archive, *running):
-    for server in running:
+def pack(archive, running):
+    for server in (running.pg, running.maria, running.clickhouse):
         server.keep()
+    keep_bigquery(running.bigquery)
     command = ["tar", "-cf", archive, "--use-compress-program=xz -9", "--owner=0", "--group=0"]
     subprocess.run([*command, "--exclude=logs", "--exclude=ibtmp1", "-C", FOLDER, "."], check=True)

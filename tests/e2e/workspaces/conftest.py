@@ -19,12 +19,6 @@ def reports(postgres):
 
 
 @pytest.fixture
-def mariadb(mariadb_server):
-    with mariadb_server.database() as database:
-        yield MySqlDestination(database)
-
-
-@pytest.fixture
 def mysql8(mysql_server):
     with mysql_server.database() as database:
         yield MySqlDestination(database)

@@ -5,17 +5,10 @@ import gzip
 import pytest
 
 from kit.marks import into
-from support.destinations.mysql import MySqlDestination
 from support.workspaces import resource, sync, target
 
 KEYED = {"name": "items", "pk": ["id"]}
 BAD = "id,n\n1,1\n2,two\n3\n4,4\n"
-
-
-@pytest.fixture
-def mariadb(mariadb_server):
-    with mariadb_server.database() as database:
-        yield MySqlDestination(database)
 
 
 def save(work, name, text):

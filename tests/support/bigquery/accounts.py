@@ -68,6 +68,7 @@ class Account:
     token_seconds: int = 3600
     tokens: dict[str, float] = field(default_factory=dict)  # with the moments that they expire
     sign_ins: int = 0
+    public_key: rsa.RSAPublicKey = field(default_factory=lambda: rsa_key("account").public_key())
 
     @property
     def email(self) -> str:
@@ -87,8 +88,7 @@ class Account:
             *parts, signature = map(_decode, jwt.split("."))
             header, claims = map(json.loads, parts)
             signed = jwt.rpartition(".")[0].encode()
-            public = rsa_key("account").public_key()
-            public.verify(signature, signed, padding.PKCS1v15(), hashes.SHA256())
+            self.public_key.verify(signature, signed, padding.PKCS1v15(), hashes.SHA256())
         except (ValueError, InvalidSignature):
             raise GrantError("Invalid JWT Signature.") from None
         if header.get("alg") != "RS256" or header.get("kid", self.key_id) != self.key_id:

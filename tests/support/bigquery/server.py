@@ -264,10 +264,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(
-    project: str = "shop-1", dataset: str = "mirror", tls: ssl.SSLContext | None = None
+    project: str = "shop-1",
+    dataset: str = "mirror",
+    tls: ssl.SSLContext | None = None,
+    port: int = 0,
 ) -> Iterator[StandIn]:
     """A dataset, and an account with the role BigQuery Data Editor on it."""
-    with _Server((HOST, 0), _Handler) as server:
+    with _Server((HOST, port), _Handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         url = f"{'https' if tls else 'http'}://{HOST}:{server.server_port}"
