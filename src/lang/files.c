@@ -1,6 +1,7 @@
 #include "lang/files.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -11,18 +12,21 @@
 
 enum { MAX_FOLDER_DEPTH = 16 };
 
+static bool is_named(const char *path, const char *pattern) {
+    return fnmatch(pattern, path, FNM_CASEFOLD) == 0;
+}
+
 static bool is_yaml(const char *path) {
-    return text_matches(path, "*.yml") || text_matches(path, "*.yaml");
+    return is_named(path, "*.yml") || is_named(path, "*.yaml");
 }
 
 static void add_files(Arena *arena, const char *path, int depth, FileList *list) {
     struct stat status;
     struct dirent **entries;
     if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
-        if (is_yaml(path) &&
-            (depth == 0 || text_matches(path, "*.tap.yml") || workspace_claims(path)))
+        if (is_yaml(path) && (depth == 0 || is_named(path, "*.tap.yml") || workspace_claims(path)))
             ARENA_PUSH(arena, list->workspace, list->workspace_count, path);
-        else if (depth == 0 || text_matches(path, "*.json"))
+        else if (depth == 0 || is_named(path, "*.json"))
             ARENA_PUSH(arena, list->blueprints, list->blueprint_count, path);
         return;
     }
@@ -45,9 +49,9 @@ static void add_files(Arena *arena, const char *path, int depth, FileList *list)
 static bool may_be_blueprint(const char *path) {
     Arena arena = {0};
     Document document;
-    bool may_be = !text_matches(path, "*.json") ||
-                  (document_load(path, NULL, &document, &(Findings){&arena}) &&
-                   strstr(document.text.data, "\"nodes\"") != NULL);
+    bool may_be =
+        !is_named(path, "*.json") || (document_load(path, NULL, &document, &(Findings){&arena}) &&
+                                      strstr(document.text.data, "\"nodes\"") != NULL);
     arena_free(&arena);
     return may_be;
 }

@@ -30,12 +30,12 @@ def test_a_folder_gives_its_resources_and_blueprints_and_nothing_else(program):
         {
             "a.tap.yml": VIEW.format("a") + "---\n" + VIEW.format("b"),
             "deep/er/c.yaml": ("\ufeff" + VIEW.format("c").replace("\n", "\r\n")).encode(),
-            "d.yml": VIEW.format("d").encode("utf-16"),
+            "D.YML": VIEW.format("d").encode("utf-16"),
             "e.yml": json.dumps(resource("serve", "e"), indent="\t"),
             "compose.yml": "# not version: tapstate/v1\nversion: '3'\n{{",
             ".hidden/f.tap.yml": "{{",
             "key.json": "{}",
-            "mirror.json": BLUEPRINT.read_text(),
+            "Mirror.JSON": BLUEPRINT.read_text(),
         },
     )
     assert program.run("validate", folder, f"{folder}/./a.tap.yml").stdout == (
