@@ -22,6 +22,12 @@ static void add_tally(Verdict *verdict, const CsvFile *file, const Tally *tally)
         verdict->family = tally->family;
     }
     verdict->is_text |= tally->is_guessed && tally->miss_count > 0;
+    /* Among many numbers with points between their thousands, a few look like IP addresses. */
+    if (tally->is_guessed && tally->address_count > 0 &&
+        2 * tally->address_count >= tally->grouped_count) {
+        verdict->is_text = true;
+        verdict->traits |= TRAIT_FRAGILE;
+    }
     verdict->traits |= tally->traits;
     verdict->fit_count += tally->fit_count - tally->word_count;
     verdict->miss_count += tally->miss_count;

@@ -180,6 +180,9 @@ static void judge(Sample *sample, const CsvSettings *settings) {
         others += !agrees;
     }
     sample->score = 1 + 2 * SAMPLE_RECORDS + 2 * agreeing - others;
+    /* Under another delimiter a field of many lines is many records, which may outnumber these. */
+    if (sample->first == 0 && others == 0 && agreeing > 1)
+        sample->score += 2 * SAMPLE_RECORDS;
 }
 
 static bool try_delimiter(const CsvSource *source, const CsvFile *file, char delimiter,

@@ -45,9 +45,10 @@ static bool scan_whole(Scanner *in, char mark, CsvNumber *number) {
             return false;
         number->traits |= TRAIT_GROUPED | (next == other_mark ? TRAIT_DEPENDS : 0);
     }
-    if ((first_count > 1 && *start == '0') ||
-        (separator == '.' && in->at == in->end && is_ip_address(number)))
+    if (first_count > 1 && *start == '0')
         number->traits |= TRAIT_FRAGILE;
+    if (separator == '.' && in->at == in->end && is_ip_address(number))
+        number->traits |= TRAIT_ADDRESS;
     number->whole = (Slice){start, (size_t)(in->at - start)};
     return true;
 }

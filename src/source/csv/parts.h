@@ -35,6 +35,7 @@ typedef struct {
     unsigned traits;            /* of those that read the same in every way */
     unsigned traits_by_reading[READ_COUNT];
     uint64_t fit_count, miss_count, word_count;
+    uint64_t grouped_count, address_count; /* of the values that fit */
     Example miss,
         doubt; /* the first value that does not fit, and the first whose reading matters */
 } Tally;

@@ -20,7 +20,8 @@ enum {
     TRAIT_NO_DOUBLE = 1 << 6,
     TRAIT_TIME = 1 << 7,
     TRAIT_ZONE = 1 << 8,
-    TRAIT_NOT_YMD = 1 << 9, /* that reading would give another date, or none */
+    TRAIT_NOT_YMD = 1 << 9,  /* that reading would give another date, or none */
+    TRAIT_ADDRESS = 1 << 10, /* its groups could be those of an IP address */
 };
 
 /* number.c */

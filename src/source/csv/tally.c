@@ -73,6 +73,8 @@ static bool narrow(const CsvSource *source, Tally *tally, uint64_t line, Slice t
         } else if (traits & TRAIT_DEPENDS) {
             fitting |= 1U << reading;
             tally->traits_by_reading[reading] |= traits;
+            tally->grouped_count += (traits & TRAIT_GROUPED) != 0;
+            tally->address_count += (traits & TRAIT_ADDRESS) != 0;
         } else {
             tally->traits |= traits;
             if (traits & TRAIT_NOT_YMD)

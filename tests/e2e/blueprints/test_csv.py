@@ -533,6 +533,23 @@ def test_what_postgresql_writes_comes_back(site, db, size):
 
 
 @on_sqlite
+def test_the_lines_of_one_field_do_not_decide_the_delimiter(site, db):
+    poem = "a, b\n" * 30
+    load(site, f'"id"|"poem"\n"1"|"\n{poem}"\n')
+    assert rows(db) == [(1, f"\n{poem}")]
+
+
+@on_sqlite
+def test_a_number_among_its_like_is_not_taken_for_an_address(site, db):
+    lines = ("1.113.180.167;192.168.100.200", "2.879;0", "4.306.860.877;0", "7.001.002;0")
+    load(site, "\n".join(["n;host", *lines]))
+    assert rows(db) == [
+        (1113180167, "192.168.100.200"),
+        *((n, "0") for n in (2879, 4306860877, 7001002)),
+    ]
+
+
+@on_sqlite
 def test_random_text_survives_any_dialect(site, db, rng, size):
     def text():
         length = rng.choice((1, 3, 10, 10, 10, 300))
