@@ -83,6 +83,8 @@ def test_a_cycle_that_never_settles_fails_after_100_steps(request, site, db, acr
 
     site.publish(*(each | {"error_policy": "dead_letter"} for each in blueprints))
     with site.serving() as daemon:
+        # Two feeds can each be empty in turn while the change goes round.
+        daemon.wait_for(lambda: db.count("x_dead_letters"), "the change to be set aside")
         wait_until_settled(daemon, db, there)
     assert sum(each["dead_letters"] for each in site.report("status")) == 1
 
