@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator
@@ -135,7 +135,7 @@ def run_all(options: argparse.Namespace) -> Tally:
         heading(f"{build.name}: build")
         if subprocess.call(build_command(build, options)) != 0:
             return total + Tally(failed=1)
-        with building_ahead(BUILDS[1:] if place == 0 else [], options):
+        with building_ahead(BUILDS[1:], options) if place == 0 else nullcontext():
             total += run_build(build, options.turn + place, options)
     every_test = replace(OPTIMISED, markers="")
     for version in options.postgres:

@@ -16,19 +16,32 @@ static bool needs_whole_rows(const Session *session, const Batch *batch) {
     const Carried *carried = &session->tables[batch->table->index];
     bool was_resumed = target_was_resumed(carried->target);
     /* The destination's own values cannot be kept where its row may be missing or wrong. A resumed
-     * copy lacks rows that moved between its snapshots. Looking those up finds nothing, or another
-     * row, if keys have changed since; and those changes have to mend it. */
+     * copy lacks rows that moved between its snapshots. */
     const Destination *to = carried->destination;
     if (!to->driver->updates_in_place || to->lanes != NULL || to->holds_store ||
         carried->target->may_lack_rows || (carried->route != NULL && !carried->route->is_trivial) ||
         atomic_load(&carried->refused) > 0 || repair_concerns(session, batch->table) ||
         (was_resumed && carried->state->phase == PHASE_COPYING))
         return true;
+    /* A look-up finds nothing, or another row, if keys have changed since. Those changes have to
+     * mend it, and would otherwise take the wrong value along to the new key. */
+    bool mends_moves = was_resumed || carried->state->was_read_ahead;
     for (size_t row = 0; row < batch->row_count; row++)
         if (batch_row_lacks_inputs(batch, row) ||
-            (was_resumed && batch_row_moves(batch, row) && batch_row_has_gaps(batch, row)))
+            (mends_moves && batch_row_moves(batch, row) && batch_row_has_gaps(batch, row)))
             return true;
     return false;
+}
+
+/* Stored first, since the changes that mend a look-up may come to another process. */
+static bool note_read_ahead(Session *session, const Carried *carried, Error *err) {
+    const Lease *lease = session->job->lease;
+    if (carried->state->was_read_ahead || !carried->destination->driver->updates_in_place)
+        return true;
+    carried->state->was_read_ahead =
+        destinations_yield_store(session, err) && lease_begin(lease, err) &&
+        store_end(lease->store, state_put_read_ahead(lease, carried->state->id, err), err);
+    return carried->state->was_read_ahead;
 }
 
 static bool has_gaps(const Batch *batch) {
@@ -137,6 +150,8 @@ bool complete_and_write(Session *session, Changes *changes, Error *err) {
         keys_fill_gaps(&changes->arena, batch);
         if (!needs_whole_rows(session, batch))
             continue;
+        if (!note_read_ahead(session, &session->tables[batch->table->index], err))
+            return false;
         if (slicer.wanted == NULL)
             slicer.wanted = ARENA_NEW(&changes->arena, bool *, session->table_count);
         slicer.wanted[batch->table->index] = choose_lookups(session, batch);

@@ -109,6 +109,7 @@ static bool inherit(Session *session, Error *err) {
             state->generation = others[i].generation;
             state->first_generation = others[i].first_generation;
             state->is_unpublished = others[i].is_unpublished;
+            state->was_read_ahead = others[i].was_read_ahead;
             state->shape = others[i].shape;
             carried->destination->owner.has_run = true;
         }

@@ -74,6 +74,7 @@ static bool begin_table(Session *session, Carried *carried, Position snapshot, E
     state->logged_until = 0;
     state->phase = PHASE_COPYING;
     state->is_unpublished = true;
+    state->was_read_ahead &= carried_skips_copy(session, carried);
     state->first_snapshot = state->last_snapshot = snapshot;
     state->origin = carried->origin;
     state->rows_copied = state->substitutions = state->refused = 0;

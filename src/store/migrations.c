@@ -126,7 +126,7 @@ static const char *const MIGRATIONS[] = {
     " refused BIGINT NOT NULL, shape TEXT NOT NULL, logged_origin TEXT NOT NULL,"
     " logged_until BIGINT NOT NULL, first_generation INTEGER NOT NULL, place TEXT NOT NULL,"
     " recipe BIGINT NOT NULL, wants_rows INTEGER NOT NULL, is_unpublished INTEGER NOT NULL,"
-    " PRIMARY KEY (pipeline, id));"
+    " was_read_ahead INTEGER NOT NULL, PRIMARY KEY (pipeline, id));"
 
     "CREATE TABLE x_requests ("
     " pipeline " OF_PIPELINE ", table_id INTEGER NOT NULL, key_hash BIGINT NOT NULL,"

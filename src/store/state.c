@@ -32,7 +32,7 @@ void table_state_publish(TableState *table) {
     "SELECT schema_name, table_name, phase, fill, generation, first_snapshot,"                     \
     " last_snapshot, origin, rows_copied, substitutions, refused, shape,"                          \
     " logged_origin, logged_until, first_generation, place, recipe, id, wants_rows,"               \
-    " is_unpublished"                                                                              \
+    " is_unpublished, was_read_ahead"                                                              \
     " FROM x_pipeline_tables WHERE pipeline = $1"
 #define OF_LEG(column) " AND " column " >= $2 AND " column " < $3"
 #define LEG_PARAMS(pipeline, leg)                                                                  \
@@ -68,6 +68,7 @@ static void read_tables(Arena *arena, const Rows *rows, TableState **tables, siz
             .recipe = (uint64_t)rows_int(rows, i, 16),
             .wants_rows = rows_bool(rows, i, 18),
             .is_unpublished = rows_bool(rows, i, 19),
+            .was_read_ahead = rows_bool(rows, i, 20),
         };
         ARENA_PUSH(arena, *tables, *count, table);
     }
@@ -169,7 +170,7 @@ static bool put_table(const Lease *lease, const TableState *table, Error *err) {
     if (!db_exec(db,
                  "INSERT INTO x_pipeline_tables"
                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, "
-                 "$17, $18, $19, $20, $21)",
+                 "$17, $18, $19, $20, $21, $22)",
                  PARAMS(pipeline, id, param_text(table->schema), param_text(table->name),
                         param_text(PHASES[table->phase]), param_text(FILLS[table->fill]),
                         param_int(table->generation), param_int((int64_t)table->first_snapshot),
@@ -180,7 +181,7 @@ static bool put_table(const Lease *lease, const TableState *table, Error *err) {
                         param_text(table->logged_origin), param_int((int64_t)table->logged_until),
                         param_int(table->first_generation), param_text(table->place),
                         param_int((int64_t)table->recipe), param_int(table->wants_rows),
-                        param_int(table->is_unpublished)),
+                        param_int(table->is_unpublished), param_int(table->was_read_ahead)),
                  err))
         return false;
     for (size_t i = 0; table->phase == PHASE_COPYING && i < table->range_count; i++)
@@ -222,6 +223,13 @@ bool state_put_origin(const Lease *lease, const TableState *table, Error *err) {
         &lease->store->db,
         "UPDATE x_pipeline_tables SET origin = $3 WHERE pipeline = $1 AND id = $2",
         PARAMS(param_text(lease->pipeline), param_int(table->id), param_text(table->origin)), err);
+}
+
+bool state_put_read_ahead(const Lease *lease, uint32_t table_id, Error *err) {
+    return db_exec(
+        &lease->store->db,
+        "UPDATE x_pipeline_tables SET was_read_ahead = 1 WHERE pipeline = $1 AND id = $2",
+        PARAMS(param_text(lease->pipeline), param_int(table_id)), err);
 }
 
 bool state_put_counts(const Lease *lease, uint32_t table_id, uint64_t substitutions,

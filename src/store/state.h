@@ -49,6 +49,7 @@ typedef struct {
     uint64_t recipe;       /* of its route, when it was last looked at */
     bool wants_rows; /* its next copy is not to be skipped, even where only changes are asked for */
     bool is_unpublished; /* the copy of this generation is under way, or was given up */
+    bool was_read_ahead; /* the destination may hold large values of a key's later row */
     Range *ranges;       /* while it is being copied */
     size_t range_count;
 } TableState;
@@ -84,6 +85,7 @@ MUST_USE bool state_save(const Lease *lease, const PipelineState *state, Error *
 MUST_USE bool state_put_checkpoint(const Lease *lease, const Checkpoint *checkpoint, Error *err);
 MUST_USE bool state_put_lessons(const Lease *lease, const char *lessons, Error *err);
 MUST_USE bool state_put_origin(const Lease *lease, const TableState *table, Error *err);
+MUST_USE bool state_put_read_ahead(const Lease *lease, uint32_t table_id, Error *err);
 MUST_USE bool state_put_counts(const Lease *lease, uint32_t table_id, uint64_t substitutions,
                                uint64_t refused, Error *err);
 MUST_USE bool state_put_range_done(const Lease *lease, uint32_t table_id, size_t number,

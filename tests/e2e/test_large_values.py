@@ -1,6 +1,12 @@
 """Values that an update leaves out of the log, where something else needs them."""
 
+import signal
+
+import pytest
+
+from kit import workloads
 from kit.copies import kill_when_a_range_is_kept
+from kit.faults import freeze_at, frozen, stuttering
 from kit.marks import into, into_servers, into_sql
 
 DOCS = """
@@ -11,6 +17,7 @@ CREATE TABLE filler (id int PRIMARY KEY, v text)
 """
 # More than a batch, so that what comes before it is committed without what comes after.
 FILLER = "INSERT INTO filler SELECT g, repeat('f', 1000) FROM generate_series(1, 5000) g"
+MORE_FILLER = "UPDATE filler SET v = v || 'f'"
 
 
 @into_sql
@@ -25,6 +32,68 @@ def test_keys_are_swapped_after_a_resumed_copy(source, pipeline):
         FILLER,
         "UPDATE docs SET id = 0 WHERE id = 5; UPDATE docs SET id = 5 WHERE id = 7;"
         " UPDATE docs SET id = 7 WHERE id = 0",
+    )
+    pipeline.sync()
+
+
+@pytest.mark.fault_points
+@into_sql
+def test_a_value_that_a_repair_read_too_late_does_not_follow_its_row(
+    source, destination, program, pipeline
+):
+    source.execute(DOCS.format(""), "INSERT INTO docs VALUES (9, 0, '')")
+    pipeline.sync()
+    destination.query("DELETE FROM docs WHERE id = 9")
+    command = ("verify", pipeline.name, "--repair")
+    frozen(program, "before_mending_run", lambda: program.start(*command)).kill()
+
+    source.execute(FILLER, MORE_FILLER, MORE_FILLER, "UPDATE docs SET n = 1 WHERE id = 1")
+    repairing = freeze_at(pipeline, "before_commit", "--once", visit=2)
+    source.execute(
+        MORE_FILLER,
+        MORE_FILLER,
+        "UPDATE docs SET id = 2 WHERE id = 1; UPDATE docs SET id = 1 WHERE id = 7",
+    )
+    repairing.process.send_signal(signal.SIGCONT)
+    repairing.expect_exit(0)
+    pipeline.sync()
+
+
+@into("postgres")
+def test_repairs_while_keys_change_and_the_pipeline_lags(source, destination, pipeline, rng):
+    source.execute(
+        DOCS.format(""),
+        "INSERT INTO docs SELECT g, 0, repeat(md5(g::text), 100) FROM generate_series(8, 19) g",
+        "INSERT INTO docs VALUES (1000, 0, '')",
+    )
+    # None writes a body, so a wrong one stays.
+    move = "UPDATE docs SET id = {b} % 20 WHERE id = {a} % 20"
+    statements = [
+        (1, "UPDATE docs SET n = n + 1 WHERE id = {a} % 20"),
+        (1, move + " AND NOT EXISTS (SELECT FROM docs WHERE id = {b} % 20)"),
+    ]
+    with pipeline.streaming() as run:
+        for _ in range(3):
+            with stuttering(run), workloads.random_writers(source, rng, statements):
+                destination.query("DELETE FROM docs WHERE id = 1000")
+                pipeline.command("verify", "--repair")
+            pipeline.wait_until_mirrored(run)
+
+
+@into_sql
+def test_a_value_that_was_read_beside_a_generated_columns_does_not_follow_its_row(source, pipeline):
+    source.execute(
+        DOCS.format(""),
+        "ALTER TABLE docs ADD note text, ALTER note SET STORAGE EXTERNAL,"
+        " ADD size int GENERATED ALWAYS AS (length(note)) STORED",
+        "UPDATE docs SET note = repeat('N', 9000)",
+    )
+    pipeline.sync()
+    source.execute(
+        "UPDATE docs SET n = 1 WHERE id = 1",
+        FILLER,
+        "UPDATE docs SET id = 2, note = '' WHERE id = 1;"
+        " UPDATE docs SET id = 1, note = '' WHERE id = 7",
     )
     pipeline.sync()
 

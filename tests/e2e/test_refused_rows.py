@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from kit.faults import frozen
 from kit.marks import into, into_servers, into_sql
 from kit.reports import assert_explained, copied_since, generations, table_statuses
 from support.destinations.clickhouse import ClickHouseDestination
@@ -114,9 +115,8 @@ def test_a_replay_is_left_to_a_process_that_wins_the_lease_first(
     add_stock(source, range(1, 5), bad={3})
     pipeline.once(*SET_ASIDE)
     lift_the_rule(destination)
-    program.env["TAILRACE_FREEZE_AT"] = "before_mending_run:1"
-    replay = program.start("dead-letters", pipeline.name, "--replay")
-    replay.wait_for(lambda: replay.frozen, "it to have seen no owner")
+    command = ("dead-letters", pipeline.name, "--replay")
+    replay = frozen(program, "before_mending_run", lambda: program.start(*command))
     with pipeline.streaming(*SET_ASIDE):
         replay.process.send_signal(signal.SIGCONT)
         replay.expect_exit(0)

@@ -4,8 +4,9 @@ import os
 import re
 import signal
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Callable, Sequence, TypeVar
+from typing import Callable, Iterator, Sequence, TypeVar
 
 from support.server import PASSWORD_MARK
 from support.waiting import wait_until
@@ -128,6 +129,16 @@ class Program:
     def __exit__(self, *_: object) -> None:
         for run in self.runs:
             run.discard()
+
+    @contextmanager
+    def environment(self, **variables: str) -> Iterator[None]:
+        """For the processes that a block starts."""
+        self.env.update(variables)
+        try:
+            yield
+        finally:
+            for name in variables:
+                del self.env[name]
 
     def start(self, *arguments: str, terminal: int | None = None) -> Run:
         store = ["--db", self.store] if self.store else []

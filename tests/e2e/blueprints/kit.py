@@ -3,10 +3,10 @@
 import json
 import signal
 from collections import Counter
-from contextlib import contextmanager
 
 import pytest
 
+from kit.faults import frozen
 from support.blueprints import chain, graph, sink, trigger
 from support.sql import series
 from support.waiting import TIMEOUT_SECONDS, wait_until
@@ -132,30 +132,15 @@ def wait_until_holds(run, db, table, expected=ALL_ITEMS, columns="*", source=Non
         raise
 
 
-@contextmanager
-def environment(site, **variables):
-    """For the processes that a block starts."""
-    site.program.env.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del site.program.env[name]
-
-
 def crash_at(site, blueprint, point, visit=1):
     """Runs a blueprint until it kills itself at a fault point, which it must reach."""
-    with environment(site, TAILRACE_CRASH_AT=f"{point}:{visit}"):
+    with site.program.environment(TAILRACE_CRASH_AT=f"{point}:{visit}"):
         run = site.program.start("run", site.file(blueprint), "--once")
     run.expect_exit(-signal.SIGKILL, timeout=TIMEOUT_SECONDS)
 
 
 def daemon_frozen_at(site, point, *flags):
-    """A daemon that has stopped itself at a fault point, and goes on at SIGCONT."""
-    with environment(site, TAILRACE_FREEZE_AT=f"{point}:1"):
-        run = site.start_daemon(*flags)
-    run.wait_for(lambda: run.frozen, f"the fault point {point}")
-    return run
+    return frozen(site.program, point, lambda: site.start_daemon(*flags))
 
 
 def owned_by(site, run):

@@ -9,7 +9,6 @@ from blueprints.kit import (
     change_items,
     create_items,
     empty,
-    environment,
     feeds,
     insert_items,
     ledger,
@@ -81,7 +80,7 @@ def test_a_password_is_sealed_at_the_publish_and_never_shown(
         program.run("validate", site.file(version("first")))
         assert "SECRET" in site.once(version("first"), status=1).stderr
         assert listed(program) == []
-    with environment(site, SECRET=password):
+    with site.program.environment(SECRET=password):
         site.once(version("first", key="absent"), status=1)
         site.once(
             chain("far", trigger("items", connection=f"{address}?nonsense"), sink("t")), status=1

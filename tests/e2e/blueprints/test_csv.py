@@ -10,7 +10,8 @@ from decimal import Decimal
 
 import pytest
 
-from blueprints.kit import crash_at, environment, on_postgres, on_sqlite
+from blueprints.kit import crash_at, on_postgres, on_sqlite
+from kit.faults import frozen
 from kit.marks import needs_shared
 from support.blueprints import chain, keep, node, sink
 from support.paths import SHARED
@@ -438,7 +439,7 @@ def test_a_deferred_foreign_key_names_its_row(site, db):
 def test_a_killed_import_leaves_nothing(site, db):
     site.migrate()
     before = db.objects()
-    with environment(site, TAILRACE_CRASH_AT="mid_copy:2"):
+    with site.program.environment(TAILRACE_CRASH_AT="mid_copy:2"):
         run = site.program.start("import", save(site, numbered(17000)), "t")
     run.expect_exit(-signal.SIGKILL, timeout=TIMEOUT_SECONDS)
     assert db.objects() == before
@@ -450,9 +451,8 @@ def test_a_killed_import_leaves_nothing(site, db):
 @pytest.mark.fault_points
 @on_sqlite
 def test_a_file_that_changes_meanwhile_is_not_imported(site, db):
-    with environment(site, TAILRACE_FREEZE_AT="mid_copy:1"):
-        run = site.program.start("import", save(site, numbered(30000)), "t")
-    run.wait_for(lambda: run.frozen, "the import to freeze")
+    path = save(site, numbered(30000))
+    run = frozen(site.program, "mid_copy", lambda: site.program.start("import", path, "t"))
     save(site, numbered(10))
     run.process.send_signal(signal.SIGCONT)
     assert "in.csv" in run.expect_exit(1, timeout=TIMEOUT_SECONDS).stderr

@@ -16,7 +16,6 @@ from blueprints.kit import (
     change_items,
     create_items,
     empty,
-    environment,
     feeds,
     ids,
     insert_items,
@@ -243,7 +242,7 @@ def test_a_copy_that_was_cut_short_is_made_good_after_a_rollback(site, db):
     site.once(MIRROR)
     site.declare("x", label="'changed'")
     changed = chain("mirror", trigger("items"), calc("x"), sink("mirrored"))
-    with environment(site, TAILRACE_FREEZE_AT="mid_copy:1", TAILRACE_CRASH_AT="mid_copy:2"):
+    with site.program.environment(TAILRACE_FREEZE_AT="mid_copy:1", TAILRACE_CRASH_AT="mid_copy:2"):
         run = site.program.start("run", site.file(changed), "--once")
     run.wait_for(lambda: run.frozen, "the first rows")
     due = time.monotonic() + 1

@@ -8,7 +8,7 @@ from email.utils import formatdate
 
 import pytest
 
-from blueprints.kit import add_bucket, crash_at, environment, insert_items, on_sqlite, span
+from blueprints.kit import add_bucket, crash_at, insert_items, on_sqlite, span
 from blueprints.kit import wait_until_holds
 from support.blueprints import chain, graph, keep, node, sink, trigger
 from support.receiver import PATH, receiving
@@ -29,7 +29,7 @@ def hook(receiver, *steps, top=None, **config):
 
 def test_changes_arrive_in_order_and_signed_and_the_secrets_stay_sealed(site, db, items, receiver):
     blueprint = hook(receiver, keep("n > 8"), secret="${KEY}", headers={"X-Token": "t0ken"})
-    with environment(site, KEY="t0ken-key"):
+    with site.program.environment(KEY="t0ken-key"):
         runs = [site.once(blueprint)]
         db.execute(
             "INSERT INTO items VALUES (0, NULL, 0), (11, 'a \"b\"', 11)",

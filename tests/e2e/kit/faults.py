@@ -5,6 +5,7 @@ import signal
 import time
 from contextlib import contextmanager
 
+from support.background import repeating
 from support.proxy import Proxy
 from support.waiting import TIMEOUT_SECONDS, wait_until
 
@@ -34,25 +35,34 @@ def unreachable(proxy):
         proxy.refusing = False
 
 
-def _start_with(pipeline, variable, value, flags):
-    pipeline.program.env[variable] = value
-    try:
-        return pipeline.start(*flags)
-    finally:
-        del pipeline.program.env[variable]
-
-
 def crash_at(pipeline, point, *flags, visit=1):
     """Runs the pipeline until it kills itself at a fault point, which it must reach."""
-    run = _start_with(pipeline, "TAILRACE_CRASH_AT", f"{point}:{visit}", flags)
+    with pipeline.program.environment(TAILRACE_CRASH_AT=f"{point}:{visit}"):
+        run = pipeline.start(*flags)
     return run.expect_exit(-signal.SIGKILL, timeout=TIMEOUT_SECONDS)
 
 
-def freeze_at(pipeline, point, *flags, visit=1):
-    """A run that has stopped itself at a fault point, and goes on at SIGCONT."""
-    run = _start_with(pipeline, "TAILRACE_FREEZE_AT", f"{point}:{visit}", flags)
+def frozen(program, point, start, visit=1):
+    """The run from start(), once it has stopped itself at a fault point. It goes on at SIGCONT."""
+    with program.environment(TAILRACE_FREEZE_AT=f"{point}:{visit}"):
+        run = start()
     run.wait_for(lambda: run.frozen, f"the fault point {point}")
     return run
+
+
+def freeze_at(pipeline, point, *flags, visit=1):
+    return frozen(pipeline.program, point, lambda: pipeline.start(*flags), visit)
+
+
+def stuttering(run):
+    """For the length of a block it runs only in snatches, so the source moves on between steps."""
+
+    def stutter():
+        run.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.03)
+        run.process.send_signal(signal.SIGCONT)
+
+    return repeating(stutter, pause=0.0005)
 
 
 def start_until_stalled(pipeline, proxy, allowance, *flags):

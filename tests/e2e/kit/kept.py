@@ -40,17 +40,21 @@ class _Kept(Server):
         self.stop()
         shutil.move(self.folder / "data", self.kept)
 
+    def take_back(self):
+        if self.kept.exists():
+            shutil.rmtree(self.folder / "data", ignore_errors=True)
+            shutil.move(self.kept, self.folder / "data")
+
 
 class Postgres(postgres.PostgresServer, _Kept):
     kept_port = POSTGRES_PORT
 
     def _initialise(self):
-        data = self.folder / "data"
         if not self.kept.exists():
             super()._initialise()
             subprocess.run([*self._launcher("pg_resetwal"), "--wal-segsize=1"], check=True)
             return
-        shutil.move(self.kept, data)
+        self.take_back()
         if self._account:
             subprocess.run(["chown", "-R", self._account.pw_name, self.folder], check=True)
 
@@ -60,9 +64,7 @@ class MariaDb(mysql.MySqlServer, _Kept):
 
     def _initialise(self):
         super()._initialise()
-        if self.kept.exists():
-            shutil.rmtree(self.data)
-            shutil.move(self.kept, self.data)
+        self.take_back()
 
 
 class ClickHouse(clickhouse.ClickHouseServer, _Kept):
@@ -70,8 +72,7 @@ class ClickHouse(clickhouse.ClickHouseServer, _Kept):
 
     def _initialise(self):
         super()._initialise()
-        if self.kept.exists():
-            shutil.move(self.kept, self.folder / "data")
+        self.take_back()
 
 
 def keep_bigquery(stand_in):

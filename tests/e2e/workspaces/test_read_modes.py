@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 
 import pytest
 
+from kit.faults import frozen
 from mysql.kit import on_mariadb_and_mysql_when_full
 from support.mysql import TEST_SETTINGS as MYSQL_TEST_SETTINGS
 from support.mysql import MySqlServer
@@ -292,9 +293,7 @@ def test_an_append_gets_each_row_of_a_busy_mysql_table_once(depot, work, reports
     depot.execute(ITEMS, "INSERT INTO items VALUES (1, 1)")
     work.write(feed("shop", depot.new_reader().address))
     work.define("shop", serve=sync("items", "reports", write_mode="append"))
-    work.program.env["TAILRACE_FREEZE_AT"] = "after_slot:1"
-    run = work.start("--once")
-    run.wait_for(lambda: run.frozen, "the snapshot")
+    run = frozen(work.program, "after_slot", lambda: work.start("--once"))
     depot.execute("INSERT INTO items VALUES (2, 2)")
     run.process.send_signal(signal.SIGCONT)
     run.expect_exit(0)
