@@ -67,17 +67,18 @@ def test_repairs_while_keys_change_and_the_pipeline_lags(source, destination, pi
         "INSERT INTO docs VALUES (1000, 0, '')",
     )
     # None writes a body, so a wrong one stays.
-    move = "UPDATE docs SET id = {b} % 20 WHERE id = {a} % 20"
-    statements = [
-        (1, "UPDATE docs SET n = n + 1 WHERE id = {a} % 20"),
-        (1, move + " AND NOT EXISTS (SELECT FROM docs WHERE id = {b} % 20)"),
-    ]
+    swap = (
+        "UPDATE docs SET id = -{n} WHERE id = {a} % 20; UPDATE docs SET id = {a} % 20"
+        " WHERE id = {b} % 20; UPDATE docs SET id = {b} % 20 WHERE id = -{n}"
+    )
+    statements = [(3, "UPDATE docs SET n = n + 1 WHERE id = {a} % 20"), (1, swap)]
     with pipeline.streaming() as run:
-        for _ in range(3):
+        for _ in range(5):
             with stuttering(run), workloads.random_writers(source, rng, statements):
                 destination.query("DELETE FROM docs WHERE id = 1000")
                 pipeline.command("verify", "--repair")
-            pipeline.wait_until_mirrored(run)
+            pipeline.command("verify")
+        pipeline.wait_until_mirrored(run)
 
 
 @into_sql
