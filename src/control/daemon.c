@@ -28,7 +28,9 @@ typedef struct {
     size_t duty_count;
     json_t *standing_by; /* a set of names, of which that has been said */
     int64_t renew_ms, poll_ms, reported_ms;
-    bool has_news, is_cut_off;
+    bool has_news;  /* since the last report */
+    bool was_woken; /* from the last rest, by news */
+    bool is_cut_off;
     size_t rounds; /* with once */
     Error failure; /* with once: the last */
 } Daemon;
@@ -262,7 +264,7 @@ static void tend(Daemon *daemon, bool is_leaving) {
     Error ignored;
     bool *has_left = ARENA_NEW(&daemon->scratch, bool, daemon->duty_count), any = false;
     for (size_t i = 0; i < daemon->duty_count; i++)
-        any |= has_left[i] = duty_tend(daemon->duties[i]);
+        any |= has_left[i] = duty_tend(daemon->duties[i], daemon->was_woken);
     if (!any)
         return;
     bool is_reachable = !daemon->is_cut_off && report(daemon, &ignored);
@@ -303,8 +305,10 @@ static void rest(Daemon *daemon) {
     } else {
         event_wait(&daemon->news, daemon->options->stop, wait_ms > 0 ? (int)wait_ms : 0);
     }
-    daemon->has_news |= event_is_set(&daemon->news);
-    event_clear(&daemon->news);
+    daemon->was_woken = event_is_set(&daemon->news);
+    daemon->has_news |= daemon->was_woken;
+    if (daemon->was_woken)
+        event_clear(&daemon->news);
     arena_reset(&daemon->scratch);
 }
 

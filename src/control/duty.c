@@ -105,7 +105,9 @@ static void finish_runner(Duty *duty) {
         note_failure(duty);
 }
 
-bool duty_tend(Duty *duty) {
+bool duty_tend(Duty *duty, bool was_news) {
+    if (duty->charge != NULL && !was_news && !duty->is_leaving)
+        return false;
     int64_t now_ms = clock_monotonic_ms();
     if (duty->runner != NULL && runner_has_ended(duty->runner))
         finish_runner(duty);

@@ -39,8 +39,9 @@ MUST_USE bool duty_take(const Workplace *place, const char *name, Duty **duty, c
                         Arena *scratch, Error *err);
 /* Asks it to end: at a checkpoint if there is time. */
 void duty_stop(Duty *duty, bool at_once);
-/* Looks after it. True once it has left, and only has to be ended. */
-bool duty_tend(Duty *duty);
+/* Looks after it. True once it has left, and only has to be ended. A blueprint that ends by itself
+ * sets the workplace's news, so without those it is not asked. */
+bool duty_tend(Duty *duty, bool was_news);
 /* Brings unreported up to date. */
 void duty_gather_status(Duty *duty);
 bool duty_is_copying(Duty *duty);
