@@ -35,7 +35,9 @@ def assert_private(path):
 
 
 @into("sqlite")
-def test_the_store_is_migrated_and_a_newer_one_refused(request, program, pipeline, each_store):
+def test_the_store_is_migrated_and_a_newer_one_refused(
+    request, program, pipeline, each_store, postgres_programs
+):
     with pipeline.streaming():
         store = open_store(request, program)
         owners = store.query("SELECT owner FROM x_re_leases")
@@ -46,17 +48,17 @@ def test_the_store_is_migrated_and_a_newer_one_refused(request, program, pipelin
     assert sorted(versions) == list(range(1, len(versions) + 1))
 
     store.query("UPDATE x_migrations SET version = 9999 WHERE version = 1")
-    before = contents(program)
+    before = contents(program, postgres_programs)
     for command in ("status", "serve", "token create --scope pipelines:read", "delete mirror"):
         assert_explained(program.run(*command.split(), status=1), "newer")
     assert_explained(pipeline.once(status=1), "newer")
-    assert contents(program) == before
+    assert contents(program, postgres_programs) == before
 
 
-def contents(program):
+def contents(program, postgres_programs):
     command = ["sqlite3", program.state / "tailrace.db", ".dump"]
     if program.store:
-        command = ["pg_dump", program.store]
+        command = [postgres_programs / "pg_dump", program.store]
     return [
         line for line in subprocess.check_output(command).splitlines() if b"restrict " not in line
     ]

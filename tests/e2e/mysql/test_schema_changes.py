@@ -270,10 +270,12 @@ def play(pipeline, running, cases, are_copied):
     with following(pipeline, running) as follower:
         for name, case in cases.items():
             later = f"{name}_2" if case.renamed else name
+            # Any reader of the table would make NOWAIT fail, a running pipeline too.
+            ddl = case.ddl.replace("NOWAIT", "WAIT 9") if running else case.ddl
             source.execute(
                 f"UPDATE {name} SET label = 'before' WHERE id = 1",
                 f"INSERT INTO {name} (id, label, n) VALUES (6, 'sixth', 6)",
-                case.ddl.replace("@", name),
+                ddl.replace("@", name),
                 LAX + f"INSERT IGNORE INTO {later} (id) VALUES (7)",
                 f"DELETE FROM {later} WHERE id = 2",
             )
