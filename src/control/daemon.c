@@ -28,8 +28,10 @@ typedef struct {
     size_t duty_count;
     json_t *standing_by; /* a set of names, of which that has been said */
     int64_t renew_ms, poll_ms, reported_ms;
-    bool has_news;  /* since the last report */
-    bool was_woken; /* from the last rest, by news */
+    int64_t poll_pause_ms;
+    int64_t settled_edition; /* of the last roster, if that left nothing to wait for; else 0 */
+    bool has_news;           /* since the last report */
+    bool was_woken;          /* from the last rest, by news */
     bool is_cut_off;
     size_t rounds; /* with once */
     Error failure; /* with once: the last */
@@ -200,26 +202,52 @@ static bool renew(Daemon *daemon, Error *err) {
     return true;
 }
 
-static bool poll_registry(Daemon *daemon, Error *err) {
+/* Whether only a commit can give it something to do. Another owner may die without one. */
+static bool is_settled(const Daemon *daemon, const Roster *roster) {
+    for (size_t i = 0; i < roster->listing_count; i++) {
+        const Listing *listing = &roster->listings[i];
+        if (listing->has_requests ||
+            (share_includes(&listing->pipeline) && !is_ours(daemon, &listing->pipeline)))
+            return false;
+    }
+    return roster->peer_count <= 1;
+}
+
+static bool follow_roster(Daemon *daemon, int64_t edition, Error *err) {
     int64_t start_ms = clock_monotonic_ms();
     Roster roster;
-    if (!crew_take_announcement(daemon->place.crew) && start_ms < daemon->poll_ms)
-        return true;
-    daemon->poll_ms = start_ms + MAX_POLL_MS;
     if (!read_roster(daemon, &roster, err))
         return false;
     int64_t rest_ms = (clock_monotonic_ms() - start_ms) * POLL_REST;
     int64_t most_ms = daemon->options->lease_ttl_ms / 8 < MAX_POLL_MS
                           ? daemon->options->lease_ttl_ms / 8
                           : MAX_POLL_MS;
-    daemon->poll_ms = start_ms + (rest_ms < MIN_POLL_MS ? MIN_POLL_MS
-                                  : rest_ms > most_ms   ? most_ms
-                                                        : rest_ms);
+    daemon->poll_pause_ms = rest_ms < MIN_POLL_MS ? MIN_POLL_MS
+                            : rest_ms > most_ms   ? most_ms
+                                                  : rest_ms;
+    daemon->poll_ms = start_ms + daemon->poll_pause_ms;
+    daemon->settled_edition = is_settled(daemon, &roster) ? edition : 0;
     crew_expect(daemon->place.crew, roster.listing_count);
     review_all(daemon, &roster);
+    return daemon->options->once || even_out(daemon, &roster, err);
+}
+
+static bool poll_registry(Daemon *daemon, Error *err) {
+    int64_t start_ms = clock_monotonic_ms(), edition;
+    if (crew_take_announcement(daemon->place.crew) || daemon->poll_ms == 0)
+        daemon->settled_edition = 0;
+    else if (start_ms < daemon->poll_ms)
+        return true;
+    daemon->poll_ms = start_ms + MAX_POLL_MS;
+    if (!roster_edition(daemon->place.store, &daemon->scratch, &edition, err))
+        return false;
+    if (edition != 0 && edition == daemon->settled_edition)
+        daemon->poll_ms = start_ms + daemon->poll_pause_ms;
+    else if (!follow_roster(daemon, edition, err))
+        return false;
     if (daemon->options->on_poll != NULL)
         daemon->options->on_poll(daemon->options->context, daemon->place.store);
-    return daemon->options->once || even_out(daemon, &roster, err);
+    return true;
 }
 
 static bool report(Daemon *daemon, Error *err) {

@@ -39,6 +39,21 @@ bool roster_read(Store *store, Arena *arena, Roster *roster, Error *err) {
     return true;
 }
 
+bool roster_edition(Store *store, Arena *arena, int64_t *edition, Error *err) {
+    *edition = 0;
+    if (store->kind != DB_SQLITE)
+        return true;
+    Rows rows = {0};
+    if (!store_borrow(store, err))
+        return false;
+    bool asked = db_query(&store->db, arena,
+                          "SELECT data_version + total_changes() FROM pragma_data_version",
+                          NO_PARAMS, &rows, err);
+    /* Each connection counts for itself. */
+    *edition = ((int64_t)store->connection_count << 32) + rows_int(&rows, 0, 0);
+    return store_give_back(store, asked, err);
+}
+
 static bool renew(Store *store, Arena *arena, const Holder *holder, bool is_daemon, Error *err) {
     Param file = param_text(holder->lock_file);
     const char *join =

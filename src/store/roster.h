@@ -23,6 +23,8 @@ typedef struct {
 } Roster;
 
 MUST_USE bool roster_read(Store *store, Arena *arena, Roster *roster, Error *err);
+/* A number that stays the same until the next commit, or 0 if the store cannot tell. */
+MUST_USE bool roster_edition(Store *store, Arena *arena, int64_t *edition, Error *err);
 /* Renews all of the holder's leases, and with is_daemon its place among the daemons. */
 MUST_USE bool roster_renew(Store *store, const Holder *holder, bool is_daemon, Error *err);
 /* Gives all of that up. */
