@@ -16,10 +16,11 @@ from support.server import HOST, free_port
 
 @dataclass
 class Trap:
-    """Catches one request, after which the client's connection is closed."""
+    """Catches one request. Unless it `passes`, the client's connection is then closed."""
 
     trigger: bytes
     fate: Callable[[bytes, socket.socket, socket.socket], object]  # request, client, server
+    passes: bool = False
     sprung: threading.Event = field(default_factory=threading.Event)
 
 
@@ -107,6 +108,10 @@ class Proxy:
 
         return self._set(Trap(trigger, fate))
 
+    def hold(self, trigger: bytes, action: Callable[[], object]) -> Trap:
+        """The next such request waits for the action, and then goes on as if nothing happened."""
+        return self._set(Trap(trigger, lambda *_: action(), passes=True))
+
     def answer(self, trigger: bytes, reply: bytes) -> Trap:
         """The next such request gets this reply, and never reaches the server."""
         return self._set(Trap(trigger, lambda _, client, __: client.sendall(reply)))
@@ -129,6 +134,7 @@ class Proxy:
         return trap
 
     def _spring(self, data: bytes, client: socket.socket, server: socket.socket) -> bool:
+        """Whether a trap has ended the connection."""
         with self._lock:
             trap = next((trap for trap in self._traps if trap.trigger in data), None)
             if trap is None:
@@ -136,7 +142,7 @@ class Proxy:
             self._traps.remove(trap)
         trap.fate(_whole_request(data, client), client, server)
         trap.sprung.set()
-        return True
+        return not trap.passes
 
     def _accept(self) -> None:
         with suppress(OSError):

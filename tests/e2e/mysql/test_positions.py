@@ -12,6 +12,7 @@ from kit.reports import copied_since, generations, lines_with, table_statuses
 from mysql.kit import on_mariadb, on_mariadb_and_mysql_when_full, on_mysql, pipeline_of, series
 from support.background import repeating
 from support.pipeline import Pipeline
+from support.proxy import Proxy
 from support.server import HOST
 from support.waiting import wait_until
 
@@ -66,14 +67,21 @@ def test_several_connections_copy_one_table_under_writes(source, pipeline, rng):
     def write():
         source.execute(f"UPDATE IGNORE wide SET id = -id WHERE id = {rng.randrange(4000)}")
 
-    with source.server.configured(log_output="TABLE", general_log=1), repeating(write, pause=0.01):
-        pipeline.once("--copy-workers", "3", "--copy-rate", "4000")
-    pipeline.sync()
-    readers = source.server.admin.value(
-        "SELECT count(DISTINCT thread_id) FROM mysql.general_log WHERE argument LIKE %s",
-        f'SELECT "id", "pad" FROM "{source.name}"."wide"%',
-    )
-    assert readers > 1
+    read = f'SELECT "id", "pad" FROM "{source.name}"."wide"'
+
+    def readers():
+        threads = "SELECT count(DISTINCT thread_id) FROM mysql.general_log WHERE argument LIKE %s"
+        return source.server.admin.value(threads, f"{read}%")
+
+    with Proxy(source.port) as proxy:
+        pipeline.source_address = f"{proxy.reroute(pipeline.source_address)}?ssl-mode=DISABLED"
+        # Else the first to connect could take every range before a busy machine starts the others.
+        first = proxy.hold(read.encode(), lambda: wait_until(readers, "a second reader"))
+        with source.server.configured(log_output="TABLE", general_log=1):
+            with repeating(write, pause=0.01):
+                pipeline.once("--copy-workers", "3", "--copy-rate", "4000")
+        pipeline.sync()
+    assert first.sprung.is_set() and readers() > 1
 
 
 @on_mysql
