@@ -6,6 +6,7 @@ Later versions may add to `resume`, and may take nothing from it.
 
 import json
 import shutil
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -196,8 +197,18 @@ def copies(world):
     return {s["id"]: {table["name"]: table["generation"] for table in s["tables"]} for s in listed}
 
 
+def allow_for_an_earlier_clock(db):
+    """On one, the writer would rightly count as alive, and today's codes as used."""
+    step = present_step()
+    db.execute(f"UPDATE x_users SET totp_step = {step} WHERE totp_step > {step}")
+    now_ms = int(time.time() * 1000)
+    for table in ("x_re_leases", "x_daemons"):
+        db.execute(f"UPDATE {table} SET expires_at_ms = {now_ms} WHERE expires_at_ms > {now_ms}")
+
+
 def resume(world, receiver):
     db, shop, program = world.db, world.shop, world.program
+    allow_for_an_earlier_clock(db)
     notes = json.loads(world.notes.read_text())
     assert [each["version"] for each in world.site.report("history", "audited")] in ([1, 2], [2, 1])
     letters = world.site.report("dead-letters", f"mirror-{world.kind}")

@@ -109,7 +109,8 @@ def servers(archive=None):
         shutil.rmtree(FOLDER, ignore_errors=True)
         FOLDER.mkdir(mode=0o700)
         if archive:
-            subprocess.run(["tar", "-xf", archive, "--no-same-owner", "-C", FOLDER], check=True)
+            unpack = ["tar", "-xf", archive, "--no-same-owner", "--warning=no-timestamp"]
+            subprocess.run([*unpack, "-C", FOLDER], check=True)
         programs = Path(f"/usr/lib/postgresql/{POSTGRES_VERSION}/bin")
         if not programs.exists():
             programs = postgres.find_programs(POSTGRES_VERSION)
