@@ -211,23 +211,19 @@ static void add_host(Server *server, const char *name) {
         json_object_set_new(server->site.hosts, lower, json_true());
 }
 
-static bool announce(Server *server, const ServerOptions *options, const Listener *listener,
-                     Error *err) {
-    const char *scheme = server->site.is_secure ? "https" : "http", *secret;
+static void announce(const Server *server, const ServerOptions *options, const Listener *listener) {
+    const char *scheme = server->site.is_secure ? "https" : "http";
     const char *name = json_string_value(json_array_get(options->hosts, 0));
-    if (!invitation_create_first(server->site.root, &server->arena, &secret, err))
-        return false;
     log_info("listening on %s://%s:%d", scheme, listener->host, listener->port);
     if (!listener->is_loopback && !server->site.is_secure)
         log_warning("passwords and tokens reach this address unencrypted, unless a proxy adds TLS; "
                     "see --tls-cert");
-    if (secret != NULL)
+    if (options->first_secret != NULL)
         log_info("to make the first account, open %s://%s:%d" INVITATION_PATH "%s", scheme,
                  name && !listener->is_loopback ? name
                  : listener->is_everywhere      ? "localhost"
                                                 : listener->host,
-                 listener->port, secret);
-    return true;
+                 listener->port, options->first_secret);
 }
 
 static bool start(Server *server, const ServerOptions *options, Error *err) {
@@ -247,7 +243,8 @@ static bool start(Server *server, const ServerOptions *options, Error *err) {
     if (!start_daemon(server, listener.fd, cert, key, err))
         return false;
     thread_start(&server->sweeper, "callers", sweep, server);
-    return announce(server, options, &listener, err);
+    announce(server, options, &listener);
+    return true;
 }
 
 Server *server_start(Store *root, const ServerOptions *options, Error *err) {

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "control/control.h"
+#include "store/accounts/accounts.h"
 
 static const Option OPTIONS[] = {
     {"listen", OPTION_TEXT, "HOST:PORT", "127.0.0.1:7420",
@@ -25,6 +26,8 @@ static bool run(Invocation *call, Error *err) {
     ServerOptions place = {config_text(&config, "listen"), config_text(&config, "tls_cert"),
                            config_text(&config, "tls_key"), config_list(&config, "host"),
                            config_switch(&config, "trust_proxy")};
+    if (!invitation_create_first(invocation_root(call), &call->arena, &place.first_secret, err))
+        return false;
     Server *server = server_start(invocation_root(call), &place, err);
     if (server == NULL &&
         (invocation_has(call, "listen") || place.cert_file[0] || place.key_file[0]))

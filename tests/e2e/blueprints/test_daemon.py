@@ -199,6 +199,24 @@ def test_the_daemon_goes_without_its_default_port_if_that_is_taken(site, db, pro
     assert "7420" in lines_with(daemon, "warning: ")
 
 
+@on_postgres
+@pytest.mark.parametrize("has_address", [True, False])
+def test_a_daemon_that_loses_its_store_as_it_starts_neither_answers_nor_goes_on_unheard(
+    site, db, program, has_address
+):
+    site.migrate()
+    port = free_port()
+    waiting = "SELECT pid FROM pg_locks WHERE relation = 'x_users'::regclass AND NOT granted"
+    with db.session() as cursor:
+        cursor.execute("BEGIN; LOCK x_users")
+        daemon = site.start_daemon(port=port) if has_address else program.start("serve")
+        (pid,) = daemon.wait_for(lambda: db.column(waiting), "the daemon to look for users")
+        assert not is_healthy(port)
+        db.execute(f"SELECT pg_terminate_backend({pid})")
+        daemon.expect_exit(1, timeout=30)
+    assert "the store" in lines_with(daemon, "error: ")
+
+
 @on_sqlite
 def test_a_silent_or_garbled_client_keeps_nobody_from_the_health_check(site):
     port = free_port()
