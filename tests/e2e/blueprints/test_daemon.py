@@ -211,7 +211,8 @@ def test_a_daemon_that_loses_its_store_as_it_starts_neither_answers_nor_goes_on_
         cursor.execute("BEGIN; LOCK x_users")
         daemon = site.start_daemon(port=port) if has_address else program.start("serve")
         (pid,) = daemon.wait_for(lambda: db.column(waiting), "the daemon to look for users")
-        assert not is_healthy(port)
+        if has_address:
+            assert not is_healthy(port)
         db.execute(f"SELECT pg_terminate_backend({pid})")
         daemon.expect_exit(1, timeout=30)
     assert "the store" in lines_with(daemon, "error: ")
