@@ -100,15 +100,6 @@ class Proxy:
         return self._set(Trap(trigger, fate))
 
     def before(self, trigger: bytes, action: Callable[[], object]) -> Trap:
-        """The next such request, which is to have a short reply, waits for the action."""
-
-        def fate(request: bytes, client: socket.socket, server: socket.socket) -> None:
-            action()
-            client.sendall(_exchange(server, request))
-
-        return self._set(Trap(trigger, fate))
-
-    def hold(self, trigger: bytes, action: Callable[[], object]) -> Trap:
         """The next such request waits for the action, and then goes on as if nothing happened."""
         return self._set(Trap(trigger, lambda *_: action(), passes=True))
 
@@ -133,16 +124,17 @@ class Proxy:
             self._traps.append(trap)
         return trap
 
-    def _spring(self, data: bytes, client: socket.socket, server: socket.socket) -> bool:
-        """Whether a trap has ended the connection."""
+    def _spring(self, data: bytes, client: socket.socket, server: socket.socket) -> bytes:
+        """What to pass on, which is nothing if a trap has ended the connection."""
         with self._lock:
             trap = next((trap for trap in self._traps if trap.trigger in data), None)
             if trap is None:
-                return False
+                return data
             self._traps.remove(trap)
-        trap.fate(_whole_request(data, client), client, server)
+        request = _whole_request(data, client)
+        trap.fate(request, client, server)
         trap.sprung.set()
-        return not trap.passes
+        return request if trap.passes else b""
 
     def _accept(self) -> None:
         with suppress(OSError):
@@ -176,7 +168,7 @@ class Proxy:
                     time.sleep(0.01)
                 if not data or generation != self._generation:
                     return
-                if sender is client and self._spring(data, client, server):
+                if sender is client and not (data := self._spring(data, client, server)):
                     return
                 while not self._take(len(data)):
                     if generation != self._generation:

@@ -76,7 +76,7 @@ def test_several_connections_copy_one_table_under_writes(source, pipeline, rng):
     with Proxy(source.port) as proxy:
         pipeline.source_address = f"{proxy.reroute(pipeline.source_address)}?ssl-mode=DISABLED"
         # Else the first to connect could take every range before a busy machine starts the others.
-        first = proxy.hold(read.encode(), lambda: wait_until(readers, "a second reader"))
+        first = proxy.before(read.encode(), lambda: wait_until(readers, "a second reader"))
         with source.server.configured(log_output="TABLE", general_log=1):
             with repeating(write, pause=0.01):
                 pipeline.once("--copy-workers", "3", "--copy-rate", "4000")
