@@ -28,6 +28,8 @@ static struct addrinfo *resolve(const char *place, Error *err) {
 }
 
 bool listener_open(Arena *arena, const char *place, Listener *listener, Error *err) {
+    if (strrchr(place, ':') == place)
+        place = arena_printf(arena, "0.0.0.0%s", place);
     struct addrinfo *address = resolve(place, err);
     if (address == NULL)
         return false;

@@ -4,7 +4,7 @@
 
 typedef struct {
     int fd, port;
-    const char *host; /* as it was given */
+    const char *host; /* as it was given; 0.0.0.0 if it was left out */
     bool is_loopback, is_everywhere;
 } Listener;
 

@@ -62,6 +62,13 @@ def test_hosts_and_origins_are_checked(serve):
     assert user.send("POST", "/v1/pipelines", copier(), Origin=daemon.url).status == 201
 
 
+def test_a_port_alone_is_announced_with_a_host(serve):
+    daemon = serve("--listen", ":0")
+    assert daemon.url == f"http://0.0.0.0:{daemon.port}"
+    assert daemon.first_link.startswith(f"http://localhost:{daemon.port}/")
+    assert "unencrypted" in daemon.run.stderr
+
+
 def test_tls_and_cookies(serve, program, tmp_path):
     _, certificate = self_signed(tmp_path, f"IP:{HOST}")
     flags = ["--tls-cert", str(certificate), "--tls-key", str(certificate.with_suffix(".key"))]
