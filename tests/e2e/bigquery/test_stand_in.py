@@ -146,6 +146,18 @@ def test_it_enforces_the_role_and_refuses_what_bigquery_does(remote):
 
 
 @pytest.mark.unsanitized
+def test_a_tests_own_query_holds_up_no_insert(stand_in, remote, destination, monkeypatch):
+    run = stand_in.dataset.engine.run
+
+    def run_after_an_insert(query):
+        assert remote.call("POST", f"{TABLE}/insertAll", {"rows": [{"json": {"n": 7}}]})[0] == 200
+        return run(query)
+
+    monkeypatch.setattr(stand_in.dataset.engine, "run", run_after_an_insert)
+    assert destination.query("SELECT n FROM `shop-1.mirror.t`") == [(7,)]
+
+
+@pytest.mark.unsanitized
 def test_the_test_for_a_real_project_passes_here_and_is_otherwise_left_out(
     request, stand_in, tmp_path
 ):

@@ -31,9 +31,9 @@ def cells(row: list[str | None]) -> Json:
 class Dataset:
     project: str
     name: str
+    engine: Engine
     settings: Json = field(default_factory=dict)  # further members of its resource
     tables: dict[str, Table] = field(default_factory=dict)
-    engine: Engine = field(default_factory=Engine)
     dropped: set[str] = field(default_factory=set)
 
     update_window_seconds: float = 10  # in which a table may have MAX_UPDATES
@@ -58,13 +58,13 @@ class Dataset:
         table = self.find(path.rpartition(".")[2])
         if not table.is_view:
             return table.relation
-        query = translate(table.resource["view"]["query"], self._relation)
+        query = self.prepare(table.resource["view"]["query"])
         return Relation(f"({query.sql})", table.relation.fields)
 
     def _translate_view(self, view: Json) -> Query:
         if view.get("useLegacySql", True) or len(view["query"]) > MAX_VIEW_CHARACTERS:
             raise invalid("The view is in legacy SQL, or too long")
-        return translate(view["query"], self._relation)
+        return self.prepare(view["query"])
 
     def _count_update(self, table: Table) -> None:
         now = time.monotonic()
@@ -189,8 +189,11 @@ class Dataset:
             page.setdefault("rows", []).append(cells(shown))
         return page
 
-    def query(self, sql: str) -> tuple[list[Json], list[list[Any]]]:
-        """The fields of the answer, and its rows as a reply has their values."""
-        fields, rows = self.engine.run(translate(sql, self._relation))
+    def prepare(self, sql: str) -> Query:
+        return translate(sql, self._relation)
+
+    def query(self, prepared: Query) -> tuple[list[Json], list[list[Any]]]:
+        """The fields of the answer, and its rows as a reply has their values. Needs no lock."""
+        fields, rows = self.engine.run(prepared)
         types = [each["type"] for each in fields]
         return fields, [show_row(types, row) for row in rows]

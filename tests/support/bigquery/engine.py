@@ -7,7 +7,9 @@ refuse is checked beforehand.
 
 import re
 import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Callable, Iterable
 
 from support.bigquery.errors import ApiError, Json
@@ -100,12 +102,15 @@ def translate(sql: str, find: Callable[[str], Relation]) -> Query:
 
 
 class Engine:
-    def __init__(self) -> None:
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._db = sqlite3.connect(path, check_same_thread=False)
+        self._db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL")
         self._count = 0
 
     def execute(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
-        return self._db.execute(sql, parameters).fetchall()
+        with self._db:
+            return self._db.execute(sql, parameters).fetchall()
 
     def new_relation(self) -> Relation:
         self._count += 1
@@ -126,17 +131,22 @@ class Engine:
 
     def insert(self, table: Relation, rows: Iterable[list[Any]]) -> None:
         marks = ", ".join("?" * len(table.fields))
-        self._db.executemany(f"INSERT INTO {table.sql_name} VALUES ({marks})", rows)
+        with self._db:
+            self._db.executemany(f"INSERT INTO {table.sql_name} VALUES ({marks})", rows)
 
     def run(self, query: Query) -> tuple[list[Json], list[tuple[Any, ...]]]:
-        """The fields of the answer, and its rows. What is computed must be an integer."""
-        try:
-            cursor = self._db.execute(query.sql)
-        except sqlite3.Error as error:
-            raise _refuse(str(error)) from None
-        names = [column[0] for column in cursor.description or ()]
-        fields = [{"name": name, "type": query.types.get(name, "INTEGER")} for name in names]
-        return fields, cursor.fetchall()
+        """The fields of the answer, and its rows. What is computed must be an integer.
+
+        It reads a snapshot, so rows may be inserted meanwhile.
+        """
+        with closing(sqlite3.connect(self._path, isolation_level=None)) as db:
+            try:
+                cursor = db.execute(query.sql)
+            except sqlite3.Error as error:
+                raise _refuse(str(error)) from None
+            names = [column[0] for column in cursor.description or ()]
+            fields = [{"name": name, "type": query.types.get(name, "INTEGER")} for name in names]
+            return fields, cursor.fetchall()
 
     def define(self, view: Relation, query: Query) -> None:
         fields, _ = self.run(Query(f"{query.sql} LIMIT 0", query.types))

@@ -11,12 +11,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Callable, Iterator, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from support.bigquery import discovery
 from support.bigquery.accounts import Account, GrantError
 from support.bigquery.dataset import Dataset, cells
+from support.bigquery.engine import Engine
 from support.bigquery.errors import ApiError, Json, Violation, not_found
 from support.server import HOST
 
@@ -153,7 +156,7 @@ class StandIn:
                 return dataset.insert_all(name, call.body)
             case "tabledata.list":
                 return dataset.list_rows(name, call.query)
-        fields, rows = dataset.query(call.body["query"])
+        fields, rows = dataset.query(dataset.prepare(call.body["query"]))
         return {"jobComplete": True, "schema": {"fields": fields}, "rows": [*map(cells, rows)]}
 
     def perform(self, call: Call) -> Reply:
@@ -270,11 +273,12 @@ def serving(
     port: int = 0,
 ) -> Iterator[StandIn]:
     """A dataset, and an account with the role BigQuery Data Editor on it."""
-    with _Server((HOST, port), _Handler) as server:
+    with TemporaryDirectory() as folder, _Server((HOST, port), _Handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         url = f"{'https' if tls else 'http'}://{HOST}:{server.server_port}"
-        server.stand_in = StandIn(Dataset(project, dataset), Account(project), url)
+        engine = Engine(Path(folder) / "rows.db")
+        server.stand_in = StandIn(Dataset(project, dataset, engine), Account(project), url)
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         try:
             yield server.stand_in

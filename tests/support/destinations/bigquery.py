@@ -159,8 +159,10 @@ class StandInDestination(BigQueryDestination):
             return self.dataset.tables[name].describe() if name in self.dataset.tables else None
 
     def answer(self, sql: str) -> tuple[list[Json], list[list[Any]]]:
+        """Outside the lock, or a test that polls a long log would starve the program's inserts."""
         with self.stand_in.lock:
-            return self.dataset.query(sql)
+            prepared = self.dataset.prepare(sql)
+        return self.dataset.query(prepared)
 
     def tables(self) -> set[str]:
         with self.stand_in.lock:
