@@ -13,7 +13,7 @@ from support.destinations.json_lines import JsonLinesDestination
 from support.destinations.mysql import MySqlDestination
 from support.destinations.postgres import PostgresDestination
 from support.destinations.sqlite import SqliteDestination
-from support import mysql
+from support import mysql, waiting
 from support.paths import DEFAULT_BINARY
 from support.pipeline import Pipeline
 from support.postgres import TEST_SETTINGS, PostgresServer, find_programs, major_version
@@ -36,6 +36,11 @@ def pytest_addoption(parser):
     parser.addoption("--minutes", type=float, default=0, help="how long the three daemons run")
     parser.addoption("--keep-store", action="store_true", help="renew the file in tests/stores")
     parser.addoption("--fuzz-seconds", type=int, help="for each target, in a build with libFuzzer")
+
+
+def pytest_configure(config):
+    if config.getoption("full"):
+        waiting.TIMEOUT_SECONDS = waiting.FULL_TIMEOUT_SECONDS
 
 
 @pytest.hookimpl(tryfirst=True)  # so that -m sees the markers added here
