@@ -5,6 +5,7 @@ import os
 import pytest
 
 from faults.probes import (
+    is_clickhouse,
     log_head,
     postgres_first,
     sender,
@@ -15,6 +16,7 @@ from faults.probes import (
 from kit.faults import destination_proxy
 from kit.items import add_items, change_items, create_items
 from kit.marks import into, into_servers
+from kit.reports import lines_with
 from support.memory import LIMIT_MIB
 
 
@@ -44,11 +46,15 @@ def test_a_stall_of_five_sender_timeouts_in_a_large_transaction(source, pipeline
         assert slot_position(source) < committed
         assert pipeline.status()["lag_seconds"] >= 3 * timeout
         assert len(os.listdir(f"/proc/{run.process.pid}/fd")) <= descriptors + 4
+        assert sender(source)[0] == pid
 
         proxy.release()
         wait_until_acknowledged(source, run)
         assert count_items(pipeline.destination) == rows
-        assert sender(source)[0] == pid
+        # ClickHouse hangs up on a request that is a minute late, and a retry opens a new stream.
+        retries = lines_with(run, "trying again").splitlines()
+        assert all(is_clickhouse(pipeline) and "the destination" in line for line in retries)
+        assert retries or sender(source)[0] == pid
         assert int(run.kernel_status("VmHWM").split()[0]) < LIMIT_MIB * 1024
 
 
