@@ -100,6 +100,22 @@ class Fleet:
             assert peaks[2] <= 1.2 * max(peaks[:2]), name
 
 
+def spells(db, faults, minutes, rng):
+    """Faults for so many minutes. In one minute of five, a third of them are crashes of the store.
+
+    A crash loses the counts that start autovacuum, and the free space that it has found since the
+    last checkpoint. With crashes all along, any table that is updated would grow without end.
+    """
+    started, crashes = time.monotonic(), []
+    while (minute := (time.monotonic() - started) / 60) < minutes:
+        if minute % 5 >= 1:
+            crashes = []
+        elif not crashes:
+            db.execute("CHECKPOINT")
+            crashes = [Fleet.crash_the_store] * 7
+        yield rng.choice(faults + crashes)
+
+
 def writer(db, numbers, rng):
     def write():
         with suppress(psycopg2.OperationalError, psycopg2.InterfaceError), db.session() as cursor:
@@ -168,8 +184,8 @@ def test_three_daemons_lose_nothing_and_stay_flat(
         if not minutes:
             chosen = size(usual, (usual + slow) * 12)
             yield from rng.sample(chosen, len(chosen))
-        while time.monotonic() < started + 60 * minutes:
-            yield rng.choice(usual * 2 + slow)
+        for fault in spells(db, usual * 2 + [Fleet.restart_the_destination], minutes, rng):
+            yield fault
             entry = db.value("SELECT max(id) FROM entries")
             for database, table in ledgers:
                 arrived = f"SELECT FROM {table} WHERE id = {entry}"
@@ -184,7 +200,7 @@ def test_three_daemons_lose_nothing_and_stay_flat(
         copies = generations()
 
         fleet = Fleet(site, destination_server, rng)
-        minutes, started = request.config.getoption("minutes"), time.monotonic()
+        minutes = request.config.getoption("minutes")
         numbers = itertools.count(1)
         writers = [writer(db, numbers, random.Random(rng.random())) for _ in range(2)]
         with repeating(*writers, watch, pause=0.005):
