@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
+import pymysql
 import pytest
+from pymysql.constants import ER
 
 from kit.marks import into
 from kit.reports import assert_explained, generations
 from kit.timing import each_destination_running_or_stopped, following, running_and_stopped
 from mysql.kit import on_mariadb, on_mariadb_and_mysql_when_full, on_mysql, pipeline_of
 from support.mysql import quote_name
+from support.waiting import wait_until
 
 FAIL, IGNORE = ("--ddl", "fail"), ("--ddl", "ignore")
 ITEMS = "(id int PRIMARY KEY, label varchar(10), n int)"
@@ -256,6 +259,19 @@ def copied(pipeline):
     return {name.split(".")[1] for name, count in generations(pipeline).items() if count > 1}
 
 
+def goes_through(cursor, sql):
+    """The server's own purge locks a table for a moment, which is enough to fail NOWAIT."""
+    try:
+        cursor.execute(sql)
+    except pymysql.OperationalError as error:
+        if "NOWAIT" in sql and error.args[0] == ER.LOCK_WAIT_TIMEOUT:
+            return False
+        raise
+    while cursor.nextset():
+        pass
+    return True
+
+
 def play(pipeline, running, cases, are_copied):
     """Each case has a table of its own, with changes before and after its DDL."""
     source = pipeline.source
@@ -272,13 +288,15 @@ def play(pipeline, running, cases, are_copied):
             later = f"{name}_2" if case.renamed else name
             # Any reader of the table would make NOWAIT fail, a running pipeline too.
             ddl = case.ddl.replace("NOWAIT", "WAIT 9") if running else case.ddl
-            source.execute(
-                f"UPDATE {name} SET label = 'before' WHERE id = 1",
-                f"INSERT INTO {name} (id, label, n) VALUES (6, 'sixth', 6)",
-                ddl.replace("@", name),
-                LAX + f"INSERT IGNORE INTO {later} (id) VALUES (7)",
-                f"DELETE FROM {later} WHERE id = 2",
-            )
+            with source.session() as cursor:
+                for sql in (
+                    f"UPDATE {name} SET label = 'before' WHERE id = 1",
+                    f"INSERT INTO {name} (id, label, n) VALUES (6, 'sixth', 6)",
+                    ddl.replace("@", name),
+                    LAX + f"INSERT IGNORE INTO {later} (id) VALUES (7)",
+                    f"DELETE FROM {later} WHERE id = 2",
+                ):
+                    wait_until(lambda: goes_through(cursor, sql), f"the lock on {name}")
         source.execute("DELETE FROM bystander WHERE id = 1")
         follower.catch_up(until=lambda: copied(pipeline) >= expected)
     assert copied(pipeline) == expected, follower.stderr
