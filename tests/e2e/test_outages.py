@@ -101,3 +101,17 @@ def test_once_gives_up_on_a_lasting_outage(destination, pipeline):
     with destination.server.down():
         run = pipeline.start("--once").expect_exit(1, timeout=120)
     assert "error: " in run.stderr
+
+
+@into("postgres")
+@pytest.mark.parametrize("state", ["23505", "42P06", "42P07", "42710"])
+def test_losing_the_race_to_create_our_own_tables_is_retried(destination, pipeline, state):
+    """The trigger refuses the first schema, and then the first table, as a rival's would."""
+    destination.query(
+        "CREATE SEQUENCE tries; CREATE FUNCTION rival() RETURNS event_trigger AS $$ BEGIN"
+        f" IF nextval('public.tries') IN (1, 3) THEN RAISE SQLSTATE '{state}'; END IF;"
+        " END $$ LANGUAGE plpgsql; CREATE EVENT TRIGGER rival ON ddl_command_start"
+        " WHEN TAG IN ('CREATE SCHEMA', 'CREATE TABLE') EXECUTE FUNCTION rival(); SELECT 1"
+    )
+    assert pipeline.once().stderr.count("trying again") == 2
+    pipeline.assert_mirrored()

@@ -32,14 +32,11 @@ static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     sink->books_schema = *found                   ? rows_text(&rows, 0, 0)
                          : rows_bool(&rows, 0, 1) ? "_tailrace"
                                                   : rows_text(&rows, 0, needs_schema ? 3 : 2);
-    if (!create || !needs_schema ||
-        sql_change(sink,
-                   arena_printf(&sink->arena, "CREATE SCHEMA IF NOT EXISTS %s", sink->books_schema),
-                   err))
-        return true;
-    if (err->code == ERR_DATA) /* another pipeline created it at the same moment */
-        err->code = ERR_TRANSIENT;
-    return false;
+    return !create || !needs_schema ||
+           sql_create_shared(
+               sink,
+               arena_printf(&sink->arena, "CREATE SCHEMA IF NOT EXISTS %s", sink->books_schema),
+               err);
 }
 
 static bool evict(SqlSink *sink, Error *err) {

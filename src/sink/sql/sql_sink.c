@@ -128,6 +128,17 @@ const char *sql_books_sql(Arena *arena, const SqlSink *sink, BooksStatement stat
     }
 }
 
+bool sql_create_shared(SqlSink *sink, const char *sql, Error *err) {
+    if (sql_change(sink, sql, err))
+        return true;
+    /* Which error the loser gets depends on the moment: a duplicate key, schema, table or type. */
+    const char *state = sink->db->kind == DB_POSTGRES ? sink->db->pg.sqlstate : "";
+    if (err->code == ERR_DATA || text_equal(state, "42P06") || text_equal(state, "42P07") ||
+        text_equal(state, "42710"))
+        err->code = ERR_TRANSIENT;
+    return false;
+}
+
 static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     if (!sink->dialect->open_books(sink, create, found, err))
         return false;
@@ -135,11 +146,7 @@ static bool open_books(SqlSink *sink, bool create, bool *found, Error *err) {
     sink->copies = sql_qualified(&sink->arena, sink->books_schema, "_zb_tables");
     if (*found || !create)
         return true;
-    if (sql_change(sink, sink->dialect->books_sql(&sink->arena, sink, BOOKS_CREATE), err))
-        return true;
-    if (err->code == ERR_DATA) /* another pipeline created them at the same moment */
-        err->code = ERR_TRANSIENT;
-    return false;
+    return sql_create_shared(sink, sink->dialect->books_sql(&sink->arena, sink, BOOKS_CREATE), err);
 }
 
 /* A frozen predecessor may hold the row's lock, so it is evicted before the token is raised; and

@@ -216,6 +216,8 @@ bool sql_copy_publish(Sink *base, const Refusals *refusals, Error *err);
 /* reshape.c */
 /* Runs a statement that a dry run only prints. */
 MUST_USE bool sql_change(SqlSink *sink, const char *sql, Error *err);
+/* For a CREATE ... IF NOT EXISTS that another pipeline may run too. Losing to it is transient. */
+MUST_USE bool sql_create_shared(SqlSink *sink, const char *sql, Error *err);
 MUST_USE bool sql_rename_tables(SqlSink *sink, Error *err);
 MUST_USE bool sql_alter_tables(SqlSink *sink, bool *any, Error *err);
 
