@@ -40,7 +40,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("full"):
-        waiting.TIMEOUT_SECONDS = waiting.FULL_TIMEOUT_SECONDS
+        waiting.allow_for_full_sizes()
 
 
 @pytest.hookimpl(tryfirst=True)  # so that -m sees the markers added here

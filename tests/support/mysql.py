@@ -53,6 +53,13 @@ _SMALL_MARIADB_LOG = {"innodb_log_file_size": "16M"}
 _serial = itertools.count(1)
 
 
+def run_script(cursor: Cursor, sql: str) -> None:
+    """Reads every result, since a later statement's error comes with its own."""
+    cursor.execute(sql)
+    while cursor.nextset():
+        pass
+
+
 def quote_name(*parts: str) -> str:
     return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
 
@@ -256,9 +263,7 @@ class MySqlDatabase:
         """Runs the arguments, which may each hold several statements, in one session."""
         with self.session() as cursor:
             for sql in scripts:
-                cursor.execute(sql)
-                while cursor.nextset():
-                    pass
+                run_script(cursor, sql)
 
     def transaction(self, *scripts: str) -> None:
         self.execute("BEGIN", *scripts, "COMMIT")

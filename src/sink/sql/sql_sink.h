@@ -197,6 +197,8 @@ void sql_place(SqlSink *sink, SqlTable *table);
 void sql_place_without_schema(SqlSink *sink, SqlTable *table, const char *prefix);
 /* Begins the transaction, unless it is open. */
 MUST_USE bool sql_begin(SqlSink *sink, Error *err);
+/* For a CREATE ... IF NOT EXISTS that another pipeline may run too. Losing to it is transient. */
+MUST_USE bool sql_create_shared(SqlSink *sink, const char *sql, Error *err);
 MUST_USE bool sql_check_token(const SqlSink *sink, Db *db, Error *err);
 const char *sql_books_sql(Arena *arena, const SqlSink *sink, BooksStatement statement);
 
@@ -216,8 +218,6 @@ bool sql_copy_publish(Sink *base, const Refusals *refusals, Error *err);
 /* reshape.c */
 /* Runs a statement that a dry run only prints. */
 MUST_USE bool sql_change(SqlSink *sink, const char *sql, Error *err);
-/* For a CREATE ... IF NOT EXISTS that another pipeline may run too. Losing to it is transient. */
-MUST_USE bool sql_create_shared(SqlSink *sink, const char *sql, Error *err);
 MUST_USE bool sql_rename_tables(SqlSink *sink, Error *err);
 MUST_USE bool sql_alter_tables(SqlSink *sink, bool *any, Error *err);
 

@@ -9,7 +9,7 @@ import pytest
 from kit.faults import frozen
 from support.blueprints import chain, graph, sink, trigger
 from support.sql import series
-from support.waiting import TIMEOUT_SECONDS, wait_until
+from support.waiting import longest_wait, wait_until
 
 
 def on(*stores):
@@ -136,7 +136,7 @@ def crash_at(site, blueprint, point, visit=1):
     """Runs a blueprint until it kills itself at a fault point, which it must reach."""
     with site.program.environment(TAILRACE_CRASH_AT=f"{point}:{visit}"):
         run = site.program.start("run", site.file(blueprint), "--once")
-    run.expect_exit(-signal.SIGKILL, timeout=TIMEOUT_SECONDS)
+    run.expect_exit(-signal.SIGKILL, timeout=longest_wait())
 
 
 def daemon_frozen_at(site, point, *flags):

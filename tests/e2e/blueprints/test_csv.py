@@ -15,7 +15,7 @@ from kit.faults import frozen
 from kit.marks import needs_shared
 from support.blueprints import chain, keep, node, sink
 from support.paths import SHARED
-from support.waiting import TIMEOUT_SECONDS
+from support.waiting import longest_wait
 
 SKIP = ("--error-policy", "skip")
 
@@ -441,7 +441,7 @@ def test_a_killed_import_leaves_nothing(site, db):
     before = db.objects()
     with site.program.environment(TAILRACE_CRASH_AT="mid_copy:2"):
         run = site.program.start("import", save(site, numbered(17000)), "t")
-    run.expect_exit(-signal.SIGKILL, timeout=TIMEOUT_SECONDS)
+    run.expect_exit(-signal.SIGKILL, timeout=longest_wait())
     assert db.objects() == before
     site.program.run("import", "in.csv", "t")
     assert db.objects() == before | {("table", "t")}
@@ -455,7 +455,7 @@ def test_a_file_that_changes_meanwhile_is_not_imported(site, db):
     run = frozen(site.program, "mid_copy", lambda: site.program.start("import", path, "t"))
     save(site, numbered(10))
     run.process.send_signal(signal.SIGCONT)
-    assert "in.csv" in run.expect_exit(1, timeout=TIMEOUT_SECONDS).stderr
+    assert "in.csv" in run.expect_exit(1, timeout=longest_wait()).stderr
     assert not db.has("t")
 
 

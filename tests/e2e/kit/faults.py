@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from support.background import repeating
 from support.proxy import Proxy
-from support.waiting import TIMEOUT_SECONDS, wait_until
+from support.waiting import longest_wait, wait_until
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def crash_at(pipeline, point, *flags, visit=1):
     """Runs the pipeline until it kills itself at a fault point, which it must reach."""
     with pipeline.program.environment(TAILRACE_CRASH_AT=f"{point}:{visit}"):
         run = pipeline.start(*flags)
-    return run.expect_exit(-signal.SIGKILL, timeout=TIMEOUT_SECONDS)
+    return run.expect_exit(-signal.SIGKILL, timeout=longest_wait())
 
 
 def frozen(program, point, start, visit=1):

@@ -10,7 +10,7 @@ from kit.marks import into
 from kit.reports import assert_explained, generations
 from kit.timing import each_destination_running_or_stopped, following, running_and_stopped
 from mysql.kit import on_mariadb, on_mariadb_and_mysql_when_full, on_mysql, pipeline_of
-from support.mysql import quote_name
+from support.mysql import quote_name, run_script
 from support.waiting import wait_until
 
 FAIL, IGNORE = ("--ddl", "fail"), ("--ddl", "ignore")
@@ -260,15 +260,13 @@ def copied(pipeline):
 
 
 def goes_through(cursor, sql):
-    """The server's own purge locks a table for a moment, which is enough to fail NOWAIT."""
+    """NOWAIT fails while anything else has the table open, if only for a moment."""
     try:
-        cursor.execute(sql)
+        run_script(cursor, sql)
     except pymysql.OperationalError as error:
         if "NOWAIT" in sql and error.args[0] == ER.LOCK_WAIT_TIMEOUT:
             return False
         raise
-    while cursor.nextset():
-        pass
     return True
 
 
@@ -286,13 +284,11 @@ def play(pipeline, running, cases, are_copied):
     with following(pipeline, running) as follower:
         for name, case in cases.items():
             later = f"{name}_2" if case.renamed else name
-            # Any reader of the table would make NOWAIT fail, a running pipeline too.
-            ddl = case.ddl.replace("NOWAIT", "WAIT 9") if running else case.ddl
             with source.session() as cursor:
                 for sql in (
                     f"UPDATE {name} SET label = 'before' WHERE id = 1",
                     f"INSERT INTO {name} (id, label, n) VALUES (6, 'sixth', 6)",
-                    ddl.replace("@", name),
+                    case.ddl.replace("@", name),
                     LAX + f"INSERT IGNORE INTO {later} (id) VALUES (7)",
                     f"DELETE FROM {later} WHERE id = 2",
                 ):
