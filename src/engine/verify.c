@@ -30,8 +30,9 @@ static void take_difference(void *context, const Difference *difference) {
     Outcome *outcome = &check->outcomes[difference->table];
     const Carried *carried = &check->session.tables[difference->table];
     uint64_t in_source = difference->source_count, in_destination = difference->destination_count;
-    /* Those are the rows that it was appended to. */
-    if (in_source < in_destination && target_is_shared(carried->target))
+    /* Those are the rows that it was appended to, or that another pipeline has appended. */
+    if (in_source < in_destination &&
+        (target_is_shared(carried->target) || carried->target->was_joined))
         return;
     /* And these may be from before the first change. */
     if (in_source > in_destination && carried_skips_copy(&check->session, carried))

@@ -88,6 +88,14 @@ bool target_cannot_be_rebuilt(const Target *target, Error *err) {
     return error_hint(err, "Alter it yourself, or give those rows up with --on-full-load clear.");
 }
 
+bool target_would_hide_others(const Target *target, Error *err) {
+    error_set(err, ERR_CONFIG,
+              "another pipeline has written to %s, and a new copy of %s would hide that one's rows",
+              target->name, target->table->label);
+    return error_hint(err, "Give this pipeline its own tables with --prefix. Or stop the other, "
+                           "and give its rows up with --on-full-load clear.");
+}
+
 void target_count_substitution(Target *target, const char *column, const char *what) {
     atomic_fetch_add(&target->substitutions, 1);
     if (!atomic_exchange(&target->warned, true))

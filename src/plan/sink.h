@@ -40,7 +40,7 @@ typedef struct {
     bool copy_survives; /* the rows that an unfinished copy wrote are still there */
 
     /* Set by attach, which may also bring the above up to date. */
-    bool was_joined;               /* another pipeline has appended to the rows that we put there */
+    bool was_joined;               /* another pipeline has appended to our rows; see scan too */
     uint32_t published_generation; /* of the last copy_publish that committed; 0 if unknown */
 
     bool needs_copy;        /* altering could not give the rows that it holds their right values */
@@ -111,8 +111,8 @@ struct SinkDriver {
      * followed. May be NULL. */
     bool (*commit_lazily)(Sink *sink, Position position, Error *err);
 
-    /* Reads a table's current rows. A cell that is no value of its column is unsent. May be NULL.
-     */
+    /* Reads a table's current rows, and sets was_joined as of those. A cell that is no value of its
+     * column is unsent. May be NULL. */
     bool (*scan)(Sink *sink, const Target *target, BatchVisitor *visit, void *context, Error *err);
     /* Changes a source's values to what scan would give for them. From any thread. May be NULL. */
     void (*approximate)(const Sink *sink, Batch *batch);
@@ -160,6 +160,8 @@ bool target_name_is_taken(const Target *target, Error *err);
 bool target_was_filled(const Target *target, Error *err);
 /* For a shared table that needs a rebuild. Returns false. */
 bool target_cannot_be_rebuilt(const Target *target, Error *err);
+/* For a copy whose range of generations would take in a later pipeline's. Returns false. */
+bool target_would_hide_others(const Target *target, Error *err);
 /* Counts a value or row that the destination does not hold as the source does, and warns once. */
 void target_count_substitution(Target *target, const char *column, const char *what);
 /* The same, for updates and deletes that found no row. */

@@ -112,15 +112,9 @@ static json_t *patch(BqClient *client, const BqTable *table, json_t *fields, jso
 /* A barrier hides a range of generations, and the other pipeline's would lie within ours. A label
  * with our own generation is that of the leg which filled the table before an edit. */
 static bool spares_others(const BqSink *sink, const BqTable *table, Error *err) {
-    if (!table->target->replaces_only_own || !bq_log_is_anothers(sink, table) ||
-        bq_labelled_generation(table) == table->former_generation)
-        return true;
-    error_set(err, ERR_CONFIG,
-              "another pipeline has written to it, and a new copy of %s would "
-              "hide that one's rows",
-              table->table->label);
-    return error_hint(err, "Give this pipeline its own tables with --prefix. Or stop the other, "
-                           "and give its rows up with --on-full-load clear.");
+    return !table->target->replaces_only_own || !bq_log_is_anothers(sink, table) ||
+           bq_labelled_generation(table) == table->former_generation ||
+           target_would_hide_others(table->target, err);
 }
 
 static bool put_once(const BqSink *sink, BqClient *client, BqTable *table, uint32_t *generation,

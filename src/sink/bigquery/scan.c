@@ -319,6 +319,7 @@ bool bq_scan(Sink *base, const Target *target, BatchVisitor *visit, void *contex
         scan.own_places[i] = bq_field_index(table->log, bq_own_names[i]);
     for (size_t i = 0; i < target->table->column_count; i++)
         scan.places[i] = bq_field_index(table->log, table->columns[i].field);
+    table->target->was_joined = bq_view_is_anothers(table);
     if (bq_has_buffer(table->log))
         log_warning("%s has rows in BigQuery's streaming buffer, which may not be listed for up to "
                     "90 minutes; until then, rows that changed lately may seem to differ",

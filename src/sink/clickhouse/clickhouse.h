@@ -98,6 +98,15 @@ void ch_aim_at_staging(ChSink *sink, ChTable *table, uint32_t generation);
 MUST_USE bool ch_sort_out_staging(ChSink *sink, Error *err);
 bool ch_copy_publish(Sink *base, const Refusals *refusals, Error *err);
 
+/* sharing.c */
+typedef struct {
+    uint32_t generation; /* of the last copy into a shared table; else 0 */
+    bool is_anothers;    /* and later than ours */
+} ChNotice;
+
+MUST_USE bool ch_read_notice(ChSink *sink, const ChTable *table, ChNotice *notice, Error *err);
+const char *ch_notice_sql(ChSink *sink, const ChTable *table, uint32_t generation);
+
 /* values.c */
 /* The bytes of a value of the column, or 0 for a String. */
 size_t ch_width_of(const Column *column, const char *type);

@@ -104,17 +104,32 @@ static bool release(Sink *base, Error *err) {
     return ch_sort_out_staging((ChSink *)base, err);
 }
 
+/* Raises the generation to the table's highest, and tells those who share it of the next. */
+static bool claim_generation(ChSink *sink, const ChTable *table, uint32_t *generation, Error *err) {
+    const Target *target = table->target;
+    ChNotice notice;
+    Version highest;
+    if (!ch_read_notice(sink, table, &notice, err) ||
+        !ch_highest_version(&sink->base, target, &highest, err))
+        return false;
+    if (notice.is_anothers && target->replaces_only_own && highest > 0)
+        return target_would_hide_others(target, err);
+    if (version_generation(highest) > *generation)
+        *generation = version_generation(highest);
+    if (notice.generation > *generation)
+        *generation = notice.generation;
+    return (notice.generation == 0 && !target_is_shared(target)) ||
+           exec_if_allowed(&sink->connection, ch_notice_sql(sink, table, *generation + 1), err);
+}
+
 static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err) {
     ChSink *sink = (ChSink *)base;
     Arena *arena = &sink->scratch;
     ChTable *table = &sink->tables[target->table->index];
-    Version highest;
     if (!target->exists)
         return ch_create_table(sink, table, err);
-    if (!ch_highest_version(base, target, &highest, err))
+    if (!claim_generation(sink, table, generation, err))
         return false;
-    if (version_generation(highest) > *generation)
-        *generation = version_generation(highest);
     if (!target->needs_rebuild)
         return exec_if_allowed(
             &sink->connection,

@@ -136,7 +136,11 @@ bool ch_scan(Sink *base, const Target *target, BatchVisitor *visit, void *contex
         *err = scan.problem;
     buffer_free(&scan.unread);
     arena_free(&scan.arena);
-    return read;
+    ChNotice notice;
+    if (!read || !ch_read_notice(sink, scan.table, &notice, err))
+        return false;
+    scan.table->target->was_joined = notice.is_anothers;
+    return true;
 }
 
 bool ch_highest_version(Sink *base, const Target *target, Version *version, Error *err) {

@@ -143,6 +143,7 @@ static bool commit_table(IceTable *table, Position position, Error *err) {
         .added = table->added,
         .mark = {.table_id = target->state->id, target->state->generation, position},
         .brings_schema = is_publishing && target->needs_rebuild,
+        .tells_others = target_is_shared(target),
     };
     revision.operation =
         revision.drops_all && ice_current_snapshot(table) != NULL ? "overwrite" : "append";
@@ -158,6 +159,7 @@ static bool commit_table(IceTable *table, Position position, Error *err) {
     if (!committed)
         return false;
     table->has_changes = table->is_truncated = table->is_publishing = target->needs_rebuild = false;
+    target->was_joined &= !revision.drops_all;
     return remember(table, err) && ice_drop_pending(table, err) &&
            tidy_up(table, is_publishing, err);
 }

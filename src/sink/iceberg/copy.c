@@ -205,8 +205,9 @@ void ice_loader_close(Loader *loader) {
 static bool drop_mark(IceTable *table, void *context, Error *err) {
     (void)context;
     const char *name = ice_mark_name(&table->sink->scratch, table->sink);
-    return ice_update(
-        table, json_pack("[{ss s[s]}]", "action", "remove-properties", "removals", name), err);
+    json_t *updates = json_pack("[o]", ice_removal_of(name));
+    ice_drop_notice(table, updates);
+    return ice_update(table, updates, err);
 }
 
 /* A table that we may not load is none of ours. */

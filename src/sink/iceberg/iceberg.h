@@ -43,6 +43,8 @@
 typedef enum { STATUS_KEPT, STATUS_ADDED, STATUS_DELETED } EntryStatus;
 typedef enum { CONTENT_DATA, CONTENT_POSITIONS, CONTENT_EQUALITIES } Content;
 
+#define MARK_PREFIX "tailrace."
+
 /* A pipeline's record in a table's properties. */
 typedef struct {
     int64_t token; /* -1 if there is none */
@@ -131,13 +133,17 @@ Storage *ice_storage(const IceTable *table, Desk *desk);
 MUST_USE bool ice_list_folder(const IceTable *table, const char *name, Names *names, Error *err);
 /* Takes the table as it is now. */
 MUST_USE bool ice_load(IceTable *table, Error *err);
-/* The same, but fails unless all is as we left it, apart from other writers' rows. */
+/* The same, but fails unless all is as we left it, apart from other writers' rows. See also
+ * ice_check_unjoined. */
 MUST_USE bool ice_refresh(IceTable *table, Error *err);
 MUST_USE bool ice_check_token(const IceTable *table, Error *err);
 void ice_close_table(IceTable *table);
 const char *ice_mark_name(Arena *arena, const IceSink *sink);
+Mark ice_read_mark(const IceTable *table, const char *name);
 /* Properties that hold it. */
 json_t *ice_mark_to_json(IceSink *sink, const Mark *mark);
+/* An update that removes a property. */
+json_t *ice_removal_of(const char *name);
 /* The item of a list in the metadata that has this id, or NULL. */
 json_t *ice_find(const IceTable *table, const char *list, const char *id_name, int64_t id);
 json_t *ice_current_snapshot(const IceTable *table);
@@ -150,6 +156,15 @@ bool ice_is_ours(const IceTable *table);
 const char *ice_new_name(Arena *arena, const IceTable *table);
 /* Whether the file is the pipeline's, from no later owner than that. */
 bool ice_is_own_name(const IceTable *table, const char *file_name, int64_t token);
+
+/* sharing.c */
+/* The name of the property that says that another pipeline has appended, or NULL if it lacks it. */
+const char *ice_own_notice(const IceTable *table);
+/* Fails with ERR_OUTDATED if the next commit would remove such rows unasked. */
+MUST_USE bool ice_check_unjoined(const IceTable *table, Error *err);
+/* Adds their notices. */
+void ice_tell_others(const IceTable *table, json_t *properties);
+void ice_drop_notice(const IceTable *table, json_t *updates);
 
 /* schema.c */
 extern const char *const ice_own_names[];
@@ -244,7 +259,8 @@ typedef struct {
     json_t *removed; /* an object, with files' paths as its keys */
     Mark mark;       /* but for its token and sequence */
     bool brings_schema;
-    int64_t snapshot; /* set by ice_revise */
+    bool tells_others; /* that the table is shared */
+    int64_t snapshot;  /* set by ice_revise */
 } Revision;
 
 /* Commits a snapshot. ERR_OUTDATED: it did not happen, since the table has changed. */

@@ -57,6 +57,7 @@ static bool examine(IceTable *table, json_t **altered, Findings *findings, Error
         return false;
     target->exists = table->loaded != NULL;
     target->has_rows = target->needs_copy = target->needs_rebuild = false;
+    target->was_joined = ice_own_notice(table) != NULL;
     if (!target->exists)
         return true;
     if (field_int(table->metadata, "format-version") != 2 || ice_current_schema(table) == NULL)

@@ -181,8 +181,13 @@ bool ice_revise(IceTable *table, Revision *revision, Error *err) {
     json_array_append_new(updates,
                           json_pack("{ss so}", "action", "add-snapshot", "snapshot", snapshot));
     json_array_append_new(updates, move_main(table, revision->snapshot));
-    json_array_append_new(updates, json_pack("{ss so}", "action", "set-properties", "updates",
-                                             ice_mark_to_json(sink, mark)));
+    json_t *properties = ice_mark_to_json(sink, mark);
+    if (revision->tells_others)
+        ice_tell_others(table, properties);
+    if (revision->drops_all)
+        ice_drop_notice(table, updates);
+    json_array_append_new(updates,
+                          json_pack("{ss so}", "action", "set-properties", "updates", properties));
     json_decref(draft.manifests);
     fault_point("before_snapshot");
     going = going && ice_update(table, json_incref(updates), err);

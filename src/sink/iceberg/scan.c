@@ -56,6 +56,7 @@ bool ice_scan(Sink *base, const Target *target, BatchVisitor *visit, void *conte
         going = ice_read_live(table, rows_text(&files, i, 0), rows_int(&files, i, 1),
                               rows_int(&files, i, 2), scan.fields, target->table->column_count,
                               pass_on, &scan, err);
+    table->target->was_joined = ice_own_notice(table) != NULL;
     arena_free(&scan.arena);
     return going;
 }

@@ -30,7 +30,7 @@ bool ice_list_folder(const IceTable *table, const char *name, Names *names, Erro
 }
 
 const char *ice_mark_name(Arena *arena, const IceSink *sink) {
-    return arena_printf(arena, "tailrace.%s", sink->owner->uid);
+    return arena_printf(arena, MARK_PREFIX "%s", sink->owner->uid);
 }
 
 json_t *ice_mark_to_json(IceSink *sink, const Mark *mark) {
@@ -42,8 +42,11 @@ json_t *ice_mark_to_json(IceSink *sink, const Mark *mark) {
                      json_finish(&sink->scratch, value));
 }
 
-static Mark read_mark(const IceTable *table) {
-    const char *name = ice_mark_name(&table->sink->scratch, table->sink);
+json_t *ice_removal_of(const char *name) {
+    return json_pack("{ss s[s]}", "action", "remove-properties", "removals", name);
+}
+
+Mark ice_read_mark(const IceTable *table, const char *name) {
     json_t *value =
         json_loads(field_text(json_object_get(table->metadata, "properties"), name), 0, NULL);
     Mark mark = {value ? field_int(value, "token") : -1, (uint32_t)field_int(value, "table"),
@@ -51,6 +54,10 @@ static Mark read_mark(const IceTable *table) {
                  field_int(value, "sequence")};
     json_decref(value);
     return mark;
+}
+
+static Mark read_mark(const IceTable *table) {
+    return ice_read_mark(table, ice_mark_name(&table->sink->scratch, table->sink));
 }
 
 /* Whether its present state has lost our last commit. */
@@ -97,7 +104,7 @@ bool ice_check_token(const IceTable *table, Error *err) {
 
 bool ice_refresh(IceTable *table, Error *err) {
     int64_t spec_id = field_int(table->metadata, "default-spec-id");
-    if (!fetch(table, err) || !ice_check_token(table, err))
+    if (!fetch(table, err) || !ice_check_token(table, err) || !ice_check_unjoined(table, err))
         return false;
     Mark mark = read_mark(table), *ours = &table->mark;
     if (!text_equal(field_text(table->metadata, "table-uuid"), table->uuid) ||

@@ -235,9 +235,12 @@ bool sql_rehearse(Sink *base, Error *err) {
 
 bool sql_scan(Sink *base, const Target *target, BatchVisitor *visit, void *context, Error *err) {
     SqlSink *sink = (SqlSink *)base;
+    bool has_books;
+    /* A notice comes before the rows that it tells of, so it is read after them. */
     return db_exec(sink->db, sink->dialect->scan_sql, NO_PARAMS, err) &&
            sink->dialect->scan(sink, target->table, sink->tables[target->table->index].mirror.from,
-                               visit, context, err);
+                               visit, context, err) &&
+           open_books(sink, false, &has_books, err) && (!has_books || sql_read_notices(sink, err));
 }
 
 bool sql_release(Sink *base, Error *err) {

@@ -59,6 +59,13 @@ def test_a_copy_that_would_hide_anothers_rows_is_refused(destination, pipeline, 
     pipeline.assert_mirrored()
 
 
+def test_a_repair_leaves_anothers_rows(destination, pipeline, second):
+    pipeline.once()
+    second.once(*APPEND)
+    pipeline.command("verify", "--repair")
+    assert ids(destination) == [*OURS, 100, 101]
+
+
 def test_a_truncate_hides_only_the_pipelines_own_rows(source, destination, pipeline, second):
     pipeline.once()
     second.once(*APPEND)
