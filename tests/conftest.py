@@ -204,6 +204,16 @@ def pipeline(source, destination, program):
 
 
 @pytest.fixture
+def second_shard(source, source_server, destination, program):
+    """Another pipeline into the destination. Its table t has the id 100, and that of source 1."""
+    table = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES "
+    source.execute(table + "(1)")
+    with source_server.database() as shard:
+        shard.execute(table + "(100)")
+        yield Pipeline(program, shard, destination, "second")
+
+
+@pytest.fixture
 def postgres_store(destination_server, program):
     """Moves the program's store to a PostgreSQL database."""
     with destination_server.database() as database:

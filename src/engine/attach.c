@@ -5,16 +5,33 @@
 #include "engine/session.h"
 #include "store/requests.h"
 
+/* An empty table that another pipeline feeds may not stay empty. */
+static void join_empty_table(Session *session, const Carried *carried) {
+    if (carried_setting_is(session, carried, "on_full_load", "append"))
+        carried->state->fill = FILL_APPEND;
+    else if (carried_setting_is(session, carried, "on_full_load", "fail"))
+        session_warn(session,
+                     arena_printf(&session->arena,
+                                  "another pipeline has copied into %s; if that one still runs, "
+                                  "either may remove the other's rows",
+                                  carried->target->name),
+                     arena_printf(&session->arena,
+                                  "To share the table, delete this pipeline and start it with %s.",
+                                  session_spell(session, "on_full_load", "append")));
+}
+
 static bool adopt_rows(Session *session, const Carried *carried, Error *err) {
     TableState *state = carried->state;
     bool is_partial = session->job->leg->skips_copy && carried_skips_copy(session, carried);
     bool clears = !is_partial && carried_setting_is(session, carried, "on_full_load", "clear");
     const SinkDriver *driver = carried->destination->driver;
-    bool rows_are_foreign =
-        state->generation == 0 || driver->stores_position || driver->stages_copies;
+    bool rows_are_unmarked = driver->stores_position || driver->stages_copies;
+    bool rows_are_foreign = state->generation == 0 || rows_are_unmarked;
     if (state->fill == FILL_EMPTY && carried->target->has_rows && rows_are_foreign &&
         (is_partial || !carried_setting_is(session, carried, "on_full_load", "fail")))
         state->fill = clears ? FILL_REPLACE : FILL_APPEND;
+    if (state->fill == FILL_EMPTY && carried->target->is_claimed)
+        join_empty_table(session, carried);
     if (state->fill == FILL_REPLACE && carried->target->was_joined) {
         state->fill = FILL_APPEND;
         state->phase = state->phase == PHASE_COPYING ? PHASE_PENDING : state->phase;
@@ -23,9 +40,12 @@ static bool adopt_rows(Session *session, const Carried *carried, Error *err) {
         state->fill = FILL_REPLACE;
     if (carried_appends(carried) || carried_skips_copy(session, carried))
         return true;
-    /* Where rows bear no version, those of our last copy cannot be told from the others. */
-    if (state->fill != FILL_APPEND || state->phase != PHASE_PENDING ||
-        carried->target->published_generation == 0 || !carried->target->has_rows)
+    /* Where rows bear no version, those of our last copy cannot be told from the others. If another
+     * leg made that copy, the destination does not know it as ours. */
+    bool has_copied = carried->target->published_generation > 0 ||
+                      (rows_are_unmarked && state->generation > 0 && !state->is_unpublished);
+    if (state->fill != FILL_APPEND || state->phase != PHASE_PENDING || !has_copied ||
+        !carried->target->has_rows)
         return true;
     bool has_key = carried->target->table->key_count > 0;
     error_set(err, ERR_CONFIG, "%s was appended to, so a new copy %s", carried->table->label,

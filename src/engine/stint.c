@@ -8,7 +8,8 @@
 extern const SinkDriver sink_postgres, sink_sqlite;
 
 static const char *derive_uid(Arena *arena, const char *uid, const char *part) {
-    return arena_printf(arena, "%016" PRIx64, hash64(slice_of(part), hash64(slice_of(uid), 0)));
+    return arena_printf(arena, "%s%08" PRIx32, uid_kin(arena, uid),
+                        (uint32_t)hash64(slice_of(part), hash64(slice_of(uid), 0)));
 }
 
 Stint stint_of(Arena *arena, const Plan *plan, const char *uid, const Leg *leg, uint32_t number,

@@ -96,6 +96,18 @@ typedef struct {
     bool has_no_tail; /* the source is only copied; see plan/source.h */
 } Owner;
 
+enum { KIN_CHARACTERS = 8 };
+
+/* An edit can hand a table to another leg, which has another uid. Those of one pipeline all start
+ * with this. */
+static inline const char *uid_kin(Arena *arena, const char *uid) {
+    return arena_printf(arena, "%.*s", KIN_CHARACTERS, uid);
+}
+
+static inline bool owner_is_kin(const Owner *owner, const char *uid) {
+    return strncmp(owner->uid, uid, KIN_CHARACTERS) == 0;
+}
+
 /* In a dry run, adds the statement to the script and says so; the caller then leaves it. */
 static inline bool owner_rehearses(const Owner *owner, const char *sql) {
     if (owner->script != NULL)

@@ -81,6 +81,11 @@ bool target_was_filled(const Target *target, Error *err) {
     return error_hint(err, "Empty it, or add --on-full-load clear or --on-full-load append.");
 }
 
+bool target_was_claimed(const Target *target, Error *err) {
+    return error_set(err, ERR_OUTDATED, "another pipeline has copied into %s meanwhile",
+                     target->name);
+}
+
 bool target_cannot_be_rebuilt(const Target *target, Error *err) {
     error_set(err, ERR_CONFIG,
               "%s needs other types or another key, but it holds rows from elsewhere",

@@ -40,6 +40,7 @@ typedef struct {
     bool copy_survives; /* the rows that an unfinished copy wrote are still there */
 
     /* Set by attach, which may also bring the above up to date. */
+    bool is_claimed;               /* by another pipeline's copy, even one of no rows */
     bool was_joined;               /* another pipeline has appended to our rows; see scan too */
     uint32_t published_generation; /* of the last copy_publish that committed; 0 if unknown */
 
@@ -158,6 +159,8 @@ void target_inspect_stream(Target *target);
 bool target_name_is_taken(const Target *target, Error *err);
 /* For one that was empty when its copy began, and is not at its end. Returns false. */
 bool target_was_filled(const Target *target, Error *err);
+/* For one that another pipeline has copied into since attach: ERR_OUTDATED. Returns false. */
+bool target_was_claimed(const Target *target, Error *err);
 /* For a shared table that needs a rebuild. Returns false. */
 bool target_cannot_be_rebuilt(const Target *target, Error *err);
 /* For a copy whose range of generations would take in a later pipeline's. Returns false. */

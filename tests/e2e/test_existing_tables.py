@@ -4,9 +4,8 @@ import pytest
 
 from kit.items import change_items, create_items
 from kit.marks import into, into_sql
-from kit.reports import assert_explained, assert_refused
+from kit.reports import assert_refused
 from support.destinations.sqlite import SqliteDestination
-from support.pipeline import Pipeline
 
 
 @pytest.fixture
@@ -32,69 +31,6 @@ def test_append_keeps_the_rows_that_were_there(source, destination, pipeline, oc
         pipeline.once("--on-full-load", "append")
         assert destination.query(everything) == [*source.query(everything), (500, "foreign", 0)]
         change_items(source)
-
-
-@into("postgres", "sqlite", "mariadb")
-def test_two_shards_share_a_table_and_neither_removes_the_other_s_rows(
-    source, source_server, destination, program, pipeline
-):
-    def ids():
-        return [id for id, in destination.query("SELECT id FROM t ORDER BY id")]
-
-    table = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES "
-    source.execute(table + "(1)")
-    with source_server.database() as shard:
-        shard.execute(table + "(100)")
-        with pipeline.streaming() as run:
-            Pipeline(program, shard, destination, "second").once("--on-full-load", "append")
-            pipeline.command("verify", "--repair")
-            assert ids() == [1, 100]
-            source.execute("TRUNCATE t; INSERT INTO t VALUES (2)")
-            run.wait_for(lambda: 2 in ids(), "the row after the truncate")
-        assert ids() == [1, 2, 100] and pipeline.status()["substitutions"] == 1
-        pipeline.command("recopy")
-        assert "removes no old row" in pipeline.once().stderr
-        assert ids() == [1, 2, 100]
-
-        pipeline.command("recopy")
-        pipeline.sync("--on-full-load", "clear")
-        source.execute("TRUNCATE t")
-        pipeline.sync()
-
-
-@into("clickhouse")
-def test_in_clickhouse_only_the_later_shard_is_copied_again(
-    source, source_server, destination, program, pipeline
-):
-    def ids():
-        live = "SELECT id FROM public_t FINAL WHERE _zb_deleted = 0 ORDER BY id"
-        return [id for id, in destination.query(live)]
-
-    append = ("--on-full-load", "append")
-    table = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES "
-    source.execute(table + "(1)")
-    with source_server.database() as shard:
-        shard.execute(table + "(100)")
-        second = Pipeline(program, shard, destination, "second")
-        pipeline.once()
-        second.once(*append)
-        pipeline.command("verify", "--repair")
-        assert ids() == [1, 100]
-        source.execute("TRUNCATE t; INSERT INTO t VALUES (2)")
-        pipeline.once()
-        shard.execute("UPDATE t SET id = 101")
-        second.command("recopy")
-        second.once(*append)
-        assert ids() == [2, 101]
-
-        pipeline.command("recopy")
-        assert_explained(pipeline.once(status=1), "another pipeline", "clear")
-        assert ids() == [2, 101]
-        pipeline.sync("--on-full-load", "clear")
-        second.command("recopy")
-        assert_explained(second.once(*append, status=1), "another pipeline", "clear")
-        pipeline.command("recopy")
-        pipeline.sync()
 
 
 @into_sql

@@ -13,6 +13,7 @@ from support.paths import fetched_server
 from support.server import HOST, Server
 
 USER = "tester"
+LOADER = "loader"  # may create, read and fill tables, and no more
 
 _CONFIG = """\
 <clickhouse>
@@ -27,6 +28,11 @@ _CONFIG = """\
       <password>{password}</password>
       <networks><ip>{host}</ip></networks>
     </{user}>
+    <{loader}>
+      <password>{password}</password>
+      <networks><ip>{host}</ip></networks>
+      <grants><query>GRANT CREATE TABLE, SELECT, INSERT ON *.*</query></grants>
+    </{loader}>
   </users>
 </clickhouse>
 """
@@ -59,7 +65,9 @@ class ClickHouseServer(Server):
 
     def _initialise(self) -> None:
         path = self.folder / "config.xml"
-        path.write_text(_CONFIG.format(path=path, user=USER, password=self.password, host=HOST))
+        path.write_text(
+            _CONFIG.format(path=path, user=USER, loader=LOADER, password=self.password, host=HOST)
+        )
 
     def _command(self) -> list[str]:
         return [

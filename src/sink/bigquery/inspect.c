@@ -77,6 +77,7 @@ static void judge_table(BqSink *sink, BqTable *table, Findings *findings) {
     const TableState *state = target->state;
     target->exists = table->log != NULL;
     target->has_rows = !table->is_empty;
+    target->is_claimed = state->generation == 0 && bq_log_is_anothers(sink, table);
     /* Even a copy of no rows has left its barrier. */
     target->was_emptied = target->exists && table->is_empty &&
                           (state->phase == PHASE_LIVE || state->rows_copied > state->refused);

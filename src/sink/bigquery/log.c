@@ -152,9 +152,13 @@ static bool fields_fit(const BqTable *table, Error *err) {
  */
 bool bq_put_log(BqSink *sink, BqClient *client, BqTable *table, uint32_t *generation, Error *err) {
     const char *deed = table->log ? "altering" : "creating";
-    for (int races = 0; !put_once(sink, client, table, generation, err); races++)
+    for (int races = 0; !put_once(sink, client, table, generation, err); races++) {
         if (err->code != ERR_OUTDATED || races == MAX_RACES ||
             !bq_get_table(client, table->name, &table->log, err))
             return error_wrap(err, "%s %s", deed, table->name);
+        if (table->target->state->generation == 0 && !table->target->is_claimed &&
+            bq_log_is_anothers(sink, table))
+            return target_was_claimed(table->target, err);
+    }
     return sink->owner->script != NULL || fields_fit(table, err);
 }

@@ -65,7 +65,8 @@ Sink *ch_open_lane(Sink *base, Error *err);
 
 /* schema.c */
 bool ch_inspect(Sink *base, Target *targets, size_t count, Findings *findings, Error *err);
-MUST_USE bool ch_create_table(ChSink *sink, const ChTable *table, Error *err);
+/* notice may be NULL. */
+MUST_USE bool ch_create_table(ChSink *sink, const ChTable *table, const char *notice, Error *err);
 const char *ch_table_name(ChSink *sink, const Table *table);
 const char *ch_column_type(Arena *arena, const ChTable *table, size_t column);
 /* Sets sql_name and insert_sql. */
@@ -100,12 +101,22 @@ bool ch_copy_publish(Sink *base, const Refusals *refusals, Error *err);
 
 /* sharing.c */
 typedef struct {
-    uint32_t generation; /* of the last copy into a shared table; else 0 */
-    bool is_anothers;    /* and later than ours */
+    uint32_t generation; /* of the last copy into the table; 0 if it does not say */
+    bool is_anothers;
+    bool is_later; /* it is another's, and came after our last */
 } ChNotice;
 
 MUST_USE bool ch_read_notice(ChSink *sink, const ChTable *table, ChNotice *notice, Error *err);
-const char *ch_notice_sql(ChSink *sink, const ChTable *table, uint32_t generation);
+/* As a literal. */
+const char *ch_notice(ChSink *sink, uint32_t generation);
+/* Creates it for the generation after this. Gives ERR_OUTDATED if another pipeline was quicker. */
+MUST_USE bool ch_claim_new_table(ChSink *sink, const ChTable *table, uint32_t generation,
+                                 Error *err);
+/* Raises the generation to the table's highest, and leaves a notice of the next. */
+MUST_USE bool ch_claim_generation(ChSink *sink, const ChTable *table, uint32_t *generation,
+                                  Error *err);
+/* Gives a rebuild up, with ERR_OUTDATED, if another pipeline has joined the table meanwhile. */
+MUST_USE bool ch_check_unjoined(ChSink *sink, const ChTable *table, Error *err);
 
 /* values.c */
 /* The bytes of a value of the column, or 0 for a String. */

@@ -227,6 +227,10 @@ Slice ch_scan_string(Scanner *in) {
     return scan_bytes(in, scan_leb128(in));
 }
 
+bool ch_exec_if_allowed(ChConnection *connection, const char *sql, Error *err) {
+    return ch_exec(connection, sql, err) || connection->error_code == CH_ACCESS_DENIED;
+}
+
 bool ch_query(ChConnection *connection, Arena *arena, const char *sql, size_t column_count,
               Rows *rows, Error *err) {
     HttpReply reply;

@@ -38,6 +38,8 @@ MUST_USE bool ch_open(ChConnection *connection, const char *address, const Owner
 void ch_close(ChConnection *connection);
 /* For a statement that changes something; a dry run only prints it. */
 MUST_USE bool ch_exec(ChConnection *connection, const char *sql, Error *err);
+/* For what only makes us safer, and so is no reason to refuse a user who may not do it. */
+MUST_USE bool ch_exec_if_allowed(ChConnection *connection, const char *sql, Error *err);
 /* Every column of the answer must be a String. */
 MUST_USE bool ch_query(ChConnection *connection, Arena *arena, const char *sql, size_t column_count,
                        Rows *rows, Error *err);

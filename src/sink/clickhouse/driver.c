@@ -64,11 +64,6 @@ static Sink *open_sink(const Node *node, const Owner *owner, Error *err) {
     return NULL;
 }
 
-/* For what only makes us safer, and so is no reason to refuse a user who may not do it. */
-static bool exec_if_allowed(ChConnection *connection, const char *sql, Error *err) {
-    return ch_exec(connection, sql, err) || connection->error_code == CH_ACCESS_DENIED;
-}
-
 static bool reshape_all(ChSink *sink, Error *err) {
     for (size_t i = 0; i < sink->table_count; i++)
         if (!ch_reshape(sink, &sink->tables[i], err))
@@ -86,7 +81,7 @@ static bool attach(Sink *base, Position *position, Error *err) {
                      "KILL QUERY WHERE startsWith(query_id, '%s')"
                      " AND NOT startsWith(query_id, '%s%s') SYNC FORMAT Null",
                      connection->query_prefix, connection->query_prefix, connection->id);
-    return !sink->owner->has_run || (exec_if_allowed(connection, sql, err) &&
+    return !sink->owner->has_run || (ch_exec_if_allowed(connection, sql, err) &&
                                      reshape_all(sink, err) && ch_sort_out_staging(sink, err));
 }
 
@@ -95,7 +90,7 @@ static bool rehearse(Sink *base, Error *err) {
     if (!reshape_all(sink, err))
         return false;
     for (size_t i = 0; i < sink->table_count; i++)
-        if (!sink->tables[i].target->exists && !ch_create_table(sink, &sink->tables[i], err))
+        if (!sink->tables[i].target->exists && !ch_create_table(sink, &sink->tables[i], NULL, err))
             return false;
     return true;
 }
@@ -104,34 +99,16 @@ static bool release(Sink *base, Error *err) {
     return ch_sort_out_staging((ChSink *)base, err);
 }
 
-/* Raises the generation to the table's highest, and tells those who share it of the next. */
-static bool claim_generation(ChSink *sink, const ChTable *table, uint32_t *generation, Error *err) {
-    const Target *target = table->target;
-    ChNotice notice;
-    Version highest;
-    if (!ch_read_notice(sink, table, &notice, err) ||
-        !ch_highest_version(&sink->base, target, &highest, err))
-        return false;
-    if (notice.is_anothers && target->replaces_only_own && highest > 0)
-        return target_would_hide_others(target, err);
-    if (version_generation(highest) > *generation)
-        *generation = version_generation(highest);
-    if (notice.generation > *generation)
-        *generation = notice.generation;
-    return (notice.generation == 0 && !target_is_shared(target)) ||
-           exec_if_allowed(&sink->connection, ch_notice_sql(sink, table, *generation + 1), err);
-}
-
 static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *err) {
     ChSink *sink = (ChSink *)base;
     Arena *arena = &sink->scratch;
     ChTable *table = &sink->tables[target->table->index];
     if (!target->exists)
-        return ch_create_table(sink, table, err);
-    if (!claim_generation(sink, table, generation, err))
+        return ch_claim_new_table(sink, table, *generation, err);
+    if (!ch_claim_generation(sink, table, generation, err))
         return false;
     if (!target->needs_rebuild)
-        return exec_if_allowed(
+        return ch_exec_if_allowed(
             &sink->connection,
             arena_printf(arena, "ALTER TABLE %s DROP CONSTRAINT IF EXISTS " FENCE, table->mirror),
             err);
@@ -140,7 +117,7 @@ static bool copy_begin(Sink *base, Target *target, uint32_t *generation, Error *
                  err))
         return false;
     ch_aim_at_staging(sink, table, *generation + 1);
-    return ch_create_table(sink, table, err);
+    return ch_create_table(sink, table, ch_notice(sink, *generation + 1), err);
 }
 
 static void loader_close(Loader *loader) {
@@ -207,7 +184,7 @@ static bool loader_seal(Loader *loader, Target *target, Error *err) {
     const char *fence = arena_printf(
         arena, "ALTER TABLE %s ADD CONSTRAINT IF NOT EXISTS " FENCE " CHECK _zb_lsn >= %s",
         table->sql_name, ch_version_sql(arena, lowest));
-    return (target_is_shared(target) || exec_if_allowed(&loader->connection, fence, err)) &&
+    return (target_is_shared(target) || ch_exec_if_allowed(&loader->connection, fence, err)) &&
            ch_sweep(&loader->connection, table, lowest, OP_DELETE, err);
 }
 

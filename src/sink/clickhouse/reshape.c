@@ -156,7 +156,7 @@ bool ch_copy_publish(Sink *base, const Refusals *refusals, Error *err) {
         ChTable *table = &sink->tables[i];
         if (!table->target->needs_rebuild)
             continue;
-        if (!ch_commit(base, 0, err) ||
+        if (!ch_commit(base, 0, err) || !ch_check_unjoined(sink, table, err) ||
             !ch_exec(
                 &sink->connection,
                 arena_printf(arena, "EXCHANGE TABLES %s AND %s", table->sql_name, table->mirror),

@@ -139,7 +139,7 @@ bool ch_scan(Sink *base, const Target *target, BatchVisitor *visit, void *contex
     ChNotice notice;
     if (!read || !ch_read_notice(sink, scan.table, &notice, err))
         return false;
-    scan.table->target->was_joined = notice.is_anothers;
+    scan.table->target->was_joined = notice.is_later;
     return true;
 }
 

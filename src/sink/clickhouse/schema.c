@@ -55,14 +55,17 @@ const char *ch_key_sql(Arena *arena, const Table *table) {
     return table->key_count > 0 ? buffer_finish(&key, arena) : "_zb_row_hash, _zb_row_id";
 }
 
-bool ch_create_table(ChSink *sink, const ChTable *table, Error *err) {
+bool ch_create_table(ChSink *sink, const ChTable *table, const char *notice, Error *err) {
     Arena *arena = &sink->scratch;
     Buffer columns = {0};
     for (size_t i = 0; i < table->table->column_count; i++)
         buffer_item(&columns, ", ", "%s %s", ch_name(arena, table->table->columns[i].name),
                     ch_column_type(arena, table, i));
-    for (size_t i = 0; i < own_column_count(table->table); i++)
+    for (size_t i = 0; i < own_column_count(table->table); i++) {
         buffer_printf(&columns, ", %s %s", OWN_NAMES[i], OWN_TYPES[i]);
+        if (notice != NULL && text_equal(OWN_NAMES[i], "_zb_lsn"))
+            buffer_printf(&columns, " COMMENT %s", notice);
+    }
     buffer_add_text(&columns, table->unfed_columns);
     /* Without the settings, a power cut could undo inserts that we have acknowledged. */
     const char *sql = arena_printf(arena,
@@ -217,6 +220,10 @@ static bool inspect_existing(ChSink *sink, ChTable *table, const Rows *columns, 
                   arena_printf(arena, "SELECT '' FROM %s LIMIT 1", table->sql_name), 1, &rows, err))
         return false;
     target->has_rows = rows.count > 0;
+    ChNotice notice = {0};
+    if (target->state->generation == 0 && !ch_read_notice(sink, table, &notice, err))
+        return false;
+    target->is_claimed = notice.is_anothers;
     return true;
 }
 

@@ -88,7 +88,10 @@ static bool check_still_empty(const IceTable *table, Error *err) {
     bool read = ice_read_manifests(table, ice_current_snapshot(table), &manifests, err);
     bool has_rows = ice_count_rows(manifests, CONTENT_DATA) > 0;
     json_decref(manifests);
-    return read && (!has_rows || target_was_filled(table->target, err));
+    if (!read || has_rows)
+        return read && target_was_filled(table->target, err);
+    return table->target->is_claimed || !ice_is_claimed(table) ||
+           target_was_claimed(table->target, err);
 }
 
 /* A copy that nothing has to be looked up in is not indexed until a change needs that. */

@@ -160,6 +160,8 @@ bool ice_is_own_name(const IceTable *table, const char *file_name, int64_t token
 /* sharing.c */
 /* The name of the property that says that another pipeline has appended, or NULL if it lacks it. */
 const char *ice_own_notice(const IceTable *table);
+/* Another pipeline has published a copy in it. */
+bool ice_is_claimed(const IceTable *table);
 /* Fails with ERR_OUTDATED if the next commit would remove such rows unasked. */
 MUST_USE bool ice_check_unjoined(const IceTable *table, Error *err);
 /* Adds their notices. */

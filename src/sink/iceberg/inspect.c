@@ -58,6 +58,7 @@ static bool examine(IceTable *table, json_t **altered, Findings *findings, Error
     target->exists = table->loaded != NULL;
     target->has_rows = target->needs_copy = target->needs_rebuild = false;
     target->was_joined = ice_own_notice(table) != NULL;
+    target->is_claimed = ice_is_claimed(table);
     if (!target->exists)
         return true;
     if (field_int(table->metadata, "format-version") != 2 || ice_current_schema(table) == NULL)
@@ -145,7 +146,8 @@ bool ice_create(IceTable *table, Error *err) {
     json_decref(schema);
     if (!created || !examine(table, NULL, &findings, err) || !findings_pass(&findings, err))
         return false;
-    return (table->target->exists && !table->target->has_rows && !table->target->needs_rebuild) ||
+    return (table->target->exists && !table->target->has_rows && !table->target->is_claimed &&
+            !table->target->needs_rebuild) ||
            error_set(err, ERR_OUTDATED, "another writer has made or dropped the table");
 }
 

@@ -4,7 +4,8 @@
 static bool check_still_empty(SqlSink *sink, const SqlTable *table, Error *err) {
     bool has_rows;
     return sql_has_rows(sink, table->mirror.from, &has_rows, err) &&
-           (!has_rows || target_was_filled(table->target, err));
+           (has_rows ? target_was_filled(table->target, err)
+                     : sql_check_unclaimed(sink, table, err));
 }
 
 /* Rows that other rows refer to stay in place, and are overwritten. */
@@ -123,7 +124,8 @@ static bool retire_staging(SqlSink *sink, SqlTable *table, Error *err) {
     sink->is_unsettled = true;
     target->exists = true;
     target->needs_rebuild = false;
-    return retired &&
+    /* The table may have come to be shared since the copy began. */
+    return retired && sql_settle_notices(sink, table, err) &&
            db_exec(sink->db,
                    arena_printf(arena,
                                 "UPDATE %s SET generation = $3 WHERE uid = $1 AND table_name = $2",

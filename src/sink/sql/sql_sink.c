@@ -195,7 +195,7 @@ bool sql_attach(Sink *base, Position *position, Error *err) {
     if (!open_books(sink, true, &found, err) || !take_over(sink, position, err) ||
         !settle(sink, err) || !sql_rename_tables(sink, err) ||
         !sink->dialect->inspect(sink, &repeated, err) || !read_copies(sink, &copies, err) ||
-        !sql_read_notices(sink, err))
+        !sql_read_notices(sink, err) || !sql_read_claims(sink, err))
         return false;
     for (size_t row = 0; row < copies.count; row++) {
         Target *target = NULL;

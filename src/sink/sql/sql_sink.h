@@ -275,9 +275,13 @@ Image *sql_new_images(Arena *arena, const Batch *batch);
 /* sharing.c */
 /* Sets each target's was_joined. */
 MUST_USE bool sql_read_notices(SqlSink *sink, Error *err);
+/* Sets is_claimed of each target that awaits its first copy. */
+MUST_USE bool sql_read_claims(SqlSink *sink, Error *err);
+/* Gives ERR_OUTDATED if another pipeline has published a copy since then. */
+MUST_USE bool sql_check_unclaimed(SqlSink *sink, const SqlTable *table, Error *err);
 /* Before a table is emptied. Fails with ERR_OUTDATED if it has been joined since those were read.
  */
 MUST_USE bool sql_check_unjoined(SqlSink *sink, const SqlTable *table, Error *err);
-/* As a copy begins: one that appends tells the others, and one that replaces drops its notice. */
+/* At each end of a copy: one that appends tells the others, one that replaces drops its notice. */
 MUST_USE bool sql_settle_notices(SqlSink *sink, const SqlTable *table, Error *err);
 MUST_USE bool sql_drop_notices(SqlSink *sink, Error *err);

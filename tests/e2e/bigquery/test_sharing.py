@@ -3,11 +3,12 @@
 import pytest
 
 from bigquery.kit import BAG, current
+from kit import shards
 from kit.items import change_items, create_items
 from kit.reports import assert_explained, generations
+from kit.shards import APPEND
 from support.pipeline import Pipeline
 
-APPEND = ("--on-full-load", "append")
 OURS = list(range(1, 11))
 
 
@@ -103,3 +104,18 @@ def test_two_pipelines_never_share_a_generation(stand_in, pipeline, second):
     pipeline.sync()
     assert_explained(second.once(*APPEND, status=1), "made anew by another pipeline")
     pipeline.assert_mirrored()
+
+
+@shards.each_start
+def test_shards_that_start_empty_keep_each_other_s_rows(destination, pipeline, second_shard, start):
+    shards.start_empty_then_truncate_each(pipeline, second_shard, start)
+    assert current(destination, "t", "id") == [(3,), (102,)]
+
+
+@pytest.mark.parametrize("edit", shards.EDITS)
+def test_an_edit_of_a_workspace_leaves_another_s_rows(destination, pipeline, second_shard, edit):
+    work = shards.filled_workspace(pipeline)
+    second_shard.once(*APPEND)
+    shards.redefine(work, edit)
+    assert_explained(work.once(status=1), "another pipeline", "clear")
+    assert current(destination, "t", "id") == [(1,), (100,)]

@@ -10,7 +10,6 @@ from kit.items import add_items, change_items, create_items
 from kit.reports import assert_explained, assert_refused, copied_since, generations, table_statuses
 from kit.routes import carry
 from mysql.kit import pipeline_of
-from support.pipeline import Pipeline
 from support.workspaces import Workspace, feed, step, sync, target
 
 
@@ -201,53 +200,6 @@ def test_a_table_with_rows_from_elsewhere(source, destination, pipeline, choice,
         destination.select("items", "id", "label")
         == source.query("SELECT id, label FROM items ORDER BY 1") + kept
     )
-
-
-@pytest.fixture
-def second_shard(source, source_server, destination, program):
-    table = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES "
-    source.execute(table + "(1)")
-    with source_server.database() as shard:
-        shard.execute(table + "(100)")
-        yield Pipeline(program, shard, destination, "second")
-
-
-def ids(destination):
-    return [id for id, in destination.select("t", "id")]
-
-
-@into_both
-def test_a_shard_s_truncate_leaves_the_other_s_rows(source, destination, pipeline, second_shard):
-    with pipeline.streaming(*PROMPT) as run:
-        second_shard.once("--on-full-load", "append")
-        pipeline.command("verify", "--repair")
-        assert ids(destination) == [1, 100]
-        source.execute("TRUNCATE t; INSERT INTO t VALUES (2)")
-        run.wait_for(lambda: 2 in ids(destination), "the row after the truncate")
-    assert ids(destination) == [1, 2, 100] and pipeline.status()["substitutions"] == 1
-
-    pipeline.command("recopy")
-    pipeline.sync("--on-full-load", "clear")
-    source.execute("TRUNCATE t")
-    pipeline.sync()
-
-    second_shard.source.execute("INSERT INTO t VALUES (101)")
-    second_shard.once("--on-full-load", "append")
-    source.execute("TRUNCATE t")
-    pipeline.once()
-    assert ids(destination) == [101]
-
-
-@into_both
-def test_a_shard_s_new_copy_leaves_the_rows_of_a_deleted_one(destination, pipeline, second_shard):
-    pipeline.once()
-    second_shard.once("--on-full-load", "append")
-    second_shard.command("delete")
-    pipeline.command("recopy")
-    assert "removes no old row" in pipeline.once().stderr
-    assert ids(destination) == [1, 100]
-    pipeline.command("delete")
-    assert not [name for name in destination.metadata("t")["properties"] if "tailrace" in name]
 
 
 def test_verify_finds_and_repairs_what_another_writer_did(source, destination, pipeline):
