@@ -140,15 +140,16 @@ class Proxy:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
+                # Read first, so that a cut which follows a refusal spares no connection.
+                generation = self._generation
                 if self.refusing:
                     client.close()
                     continue
                 self._opened += 1
-                arguments = [client, self._opened]
+                arguments = [client, self._opened, generation]
                 threading.Thread(target=self._serve, args=arguments, daemon=True).start()
 
-    def _serve(self, client: socket.socket, number: int) -> None:
-        generation = self._generation
+    def _serve(self, client: socket.socket, number: int, generation: int) -> None:
         with suppress(OSError):
             if self._tls:
                 client = self._tls.wrap_socket(client, server_side=True)
