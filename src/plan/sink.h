@@ -39,8 +39,10 @@ typedef struct {
     bool keeps_order;   /* its changes must stay in order with those of other tables */
     bool copy_survives; /* the rows that an unfinished copy wrote are still there */
 
+    /* Set by inspect or by attach. */
+    bool is_claimed; /* by another pipeline's copy, even one of no rows */
+
     /* Set by attach, which may also bring the above up to date. */
-    bool is_claimed;               /* by another pipeline's copy, even one of no rows */
     bool was_joined;               /* another pipeline has appended to our rows; see scan too */
     uint32_t published_generation; /* of the last copy_publish that committed; 0 if unknown */
 

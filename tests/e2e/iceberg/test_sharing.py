@@ -13,13 +13,7 @@ def ids(destination):
 
 @into_both
 def test_a_shard_s_truncate_leaves_the_other_s_rows(source, destination, pipeline, second_shard):
-    with pipeline.streaming(*PROMPT) as run:
-        second_shard.once(*APPEND)
-        pipeline.command("verify", "--repair")
-        assert ids(destination) == [1, 100]
-        source.execute("TRUNCATE t; INSERT INTO t VALUES (2)")
-        run.wait_for(lambda: 2 in ids(destination), "the row after the truncate")
-    assert ids(destination) == [1, 2, 100] and pipeline.status()["substitutions"] == 1
+    shards.join_then_repair_and_truncate(pipeline, second_shard, ids, *PROMPT)
 
     pipeline.command("recopy")
     pipeline.sync("--on-full-load", "clear")

@@ -30,6 +30,17 @@ each_start = pytest.mark.parametrize(
 )
 
 
+def join_then_repair_and_truncate(first, second, ids, *flags):
+    """`ids` reads the destination's keys, in order."""
+    with first.streaming(*flags) as run:
+        second.once(*APPEND)
+        first.command("verify", "--repair")
+        assert ids(first.destination) == [1, 100]
+        first.source.execute("TRUNCATE t; INSERT INTO t VALUES (2)")
+        run.wait_for(lambda: 2 in ids(first.destination), "the row after the truncate")
+    assert ids(first.destination) == [1, 2, 100] and first.status()["substitutions"] == 1
+
+
 def start_empty_then_truncate_each(first, second, start):
     for each in (first, second):
         each.source.execute("DELETE FROM t")
